@@ -1,0 +1,104 @@
+# Runs Apache RocketMQ from its jars on Maven Central.
+
+jars=$cache/rocketmq-$(sed -n 's|.*<rocketmq.version>\(.*\)</rocketmq.version>.*|\1|p' "$here/rocketmq/pom.xml")
+
+install_rocketmq() {
+  command -v java >/dev/null || die "RocketMQ needs Java 17: install a JDK"
+  [ -d "$jars" ] && return
+  command -v mvn >/dev/null || die "RocketMQ's jars are fetched with Maven: install mvn"
+  echo "installing ${jars##*/} from Maven Central" >&2
+  mvn --batch-mode --quiet --file "$here/rocketmq/pom.xml" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$jars.partial" >&2
+  mv "$jars.partial" "$jars"
+}
+
+# jvm SERVICE HEAP ROLE sets $java to the command that runs one of RocketMQ's programs.
+jvm() {
+  local home=$state/$1
+  java=(env "ROCKETMQ_HOME=$home" "RMQ_PROXY_HOME=$home" java "-Xmx$2" "-Duser.home=$home"
+    -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true
+    --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED
+    --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED
+    "-Drmq.logback.configurationFile=rmq.$3.logback.xml" -cp "$jars/*")
+}
+
+# start_cluster SERVICE NAMESRV_PORT BROKER_PORT PROXY_PORT starts a name server, a broker and a proxy
+# from the templates in dev/rocketmq, which name the same ports.
+start_cluster() {
+  local service=$1 namesrv=$2 broker=$3 proxy=$4 file
+  local conf=$state/$service/conf
+  mkdir -p "$conf"
+  cat "$here/rocketmq/broker.conf" "$here/rocketmq/$service/broker.conf" >"$conf/broker.conf.in"
+  cp "$here/rocketmq/$service/proxy.json" "$conf/rmq-proxy.json.in"
+  for file in "$conf"/*.in; do sed "s|@HOME@|$state/$service|g" "$file" >"${file%.in}"; done
+  printf 'bindAddress=127.0.0.1\nlistenPort=%s\n' "$namesrv" >"$conf/namesrv.properties"
+
+  jvm "$service" 192m namesrv
+  launch "$service" namesrv "$namesrv" 'boot success' \
+    "${java[@]}" org.apache.rocketmq.namesrv.NamesrvStartup -c "$conf/namesrv.properties"
+  jvm "$service" 768m broker
+  launch "$service" broker "$broker" 'boot success' \
+    "${java[@]}" org.apache.rocketmq.broker.BrokerStartup -c "$conf/broker.conf"
+  jvm "$service" 512m proxy
+  launch "$service" proxy "$proxy" 'startup successfully' \
+    "${java[@]}" org.apache.rocketmq.proxy.ProxyStartup -pm cluster -pc "$conf/rmq-proxy.json"
+}
+
+up_rocketmq() {
+  install_rocketmq
+  start_cluster rocketmq 9876 10911 8081
+  [ -e "$state/rocketmq/has-samples" ] && return
+  local name
+  for name in HIGH_PRIORITY LOW_PRIORITY; do
+    create_topic "${name}_BUFFER"
+    create_topic "${name}_TARGET"
+    create_group "${name}_GROUP" "${name}_BUFFER"
+  done
+  touch "$state/rocketmq/has-samples"
+}
+
+up_rocketmq_secure() {
+  install_rocketmq
+  local home=$state/rocketmq-secure
+  mkdir -p "$home"
+  [ -f "$home/cert.pem" ] || openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=localhost \
+    -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout "$home/key.pem" -out "$home/cert.pem" 2>/dev/null
+  start_cluster rocketmq-secure 9976 11911 8181
+}
+
+mqadmin() {
+  alive "$state/rocketmq/broker.pid" || die "RocketMQ is not running; start it with: dev/stack up rocketmq"
+  jvm rocketmq 128m tools
+  "${java[@]}" org.apache.rocketmq.tools.command.MQAdminStartup "$@" -n 127.0.0.1:9876
+}
+
+# mqadmin exits 0 whatever happens, so success is read from what it prints.
+expect_admin() {
+  local want=$1 output
+  shift
+  output=$(mqadmin "$@" 2>&1) || true
+  grep -q "$want" <<<"$output" || die "mqadmin $1 failed: $(head -n 5 <<<"$output")"
+}
+
+create_topic() {
+  local type=NORMAL
+  [ "${1:-}" = --fifo ] && type=FIFO && shift
+  [ $# -eq 1 ] || usage
+  expect_admin success updateTopic -b 127.0.0.1:10911 -t "$1" -r 4 -w 4 -a "+message.type=$type"
+  echo "topic $1 is ready"
+}
+
+create_group() {
+  local orderly=false
+  [ "${1:-}" = --fifo ] && orderly=true && shift
+  [ $# -eq 2 ] || usage
+  # Resetting a group that has consumed would deliver everything again.
+  local pinned=$state/rocketmq/groups/$1@$2
+  expect_admin success updateSubGroup -b 127.0.0.1:10911 -g "$1" -r 16 -o "$orderly"
+  if [ ! -e "$pinned" ]; then
+    expect_admin broker-a resetOffsetByTime -g "$1" -t "$2" -s 0
+    mkdir -p "${pinned%/*}"
+    touch "$pinned"
+  fi
+  echo "group $1 is ready"
+}
