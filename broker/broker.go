@@ -1,0 +1,66 @@
+// Package broker is the seam between the forwarding loop and a message system. A plug-in implements
+// Source and Sink.
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Source is the buffer. It belongs to one lane. Receive is never called twice at once; the other
+// methods are called concurrently with it and with each other.
+//
+// A delivery stays with the lane, however long it takes, until it is passed to Ack, Defer or Reject
+// or the Source is closed. If the broker lends messages for a limited time, the Source renews the loan.
+type Source interface {
+	// Receive returns up to n messages, in the order in which they must be sent. It should wait a
+	// while for the first, may return none, and must return promptly once ctx ends.
+	Receive(ctx context.Context, n int) ([]*Delivery, error)
+	// Ack removes messages from the buffer for good. It returns one result for each.
+	Ack(ctx context.Context, deliveries []*Delivery) []error
+	// Defer gives a message back, to be delivered again at until. A broker that cannot wait so long
+	// delivers it sooner.
+	Defer(ctx context.Context, delivery *Delivery, until time.Time) error
+	// Reject moves a message that can never be sent to the dead letters, and returns where those
+	// are. After an error other than ErrExpired, the message is still with the lane.
+	Reject(ctx context.Context, delivery *Delivery, reason string) (where string, err error)
+	// Close gives back every message that is still with the lane. It must not wait for long: the
+	// next lane starts when it returns.
+	Close() error
+}
+
+// Sink is the target. If it is also an io.Closer, its lane closes it.
+type Sink interface {
+	// Send makes one attempt, and succeeds only once the target has confirmed the message. It returns
+	// the message's id at the target. It is called concurrently, except within one OrderKey.
+	//
+	// An error that wraps ErrRefused dead-letters the message. Any other means that the target is
+	// unwell, and the message is tried again.
+	Send(ctx context.Context, message *Message) (id string, err error)
+}
+
+// SinkFunc makes a Sink of a function.
+type SinkFunc func(ctx context.Context, message *Message) (id string, err error)
+
+// Send calls f.
+func (f SinkFunc) Send(ctx context.Context, message *Message) (string, error) { return f(ctx, message) }
+
+// ErrRefused marks a fault in one message that no retry can mend. A fault of the whole topic, such
+// as a missing permission, is not one.
+var ErrRefused = errors.New("refused for good")
+
+// ErrExpired tells that the broker has taken a message back, and will deliver it again.
+var ErrExpired = errors.New("the message was held past its lease")
+
+// Opener is a Source or a Sink that connects before use. Its lane calls Open a few seconds ahead of
+// the window, and again after each error. Open must neither receive nor send.
+type Opener interface {
+	Open(ctx context.Context) error
+}
+
+// Preparer is a Source that would skip messages published before it first receives. Prepare is called
+// when a scheduler gets a new buffer, whether or not a window is open.
+type Preparer interface {
+	Prepare(ctx context.Context) error
+}

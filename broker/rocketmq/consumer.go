@@ -1,0 +1,125 @@
+package rocketmq
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	rmq "github.com/apache/rocketmq-clients/golang/v5"
+	"golang.org/x/sync/errgroup"
+)
+
+type consumerKey struct {
+	endpoint             Endpoint
+	topic, group, filter string
+	await                time.Duration
+}
+
+// consumer is a started client, shared by the sources that read one topic as one group.
+type consumer struct {
+	*link
+	key    consumerKey
+	client rmq.SimpleConsumer
+	log    *slog.Logger
+
+	background sync.WaitGroup // polls, and orphans not yet given back
+	stopping   chan struct{}
+
+	mu      sync.Mutex    // also guards the consumer's sources
+	changed chan struct{} // closed and replaced when a waiting source should look again
+	orphans []*orphans
+}
+
+// orphans are leases whose source has closed. They are kept together, as they may be in order.
+type orphans struct {
+	leases  []*lease
+	adopted chan struct{}
+}
+
+// adoptionWait is how long orphans wait for the next lane. Handing them over costs nothing, whereas
+// giving them back costs each a delivery attempt and some seconds.
+const adoptionWait = 2 * time.Second
+
+func (k consumerKey) start(ctx context.Context, log *slog.Logger) (*consumer, error) {
+	l, err := newLink(k.endpoint, k.topic)
+	if err != nil {
+		return nil, err
+	}
+	client, err := rmq.NewSimpleConsumer(l.config(k.group),
+		rmq.WithClientFuncForSimpleConsumer(l.newClient),
+		rmq.WithSimpleAwaitDuration(k.await),
+		rmq.WithSimpleReceiveRateLimit(1<<16), // Sources count their own polls.
+		rmq.WithSimpleSubscriptionExpressions(map[string]*rmq.FilterExpression{k.topic: rmq.NewFilterExpression(k.filter)}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	c := &consumer{link: l, key: k, client: client, log: log, stopping: make(chan struct{}), changed: make(chan struct{})}
+	return c, l.start(ctx, client)
+}
+
+func (c *consumer) stop() {
+	close(c.stopping)
+	c.background.Wait()
+	c.link.stop()
+}
+
+// orderly reports whether the group takes each queue's messages in order.
+func (c *consumer) orderly() bool { return c.settings.Load().GetSubscription().GetFifo() }
+
+// notify must be called with c.mu held.
+func (c *consumer) notify() {
+	close(c.changed)
+	c.changed = make(chan struct{})
+}
+
+// abandon offers leases to the consumer's other sources, and then gives them back to the broker. It
+// must be called with c.mu held.
+func (c *consumer) abandon(leases []*lease) {
+	if len(leases) == 0 {
+		return
+	}
+	o := &orphans{leases: leases, adopted: make(chan struct{})}
+	c.orphans = append(c.orphans, o)
+	c.notify()
+	c.background.Go(func() {
+		select {
+		case <-o.adopted:
+		case <-c.stopping:
+		case <-time.After(adoptionWait):
+		}
+		c.mu.Lock()
+		unclaimed := slices.Contains(c.orphans, o)
+		c.orphans = slices.DeleteFunc(c.orphans, func(other *orphans) bool { return other == o })
+		c.mu.Unlock()
+		if unclaimed {
+			c.giveBack(leases)
+		}
+	})
+}
+
+// adopt takes all orphans. It must be called with c.mu held.
+func (c *consumer) adopt() []*lease {
+	var leases []*lease
+	for _, o := range c.orphans {
+		leases = append(leases, o.leases...)
+		close(o.adopted)
+	}
+	c.orphans = nil
+	return leases
+}
+
+func (c *consumer) giveBack(leases []*lease) {
+	ctx, cancel := context.WithTimeout(c.life, callTimeout)
+	defer cancel()
+	var calls errgroup.Group
+	calls.SetLimit(16)
+	for _, l := range leases {
+		calls.Go(func() error { return l.giveBack(ctx, time.Now()) })
+	}
+	if err := calls.Wait(); err != nil {
+		c.log.Warn("cannot give messages back; they return when their invisible time ends", "topic", c.topic, "error", err)
+	}
+}

@@ -1,0 +1,193 @@
+package rocketmq
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	rmq "github.com/apache/rocketmq-clients/golang/v5"
+	rmqcredentials "github.com/apache/rocketmq-clients/golang/v5/credentials"
+	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+// link owns the connections of one client, for one topic. The client's calls reach it through a
+// switchboard.
+type link struct {
+	endpoint  Endpoint
+	topic     string
+	transport credentials.TransportCredentials
+	client    rmq.Client
+
+	life context.Context
+	end  context.CancelFunc
+
+	route    atomic.Pointer[route]
+	greeting atomic.Pointer[v2.TelemetryCommand] // the client's settings
+	settings atomic.Pointer[v2.Settings]         // the proxy's answer to them
+
+	mu    sync.Mutex
+	peers map[string]*peer
+}
+
+// peer is one proxy.
+type peer struct {
+	conn *grpc.ClientConn
+	stub v2.MessagingServiceClient
+	session
+}
+
+func newLink(endpoint Endpoint, topic string) (*link, error) {
+	l := &link{endpoint: endpoint, topic: topic, transport: insecure.NewCredentials(), peers: make(map[string]*peer)}
+	if endpoint.UseTLS {
+		config, err := secret.PEM(endpoint.TLS).Config()
+		if err != nil {
+			return nil, fmt.Errorf("TLS for %s: %w", endpoint.Address, err)
+		}
+		l.transport = credentials.NewTLS(config)
+	}
+	l.life, l.end = context.WithCancel(context.Background())
+	return l, nil
+}
+
+func (l *link) config(group string) *rmq.Config {
+	config := &rmq.Config{Endpoint: l.endpoint.Address, ConsumerGroup: group}
+	if l.endpoint.AccessKey != "" {
+		config.Credentials = &rmqcredentials.SessionCredentials{AccessKey: l.endpoint.AccessKey, AccessSecret: l.endpoint.SecretKey}
+	}
+	return config
+}
+
+// newClient is the library's own constructor, and ties what it makes to this link.
+func (l *link) newClient(config *rmq.Config, options ...rmq.ClientOption) (rmq.Client, error) {
+	client, err := rmq.NewClient(config, options...)
+	if err != nil {
+		return nil, fmt.Errorf("access point %q: %w", config.Endpoint, err)
+	}
+	l.client = client
+	links.Store(client.GetClientID(), l)
+	return client, nil
+}
+
+type startable interface {
+	SetRequestTimeout(timeout time.Duration)
+	Start() error
+}
+
+// start checks the topic first: a Start that fails leaks goroutines, and flattens its cause to text.
+func (l *link) start(ctx context.Context, client startable) error {
+	err := l.check(ctx)
+	if err == nil {
+		client.SetRequestTimeout(callTimeout)
+		if err = client.Start(); err != nil {
+			err = fmt.Errorf("start a client of %s: %w", l.endpoint.Address, err)
+		}
+	}
+	if err != nil {
+		l.disconnect()
+	}
+	return err
+}
+
+func (l *link) stop() {
+	_ = l.client.GracefulStop() // It fails only if called twice.
+	l.disconnect()
+}
+
+func (l *link) disconnect() {
+	links.Delete(l.client.GetClientID())
+	l.end()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.peers {
+		_ = p.conn.Close()
+	}
+}
+
+// peerAt takes an address as the client writes it: "ip:///a:1;b:1" or "name:1".
+func (l *link) peerAt(target string) (*peer, error) {
+	address := strings.TrimPrefix(target, rmq.DefaultScheme+":///")
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.peers[address]; p != nil {
+		return p, nil
+	}
+	if err := l.life.Err(); err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", address, err)
+	}
+	// The client's resolver does no more than split a list, so it serves for names too.
+	conn, err := grpc.NewClient(rmq.DefaultScheme+":///"+address,
+		grpc.WithTransportCredentials(l.transport),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: connectTimeout,
+		}),
+		// The proxy punishes more frequent pings. The timeout also bounds unacknowledged writes, which
+		// is what finds a dead peer.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: callTimeout}),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", address, err)
+	}
+	p := &peer{conn: conn, stub: v2.NewMessagingServiceClient(conn), session: newSession()}
+	l.peers[address] = p
+	return p, nil
+}
+
+func addressOf(endpoints *v2.Endpoints) string {
+	var addresses []string
+	for _, a := range endpoints.GetAddresses() {
+		addresses = append(addresses, net.JoinHostPort(a.GetHost(), strconv.Itoa(int(a.GetPort()))))
+	}
+	return strings.Join(addresses, ";")
+}
+
+func (l *link) invoke(ctx context.Context, target, method string, request, reply any) error {
+	p, err := l.peerAt(target)
+	if err != nil {
+		return err
+	}
+	if err := p.conn.Invoke(ctx, method, request, reply); err != nil {
+		return err
+	}
+	// The client asks for the route every 30 s, and keeps the answer to itself.
+	if answer, ok := reply.(*v2.QueryRouteResponse); ok && answer.GetStatus().GetCode() == v2.Code_OK {
+		l.route.Store(newRoute(answer))
+	}
+	return nil
+}
+
+func (l *link) newStream(ctx context.Context, target string, desc *grpc.StreamDesc, method string) (grpc.ClientStream, error) {
+	poll, polling := ctx.Value(pollKey{}).(*poll)
+	if polling {
+		target = poll.broker.address
+	}
+	p, err := l.peerAt(target)
+	if err != nil {
+		return nil, err
+	}
+	if !polling {
+		return &telemetryStream{link: l, peer: p}, nil
+	}
+	stream, err := p.conn.NewStream(ctx, desc, method)
+	if err != nil {
+		return nil, err
+	}
+	return &pollStream{ClientStream: stream, poll: poll}, nil
+}
+
+// sign adds the client's id and signature, for a call made through a stub.
+func (l *link) sign(ctx context.Context) context.Context { return l.client.Sign(ctx) }

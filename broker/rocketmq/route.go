@@ -1,0 +1,79 @@
+package rocketmq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/rocketmq-clients/golang/v5/pkg/utils"
+	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
+	"google.golang.org/protobuf/proto"
+)
+
+// route is where a topic lives.
+type route struct {
+	readable  []brokerRoute
+	addresses []string // of the proxies that serve it
+	fifo      bool     // the topic takes FIFO messages only
+}
+
+// brokerRoute is one broker. The proxy reads from all of a broker's queues, whichever is named.
+type brokerRoute struct {
+	name    string
+	address string
+	queue   *v2.MessageQueue
+}
+
+func newRoute(answer *v2.QueryRouteResponse) *route {
+	r := new(route)
+	for _, q := range answer.GetMessageQueues() {
+		b := brokerRoute{name: q.GetBroker().GetName(), address: addressOf(q.GetBroker().GetEndpoints())}
+		if !slices.Contains(r.addresses, b.address) {
+			r.addresses = append(r.addresses, b.address)
+		}
+		r.fifo = slices.Equal(q.GetAcceptMessageTypes(), []v2.MessageType{v2.MessageType_FIFO})
+		readable := q.GetPermission() == v2.Permission_READ || q.GetPermission() == v2.Permission_READ_WRITE
+		if readable && !slices.ContainsFunc(r.readable, func(known brokerRoute) bool { return known.name == b.name }) {
+			b.queue = proto.CloneOf(q) // The client sorts the original's addresses in place.
+			r.readable = append(r.readable, b)
+		}
+	}
+	return r
+}
+
+// check asks for the topic's route, and makes sure that the proxies it names can be reached.
+func (l *link) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	r, err := l.queryRoute(ctx, l.endpoint.Address)
+	if err != nil {
+		return fmt.Errorf("topic %q at %s: %w", l.topic, l.endpoint.Address, err)
+	}
+	for _, address := range r.addresses {
+		if address == l.endpoint.Address {
+			continue
+		}
+		if _, err := l.queryRoute(ctx, address); err != nil {
+			return fmt.Errorf("%s sends its clients on to %s (behind a mapped port, set the proxy's useEndpointPortFromRequest): %w",
+				l.endpoint.Address, address, err)
+		}
+	}
+	l.route.Store(r)
+	return nil
+}
+
+func (l *link) queryRoute(ctx context.Context, address string) (*route, error) {
+	accessPoint, err := utils.ParseTarget(l.endpoint.Address)
+	if err != nil {
+		return nil, err
+	}
+	p, err := l.peerAt(address)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := p.stub.QueryRoute(l.sign(ctx), &v2.QueryRouteRequest{Topic: &v2.Resource{Name: l.topic}, Endpoints: accessPoint})
+	if err := outcome(answer, err); err != nil {
+		return nil, err
+	}
+	return newRoute(answer), nil
+}

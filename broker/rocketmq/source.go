@@ -1,0 +1,154 @@
+package rocketmq
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// Source reads a buffer topic. It must be opened before use, and closed after.
+type Source struct {
+	pool        *Pool
+	owner       string
+	options     SourceOptions
+	deadLetters *Sink // nil without a dead-letter topic
+
+	consumer *consumer
+	release  func()
+
+	// The rest is guarded by consumer.mu.
+	brokers    map[string]*polling
+	pollsEnded int
+	ready      []*lease // received from the broker, and not yet by the lane
+	out        map[*broker.Delivery]*lease
+	serial     uint64
+	closed     bool
+}
+
+// Source returns a source for a topic. The pool keeps its clients until owner asks for another source.
+func (p *Pool) Source(owner string, options SourceOptions) *Source {
+	s := &Source{
+		pool: p, owner: owner, options: options,
+		brokers: make(map[string]*polling), out: make(map[*broker.Delivery]*lease),
+	}
+	if options.DeadLetterTopic != "" {
+		s.deadLetters = p.Sink(owner+"\x00dead letters", options.Endpoint, options.DeadLetterTopic)
+	}
+	return s
+}
+
+// Open implements broker.Opener. It fails unless the topics exist and the group can keep their order.
+func (s *Source) Open(ctx context.Context) error {
+	var opening errgroup.Group
+	opening.Go(func() error { return s.connect(ctx) })
+	if s.deadLetters != nil {
+		opening.Go(func() error { return s.deadLetters.Open(ctx) })
+	}
+	return opening.Wait()
+}
+
+func (s *Source) connect(ctx context.Context) error {
+	o := s.options
+	if s.consumer == nil {
+		key := consumerKey{
+			endpoint: o.Endpoint, topic: o.Topic, group: o.Group, filter: cmp.Or(o.TagFilter, "*"),
+			await: min(max(o.Await, 5*time.Second), 20*time.Second),
+		}
+		c, release, err := s.pool.consumers.acquire(ctx, s.owner, key, func(ctx context.Context) (*consumer, error) {
+			return key.start(ctx, s.pool.log)
+		})
+		if err != nil {
+			return err
+		}
+		s.consumer, s.release = c, release
+	}
+	c := s.consumer
+	if err := c.check(ctx); err != nil {
+		return err
+	}
+	route := c.route.Load()
+	if len(route.readable) == 0 {
+		return fmt.Errorf("topic %q at %s has no readable queue: give it read permission", o.Topic, o.Endpoint.Address)
+	}
+	if route.fifo && !c.orderly() && !o.IgnoreOrder {
+		if p, err := c.peerAt(route.readable[0].address); err == nil {
+			c.greet(p) // so that the next Open sees a group that has been mended
+		}
+		return fmt.Errorf("topic %q is FIFO, but group %q would read it out of order: "+
+			"make the group orderly (mqadmin updateSubGroup -o true), or set ignore_message_group", o.Topic, o.Group)
+	}
+	return nil
+}
+
+// Prepare implements broker.Preparer. A group with no offsets may start at the last message of each
+// queue. One poll of a broker stores offsets for all its queues, so nothing published later is skipped.
+func (s *Source) Prepare(ctx context.Context) error {
+	c := s.consumer
+	brokers := c.route.Load().readable
+	results := make(chan error, len(brokers))
+	for _, b := range brokers {
+		c.background.Go(func() {
+			leases, err := c.receive(b, 1, s.options.Invisible)
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.abandon(leases)
+			results <- err
+		})
+	}
+	for range brokers {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case err := <-results:
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Ack implements broker.Source.
+func (s *Source) Ack(ctx context.Context, deliveries []*broker.Delivery) []error {
+	return s.consumer.ack(ctx, s.settle(deliveries...))
+}
+
+// Defer implements broker.Source. The broker hides a message for 12 hours at most.
+func (s *Source) Defer(ctx context.Context, delivery *broker.Delivery, until time.Time) error {
+	return s.settle(delivery)[0].giveBack(ctx, until)
+}
+
+// settle takes deliveries off the list of those that Close gives back.
+func (s *Source) settle(deliveries ...*broker.Delivery) []*lease {
+	s.consumer.mu.Lock()
+	defer s.consumer.mu.Unlock()
+	leases := make([]*lease, len(deliveries))
+	for i, d := range deliveries {
+		leases[i] = s.out[d]
+		delete(s.out, d)
+	}
+	return leases
+}
+
+// Close implements broker.Source. Polls that are still parked are left to the pool.
+func (s *Source) Close() error {
+	if c := s.consumer; c != nil {
+		c.mu.Lock()
+		out := slices.SortedFunc(maps.Values(s.out), func(a, b *lease) int { return cmp.Compare(a.serial, b.serial) })
+		c.abandon(append(out, s.ready...))
+		s.out, s.ready, s.closed = nil, nil, true
+		c.mu.Unlock()
+		s.release()
+	}
+	if s.deadLetters != nil {
+		return s.deadLetters.Close()
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package rocketmq
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	rmq "github.com/apache/rocketmq-clients/golang/v5"
+	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// statusError is a refusal by the proxy, which arrives inside a successful call.
+type statusError struct {
+	code v2.Code
+	text string
+}
+
+func (e *statusError) Error() string {
+	switch e.code {
+	case v2.Code_TOPIC_NOT_FOUND:
+		return "the topic does not exist: create it, or mend its name"
+	case v2.Code_CONSUMER_GROUP_NOT_FOUND:
+		return "the consumer group does not exist: create it, or mend its name"
+	case v2.Code_UNAUTHORIZED, v2.Code_FORBIDDEN:
+		return fmt.Sprintf("%s: %s (check the access key and its permissions)", e.code, e.text)
+	default:
+		return fmt.Sprintf("%s: %s", e.code, e.text)
+	}
+}
+
+func (e *statusError) Is(target error) bool {
+	return target == broker.ErrExpired && e.code == v2.Code_INVALID_RECEIPT_HANDLE
+}
+
+// outcome folds the two ways in which a call can fail into one error.
+func outcome(answer interface{ GetStatus() *v2.Status }, err error) error {
+	if err != nil {
+		return explain(err)
+	}
+	if s := answer.GetStatus(); s.GetCode() != v2.Code_OK {
+		return newStatusError(s.GetCode(), s.GetMessage())
+	}
+	return nil
+}
+
+func newStatusError(code v2.Code, text string) error {
+	firstLine, _, _ := strings.Cut(text, "\n") // The rest is a Java stack trace.
+	return &statusError{code, firstLine}
+}
+
+// explain puts an error of the client or of gRPC in an operator's words.
+func explain(err error) error {
+	if refusal, ok := errors.AsType[*rmq.ErrRpcStatus](err); ok {
+		return newStatusError(v2.Code(refusal.Code), refusal.Message)
+	}
+	switch s := status.Convert(err); s.Code() {
+	case codes.Unavailable:
+		return fmt.Errorf("the proxy cannot be reached: %s", s.Message())
+	case codes.DeadlineExceeded:
+		return errors.New("the proxy did not answer in time")
+	default:
+		return err
+	}
+}
+
+func hasCode(err error, wanted ...v2.Code) bool {
+	refusal, ok := errors.AsType[*statusError](err)
+	return ok && slices.Contains(wanted, refusal.code)
+}

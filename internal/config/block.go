@@ -1,0 +1,139 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"gopkg.in/yaml.v3"
+)
+
+// block is a mapping being read. It remembers which keys were asked for, so that done can refuse the rest.
+type block struct {
+	value
+
+	entries map[string]entry // by key in lower case
+	order   []string
+	known   []string
+}
+
+type entry struct{ key, value *yaml.Node }
+
+const maxKeys = 1000 // in one block, with all that it merges
+
+// block reads the value as a mapping. It returns nil if it is absent or, after a report, something else.
+func (v value) block() *block {
+	if v.absent() {
+		return nil
+	}
+	if v.node.Kind != yaml.MappingNode {
+		v.unquoted().fail("write a block of keys and values here")
+		return nil
+	}
+	b := &block{value: v, entries: make(map[string]entry)}
+	if budget := maxKeys; !b.gather(v.node, &budget) {
+		v.fail("has more than %d keys, or merges itself", maxKeys)
+		return nil
+	}
+	return b
+}
+
+// gather adds a mapping's keys, and then those that it merges with <<. The first of a name wins.
+func (b *block) gather(mapping *yaml.Node, budget *int) bool {
+	var merged []*yaml.Node
+	own := make(map[string]int)
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if *budget--; *budget < 0 {
+			return false
+		}
+		key, content := pair[0], unalias(pair[1])
+		name := strings.ToLower(key.Value)
+		switch first, repeated := own[name]; {
+		case key.Tag == "!!merge" && content.Kind == yaml.SequenceNode:
+			merged = append(merged, content.Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, content)
+		case repeated:
+			b.at(key, nil).fail("was already given on line %d: keep one of the two", b.lineOf(first))
+		case b.entries[name].key == nil:
+			b.entries[name], b.order = entry{key, content}, append(b.order, name)
+		}
+		own[name] = key.Line
+	}
+	for _, node := range merged {
+		if *budget--; unalias(node).Kind != yaml.MappingNode {
+			b.fail("<< can merge only blocks")
+		} else if *budget < 0 || !b.gather(unalias(node), budget) {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *block) lineOf(line int) int {
+	if b.inString {
+		return b.line
+	}
+	return line
+}
+
+func (b *block) at(key, content *yaml.Node) value {
+	return value{report: b.report, path: b.child(key.Value), line: b.lineOf(key.Line), node: content, inString: b.inString}
+}
+
+func (b *block) child(key string) string {
+	if b.path == "" {
+		return key
+	}
+	return b.path + "." + key
+}
+
+// get returns a key's value, which may be absent.
+func (b *block) get(key string) value {
+	b.known = append(b.known, key)
+	if e, ok := b.entries[key]; ok {
+		return b.at(e.key, e.value)
+	}
+	return value{report: b.report, path: b.child(key), line: b.line}
+}
+
+// need is get for a key that must be there. The example is a value that would do.
+func (b *block) need(key, example string) value {
+	v := b.get(key)
+	if v.absent() || v.node.Kind == yaml.ScalarNode && strings.TrimSpace(v.node.Value) == "" {
+		v.node = nil
+		v.fail("is missing: add a line such as %s: %s", key, example)
+	}
+	return v
+}
+
+// done reports the keys that nobody asked for.
+func (b *block) done() {
+	for _, name := range b.order {
+		if strings.HasPrefix(name, "x-") || slices.Contains(b.known, name) {
+			continue
+		}
+		key := *b.entries[name].key
+		// In {redis_password:hunter2}, for want of a space, the value is part of the key.
+		if before, _, glued := strings.Cut(key.Value, ":"); glued {
+			key.Value = before
+			b.at(&key, nil).fail("put a space after the colon")
+			continue
+		}
+		b.at(&key, nil).fail("unknown key: the nearest is %s (keys that begin with x- are ignored)", nearest(name, b.known))
+	}
+}
+
+func nearest(word string, known []string) string {
+	word = shorten(word)
+	// A name's beginning or end, such as "topic", is nearer to it than the edit distance says.
+	distance := func(candidate string) int {
+		d := 2 * levenshtein.ComputeDistance(word, candidate)
+		if len(word) > 3 && strings.Contains(candidate, word) {
+			return min(d, 3)
+		}
+		return d
+	}
+	return fmt.Sprintf("%q", slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }))
+}

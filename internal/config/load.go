@@ -1,0 +1,198 @@
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Loader reads a main config file and the files that it names.
+type Loader struct {
+	Path    string
+	Catalog Catalog
+	// Timezone and Lanes, if set, serve schedulers that have none, ahead of the main file's.
+	Timezone string
+	Lanes    int
+}
+
+// Set is the result of one load.
+type Set struct {
+	// Entries has every scheduler that the main file names.
+	Entries []Entry
+	// MainValid is false if the main file has errors. Entries may then be incomplete.
+	MainValid bool
+	Problems  Problems
+	Snapshot  Snapshot
+}
+
+// Entry is one scheduler of a Set.
+type Entry struct {
+	Name    string
+	Enabled bool
+	// Scheduler is nil if the entry is disabled or has errors.
+	Scheduler *Scheduler
+	// HostZone tells that no file or flag names a zone, so that Scheduler has this host's.
+	HostZone bool
+	// Digest changes when the scheduler's meaning does, and is the same on every host.
+	Digest string
+	// Passwords holds each inline redis_password, by window id.
+	Passwords map[string]string
+
+	declared declaration
+}
+
+// declaration is what the main file says of a scheduler.
+type declaration struct {
+	typeName, timezone string
+	lanes              int
+	file               value
+}
+
+// Load reads everything. It finds every problem, and a bad scheduler does not spoil the others.
+func (l Loader) Load() *Set {
+	set := &Set{Snapshot: make(Snapshot)}
+	l.readMain(set)
+	l.readSchedulers(set)
+	return set
+}
+
+// Reload is Load, except that while the main file has errors, the list of schedulers stays as it was
+// in previous. So a slip there does not hold up the schedulers' own files.
+func (l Loader) Reload(previous *Set) *Set {
+	set := &Set{Snapshot: make(Snapshot)}
+	if l.readMain(set); !set.MainValid {
+		set.Entries = slices.Clone(previous.Entries)
+	}
+	l.readSchedulers(set)
+	return set
+}
+
+// Entry returns the scheduler of that name, ready for use, or says why there is none.
+func (s *Set) Entry(name string) (Entry, error) {
+	i := slices.IndexFunc(s.Entries, func(e Entry) bool { return e.Name == name })
+	switch {
+	case !s.MainValid || i >= 0 && s.Entries[i].Enabled && s.Entries[i].Scheduler == nil:
+		return Entry{}, fmt.Errorf("the config has errors:\n%s", s.Problems.Errors())
+	case i < 0:
+		names := make([]string, len(s.Entries))
+		for i, e := range s.Entries {
+			names[i] = e.Name
+		}
+		return Entry{}, fmt.Errorf("the config has no scheduler %q; it has: %s", name, shorten(strings.Join(names, ", ")))
+	case !s.Entries[i].Enabled:
+		return Entry{}, fmt.Errorf("scheduler %q is disabled in the config", name)
+	default:
+		return s.Entries[i], nil
+	}
+}
+
+func (l Loader) readMain(set *Set) {
+	r := &report{file: l.Path}
+	defer func() { set.MainValid, set.Problems = r.errors == 0, r.inOrder() }()
+
+	text, err := set.Snapshot.read(l.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New("no such file: name the main config with -c")
+	}
+	if err != nil {
+		r.add(Problem{Message: err.Error()})
+		return
+	}
+	top := r.document(text)
+	if top == nil {
+		return
+	}
+	defer top.done()
+	zone := cmp.Or(l.Timezone, top.get("timezone").zone())
+	list := top.need("schedulers", "[{name: nightly, config_file: nightly.yml}]")
+	names := make(map[string]bool)
+	for _, item := range list.list(maxSchedulers) {
+		b := item.block()
+		if b == nil {
+			continue
+		}
+		name := b.need("name", "nightly")
+		e := Entry{Name: name.text(), Enabled: b.get("enabled").flag(true)}
+		if err := CheckName(e.Name); e.Name != "" && err != nil {
+			name.fail("%v", err)
+		} else if e.Name != "" && names[e.Name] {
+			name.fail("another scheduler has this name: give each its own")
+		}
+		names[e.Name] = true
+		e.declared = declaration{timezone: zone, lanes: l.Lanes}
+		if typeName, _ := b.get("type"), b.get("config_file"); e.Enabled {
+			e.declared.typeName, e.declared.file = typeName.schedulerType(l.Catalog), b.need("config_file", "schedulers/nightly.yml")
+			if e.declared.file.text() == "" {
+				e.declared.typeName = "" // There is no file to read.
+			}
+		}
+		b.done()
+		set.Entries = append(set.Entries, e)
+	}
+	if len(set.Entries) == 0 && r.errors == 0 {
+		list.warn("is empty, so nothing will be forwarded")
+	}
+}
+
+func (l Loader) readSchedulers(set *Set) {
+	var zoneless []*Entry
+	for i := range set.Entries {
+		e := &set.Entries[i]
+		*e = Entry{Name: e.Name, Enabled: e.Enabled, declared: e.declared}
+		if e.Enabled && e.declared.typeName != "" {
+			l.readScheduler(set, e)
+		}
+		if e.HostZone {
+			zoneless = append(zoneless, e)
+		}
+	}
+	if len(zoneless) == 0 {
+		return
+	}
+	zone, err := hostZone()
+	problem := Problem{File: l.Path, Key: "timezone", Warning: true, Message: fmt.Sprintf(
+		"is not given, so a new scheduler takes this host's, %[1]s (pods mostly run in UTC); to be sure, add timezone: %[1]q", zone)}
+	if err != nil {
+		problem.Warning, problem.Message = false, `is not given, and this host's has no known name: add a line such as timezone: "Asia/Shanghai"`
+	}
+	set.Problems = append(set.Problems, problem)
+	for _, e := range zoneless {
+		if e.Scheduler.Timezone = zone; err != nil {
+			e.Scheduler = nil
+		}
+	}
+}
+
+func (l Loader) readScheduler(set *Set, e *Entry) {
+	folder := filepath.Dir(l.Path)
+	path, text, err := set.Snapshot.find(strings.TrimSpace(e.declared.file.node.Value), folder)
+	if err != nil {
+		problem := e.declared.file.problem(err.Error())
+		problem.File = l.Path
+		set.Problems = append(set.Problems, problem)
+		return
+	}
+	r := &report{file: path}
+	s := &Scheduler{Name: e.Name, Type: e.declared.typeName, Timezone: e.declared.timezone, Lanes: e.declared.lanes}
+	passwords := make(map[string]string)
+	if top := r.document(text); top != nil {
+		schedulerReader{catalog: l.Catalog, passwords: passwords, readScript: func(name string) ([]byte, error) {
+			_, text, err := set.Snapshot.find(name, folder)
+			return text, err
+		}}.read(top, s)
+	}
+	set.Problems = append(set.Problems, r.inOrder()...)
+	if r.errors > 0 {
+		return
+	}
+	encoded, _ := json.Marshal(s) // It holds only what was read from text.
+	sum := sha256.Sum256(encoded)
+	e.Scheduler, e.HostZone, e.Digest, e.Passwords = s, s.Timezone == "", hex.EncodeToString(sum[:8]), passwords
+}

@@ -1,0 +1,97 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Problem is one fault in a config: where it is, what was found, and what to do.
+type Problem struct {
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	Key  string `json:"key,omitempty"`
+	// Value is left out where it may be a secret.
+	Value   string `json:"value,omitempty"`
+	Message string `json:"message"`
+	// Warning marks a problem that does not stop the config from being used.
+	Warning bool `json:"warning,omitempty"`
+}
+
+func (p Problem) String() string {
+	var parts []string
+	if p.File != "" && p.Line > 0 {
+		parts = append(parts, fmt.Sprintf("%s:%d", p.File, p.Line))
+	} else if p.File != "" {
+		parts = append(parts, p.File)
+	}
+	if p.Warning {
+		parts = append(parts, "warning")
+	}
+	if p.Value != "" {
+		parts = append(parts, p.Key+" is "+strconv.Quote(p.Value))
+	} else if p.Key != "" {
+		parts = append(parts, p.Key)
+	}
+	return strings.Join(append(parts, p.Message), ": ")
+}
+
+// Problems is all that was found in one reading.
+type Problems []Problem
+
+// Errors leaves out the warnings.
+func (ps Problems) Errors() Problems {
+	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return p.Warning })
+}
+
+// Warnings leaves out the errors.
+func (ps Problems) Warnings() Problems {
+	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return !p.Warning })
+}
+
+// String gives one problem a line.
+func (ps Problems) String() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// report gathers the problems of one file.
+type report struct {
+	file     string
+	problems Problems
+	errors   int
+}
+
+const (
+	maxProblems    = 100 // for one file; more are of no use to a reader
+	maxQuotedValue = 80
+)
+
+func (r *report) add(p Problem) {
+	if !p.Warning {
+		r.errors++
+	}
+	if p.Warning && len(r.problems) >= maxProblems || r.errors > maxProblems {
+		return
+	}
+	p.File = r.file
+	p.Key, p.Value = shorten(p.Key), shorten(p.Value)
+	r.problems = append(r.problems, p)
+}
+
+func (r *report) inOrder() Problems {
+	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return r.problems
+}
+
+func shorten(text string) string {
+	if len(text) <= maxQuotedValue {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxQuotedValue], "") + "…"
+}

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Limits on a config, all far above real use.
+const (
+	MaxLanes       = 64
+	maxThreads     = 1024
+	maxWindows     = 1440
+	maxSchedulers  = 10_000
+	maxNameBytes   = 200
+	maxFileBytes   = 2 << 20
+	maxScriptBytes = 64 << 10
+	maxJSONBytes   = 256 << 10 // Temporal warns of larger payloads.
+)
+
+// schedulerReader reads the keys of one scheduler.
+type schedulerReader struct {
+	catalog Catalog
+	// readScript is nil where there are no files: in a workflow's input or a signal.
+	readScript func(path string) ([]byte, error)
+	// passwords collects the inline redis_password of each window.
+	passwords map[string]string
+}
+
+// read fills in s, whose name, type and defaults for zone and lanes are set.
+func (r schedulerReader) read(top *block, s *Scheduler) {
+	defer top.done()
+	s.Timezone = cmp.Or(top.get("timezone").zone(), s.Timezone)
+	s.Lanes = top.get("lanes").integer(1, MaxLanes, max(s.Lanes, 1))
+	s.WorkerThreads = top.get("worker_threads").integer(0, maxThreads, 0)
+	s.IntervalSeconds = top.get("scheduler_interval_seconds").integer(1, 86_400, 10)
+	s.MaxAttempts = top.get("max_attempts").integer(2, 1_000_000, 16)
+
+	if check, isPlugin := r.catalog.Schedulers[s.Type]; isPlugin {
+		s.Options = top.get("options").options(check)
+	} else {
+		readRocketMQ(top, s)
+	}
+	s.Windows = r.readWindows(top.get("time_windows"))
+
+	if encoded, _ := json.Marshal(s); len(encoded) > maxJSONBytes {
+		top.fail("comes to %d bytes of JSON with its scripts, and the limit is %d", len(encoded), maxJSONBytes)
+	}
+}
+
+// ParseJSON reads a scheduler as a workflow receives it. The name is the workflow's. The zone, which
+// may be empty, serves if the config names none. The result is nil if there is any error.
+func ParseJSON(text []byte, name, zone string, catalog Catalog) (*Scheduler, Problems) {
+	var (
+		r       report
+		compact bytes.Buffer
+	)
+	if err := json.Compact(&compact, text); err != nil || !bytes.HasPrefix(compact.Bytes(), []byte("{")) {
+		return nil, Problems{{Message: "send the config as one JSON object, as the config query and `bufferbridge render` print it"}}
+	}
+	top := r.document(compact.Bytes())
+	if top == nil {
+		return nil, r.problems
+	}
+	if v := top.get("name"); !v.absent() && v.text() != name {
+		v.fail("this workflow is scheduler %q: write that, or leave the name out", name)
+	}
+	s := &Scheduler{Name: name, Type: top.get("type").schedulerType(catalog), Timezone: zone}
+	if s.Type == "" {
+		return nil, r.problems
+	}
+	schedulerReader{catalog: catalog}.read(top, s)
+	if s.Timezone == "" && top.get("timezone").absent() {
+		top.need("timezone", `"Asia/Shanghai"`)
+	}
+	if r.errors > 0 {
+		return nil, r.problems
+	}
+	return s, r.problems
+}
+
+func (v value) schedulerType(catalog Catalog) string {
+	return choice(v, append([]string{TypeRocketMQ}, slices.Sorted(maps.Keys(catalog.Schedulers))...)...)
+}
+
+func (v value) zone() string {
+	name := v.text()
+	if err := CheckZone(name); name != "" && err != nil {
+		v.fail("%v", err)
+		return ""
+	}
+	return name
+}
+
+// CheckZone reports whether name is a zone that every worker reads alike.
+func CheckZone(name string) error {
+	if _, err := time.LoadLocation(name); err != nil || name == "Local" || name == "localtime" {
+		return errors.New(`write an IANA zone in its exact letter case, such as "Asia/Shanghai" or "UTC"`)
+	}
+	return nil
+}
+
+// CheckName reports whether a scheduler may be called name.
+func CheckName(name string) error {
+	if name == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("write a name of 1 to %d bytes, on one line", maxNameBytes)
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+// Package config reads and checks configuration: the YAML files, and the JSON of one scheduler that a
+// workflow takes. One reader serves both, so what is valid in a file is valid in a signal.
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/window"
+)
+
+// The built-in types.
+const (
+	TypeRocketMQ = "rocketmq_delay_scheduler"
+	LimiterLocal = "local"
+	LimiterRedis = "redis"
+)
+
+// Scheduler is a checked config with its defaults filled in. Its JSON has the YAML's field names,
+// holds no secret, and reads back as the same value.
+type Scheduler struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	Timezone string `json:"timezone"`
+	Lanes    int    `json:"lanes"`
+	// WorkerThreads is 0 for as many as the worker has CPUs.
+	WorkerThreads   int       `json:"worker_threads"`
+	IntervalSeconds int       `json:"scheduler_interval_seconds"`
+	MaxAttempts     int       `json:"max_attempts"`
+	DeadLetterTopic string    `json:"dead_letter_topic,omitempty"`
+	RocketMQ        *RocketMQ `json:"rocketmq,omitempty"`
+	// Options belong to a plug-in type.
+	Options json.RawMessage `json:"options,omitempty"`
+	Windows []Window        `json:"time_windows,omitempty"`
+}
+
+// RocketMQ names a scheduler's buffer and target.
+type RocketMQ struct {
+	BufferTopic        string      `json:"buffer_consumer_topic"`
+	BufferAccessPoint  string      `json:"buffer_consumer_access_point"`
+	BufferGroup        string      `json:"buffer_consumer_group"`
+	AwaitSeconds       int         `json:"buffer_consumer_await_duration"`
+	BatchSize          int         `json:"buffer_consumer_batch_size"`
+	InvisibleSeconds   int         `json:"buffer_consumer_invisible_duration"`
+	TagFilter          string      `json:"buffer_consumer_tag_filter,omitempty"`
+	BufferTLS          *secret.TLS `json:"buffer_consumer_tls,omitempty"`
+	BufferAccessKey    string      `json:"buffer_consumer_access_key,omitempty"`
+	BufferSecretKey    secret.Ref  `json:"buffer_consumer_secret_key_ref,omitempty"`
+	TargetTopic        string      `json:"target_producer_topic"`
+	TargetAccessPoint  string      `json:"target_producer_access_point"`
+	TargetTLS          *secret.TLS `json:"target_producer_tls,omitempty"`
+	TargetAccessKey    string      `json:"target_producer_access_key,omitempty"`
+	TargetSecretKey    secret.Ref  `json:"target_producer_secret_key_ref,omitempty"`
+	IgnoreMessageGroup bool        `json:"ignore_message_group,omitempty"`
+}
+
+// Window is a daily stretch of time and its limit.
+type Window struct {
+	ID          string       `json:"id"`
+	Start       window.Clock `json:"start"`
+	End         window.Clock `json:"end"`
+	Overnight   bool         `json:"overnight,omitempty"`
+	LimiterType string       `json:"rate_limiter_type"`
+	// Limiter is nil for an unlimited window.
+	Limiter *Limiter `json:"rate_limiter_config,omitempty"`
+	Enable  bool     `json:"enable"`
+}
+
+// Limiter is a window's limit and where its bucket is.
+type Limiter struct {
+	Rate  float64 `json:"rate"`
+	Burst float64 `json:"burst"`
+	Redis
+	// Options belong to a plug-in type.
+	Options json.RawMessage `json:"options,omitempty"`
+}
+
+// Redis is the part of a Limiter that only the Redis type has.
+type Redis struct {
+	OnError OnError   `json:"on_error,omitempty"`
+	Mode    RedisMode `json:"redis_mode,omitempty"`
+	// Address is host:port, or several joined by commas. Empty means the worker's default.
+	Address          string     `json:"redis_address,omitempty"`
+	MasterName       string     `json:"redis_master_name,omitempty"`
+	DB               int        `json:"redis_db,omitempty"`
+	Username         string     `json:"redis_username,omitempty"`
+	Password         secret.Ref `json:"redis_password_ref,omitempty"`
+	SentinelPassword secret.Ref `json:"redis_sentinel_password_ref,omitempty"`
+	// PasswordInFile stands for a redis_password, which a worker reads from its own copy of the files.
+	PasswordInFile bool        `json:"redis_password_in_file,omitempty"`
+	TLS            *secret.TLS `json:"redis_tls,omitempty"`
+	// Script is the text of a custom script.
+	Script string `json:"script,omitempty"`
+}
+
+// OnError is what a window does while Redis fails.
+type OnError string
+
+// The values of on_error.
+const (
+	OnErrorHold  OnError = "hold"
+	OnErrorLocal OnError = "local"
+	OnErrorAllow OnError = "allow"
+)
+
+// RedisMode is how a Redis is deployed.
+type RedisMode string
+
+// The values of redis_mode.
+const (
+	RedisSingle   RedisMode = "single"
+	RedisSentinel RedisMode = "sentinel"
+	RedisCluster  RedisMode = "cluster"
+)
+
+// MaxBackoff is the longest wait after an error.
+func (s *Scheduler) MaxBackoff() time.Duration { return time.Duration(s.IntervalSeconds) * time.Second }
+
+// Window returns the window with that id, or nil.
+func (s *Scheduler) Window(id string) *Window {
+	for i := range s.Windows {
+		if s.Windows[i].ID == id {
+			return &s.Windows[i]
+		}
+	}
+	return nil
+}
+
+// Schedule returns the enabled windows in their zone.
+func (s *Scheduler) Schedule() (window.Schedule, error) {
+	zone, err := time.LoadLocation(s.Timezone)
+	if err != nil {
+		return window.Schedule{}, fmt.Errorf("scheduler %q: %w", s.Name, err)
+	}
+	schedule := window.Schedule{Zone: zone}
+	for _, w := range s.Windows {
+		if w.Enable {
+			schedule.Windows = append(schedule.Windows, w.Daily())
+		}
+	}
+	return schedule, nil
+}
+
+// Daily returns the window's times.
+func (w *Window) Daily() window.Window { return window.Window{ID: w.ID, Start: w.Start, End: w.End} }
+
+// Catalog names the plug-in types that a build has, each with a check of its options.
+type Catalog struct {
+	Schedulers, Limiters map[string]OptionsCheck
+}
+
+// OptionsCheck judges the options block of a plug-in type, which is empty if there is none.
+type OptionsCheck func(options json.RawMessage) error

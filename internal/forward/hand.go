@@ -1,0 +1,97 @@
+package forward
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// held is a message that was received and is not yet settled.
+type held struct {
+	*broker.Delivery
+
+	serial    uint64
+	notBefore time.Time
+	failures  int
+	// strikes counts the failures that came while other messages succeeded.
+	strikes int
+	// successesSeen is the lane's count of successes when this message last failed.
+	successesSeen uint64
+}
+
+// hand keeps the held messages, and knows which may go next without breaking their order.
+type hand struct {
+	waiting []*held         // in the order received
+	busy    map[string]bool // order keys with a message under way
+	serial  uint64
+	size    int // messages waiting, under way, or sent and not yet acknowledged
+	bytes   int
+}
+
+func newHand() hand { return hand{busy: make(map[string]bool)} }
+
+func (h *hand) add(d *broker.Delivery) {
+	h.serial++
+	h.waiting = append(h.waiting, &held{Delivery: d, serial: h.serial})
+	h.size++
+	h.bytes += len(d.Body)
+}
+
+// next returns up to n messages that are due and that have nothing ahead of them. Any leading part
+// of the result may be taken.
+func (h *hand) next(n int, due func(time.Time) bool) []*held {
+	var (
+		ready   []*held
+		keys    = make(map[string]bool) // order keys met so far
+		stalled = make(map[string]bool) // partitions with a message passed over
+	)
+	for _, m := range h.waiting {
+		if len(ready) == n {
+			break
+		}
+		behind := m.OrderKey != "" && (h.busy[m.OrderKey] || keys[m.OrderKey]) || stalled[m.Partition]
+		if !behind && due(m.notBefore) {
+			ready = append(ready, m)
+		} else if m.Partition != "" {
+			stalled[m.Partition] = true
+		}
+		if m.OrderKey != "" {
+			keys[m.OrderKey] = true
+		}
+	}
+	return ready
+}
+
+// take marks a waiting message as under way.
+func (h *hand) take(m *held) {
+	if i := h.position(m); i == 0 {
+		h.waiting[0], h.waiting = nil, h.waiting[1:]
+	} else {
+		h.waiting = slices.Delete(h.waiting, i, i+1)
+	}
+	if m.OrderKey != "" {
+		h.busy[m.OrderKey] = true
+	}
+}
+
+// putBack returns a message that was under way to its old place.
+func (h *hand) putBack(m *held) {
+	h.waiting = slices.Insert(h.waiting, h.position(m), m)
+	h.pass(m)
+}
+
+// pass lets the next message of m's group go.
+func (h *hand) pass(m *held) { delete(h.busy, m.OrderKey) }
+
+// drop forgets a settled message.
+func (h *hand) drop(d *broker.Delivery) {
+	h.size--
+	h.bytes -= len(d.Body)
+}
+
+func (h *hand) position(m *held) int {
+	i, _ := slices.BinarySearchFunc(h.waiting, m, func(a, b *held) int { return cmp.Compare(a.serial, b.serial) })
+	return i
+}

@@ -1,0 +1,80 @@
+// Package forward is the loop that moves messages from a source to a sink during one opening. It
+// knows no Temporal and no broker.
+package forward
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// Lane is the work of one loop.
+type Lane struct {
+	Source broker.Source
+	Sink   broker.Sink
+
+	// No receive and no send begins before Opens, or from Closes on.
+	Opens, Closes time.Time
+
+	// Limiter is nil for an unlimited window.
+	Limiter limiter.Limiter
+	Limit   limiter.Limit
+	// Lanes is how many lanes share the limit.
+	Lanes int
+
+	// MaxAttempts is how often a message may fail, while others succeed, before it is dead-lettered.
+	MaxAttempts int
+	// MaxBackoff is the longest wait after an error.
+	MaxBackoff time.Duration
+
+	Meter *Meter
+	Log   *slog.Logger
+}
+
+const (
+	maxSends     = 64       // sends under way at once
+	maxHeld      = 512      // messages received and not yet settled
+	maxHeldBytes = 32 << 20 // no receive begins while the bodies in hand are larger
+
+	// lookahead is how much of the limit is fetched ahead. It covers a slow receive, and is far below
+	// any broker's lease.
+	lookahead = time.Second
+
+	// maxWitnesses is how many messages must have failed before the target alone is blamed. With
+	// fewer, one more is fetched: otherwise a single bad message would pass for an outage, for ever.
+	maxWitnesses = 4
+
+	firstBackoff = 100 * time.Millisecond
+	callTimeout  = 15 * time.Second // bounds a send, an ack or a rejection
+)
+
+// Run forwards until the lane closes or ctx ends. It then finishes the sends that have begun and
+// acknowledges them. Whatever else was received is still with the source, for its Close to give back.
+func (l Lane) Run(ctx context.Context) {
+	l.Meter.SetState(Waiting)
+	if !sleepUntil(ctx, l.Opens) {
+		return
+	}
+	newLoop(ctx, l).run(ctx)
+}
+
+// open compares wall clocks, as a window is a promise about the time of day.
+func (l Lane) open(now time.Time) bool { return !now.Before(l.Opens) && now.Before(l.Closes) }
+
+// backoff is the wait after the nth failure in a row.
+func (l Lane) backoff(n int) time.Duration { return min(firstBackoff<<min(n-1, 20), l.MaxBackoff) }
+
+// sleepUntil looks at the clock again every so often, because timers ignore its being set.
+func sleepUntil(ctx context.Context, t time.Time) bool {
+	for wait := time.Until(t); wait > 0; wait = time.Until(t) {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(min(wait, time.Second)):
+		}
+	}
+	return true
+}

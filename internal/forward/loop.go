@@ -1,0 +1,111 @@
+package forward
+
+import (
+	"context"
+	"time"
+)
+
+// loop is the state of a running lane. One goroutine owns it. Every call that can block runs in a
+// goroutine of its own, and posts back a function that records the outcome.
+type loop struct {
+	Lane
+
+	// settling outlives a stop, so that a send that has begun is finished and acknowledged.
+	settling context.Context
+	outcomes chan func()
+	calls    int       // goroutines yet to post
+	wake     time.Time // when a step that had to wait can go on
+
+	hand hand
+	fetcher
+	sender
+	settler
+}
+
+func newLoop(ctx context.Context, lane Lane) *loop {
+	return &loop{
+		Lane:     lane,
+		settling: context.WithoutCancel(ctx),
+		outcomes: make(chan func(), maxSends),
+		hand:     newHand(),
+	}
+}
+
+func (l *loop) run(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+
+	for ctx.Err() == nil {
+		now := time.Now()
+		if !now.Before(l.Closes) {
+			break
+		}
+		l.wake = now.Add(min(time.Second, l.Closes.Sub(now)))
+		if l.open(now) {
+			l.send(ctx, now)
+			l.fetch(ctx, now)
+		}
+		l.ack()
+		l.Meter.SetState(l.state())
+
+		timer.Reset(time.Until(l.wake))
+		select {
+		case <-ctx.Done():
+		case <-timer.C:
+		case record := <-l.outcomes:
+			record()
+			for range len(l.outcomes) {
+				(<-l.outcomes)()
+			}
+		}
+	}
+
+	stop()
+	l.Meter.SetState(Draining)
+	for l.ack(); l.calls > 0; l.ack() {
+		(<-l.outcomes)()
+	}
+}
+
+// call runs work aside, and then the function that it returns in the loop.
+func (l *loop) call(work func() (record func())) {
+	l.calls++
+	go func() {
+		record := work()
+		l.outcomes <- func() {
+			l.calls--
+			record()
+		}
+	}()
+}
+
+// due reports whether t has come. If it has not, the loop will wake by then.
+func (l *loop) due(t, now time.Time) bool {
+	if t.After(now) && t.Before(l.wake) {
+		l.wake = t
+	}
+	return !t.After(now)
+}
+
+// fail makes an error known to the operator.
+func (l *loop) fail(what string, err error) {
+	l.Log.Warn(what, "error", err)
+	l.Meter.Fail(what, err)
+}
+
+func (l *loop) state() State {
+	switch {
+	case l.targetFailing:
+		return TargetFailing
+	case l.limiterFailing:
+		return LimiterFailing
+	case l.receiveFailures > 0:
+		return BufferFailing
+	case l.hand.size == 0:
+		return Idle
+	default:
+		return Forwarding
+	}
+}

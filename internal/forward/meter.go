@@ -1,0 +1,119 @@
+package forward
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
+
+// State is what a lane is doing.
+type State string
+
+// The states of a lane.
+const (
+	Connecting     State = "connecting"
+	Waiting        State = "waiting" // for the window to open
+	Forwarding     State = "forwarding"
+	Idle           State = "idle" // the buffer gives nothing
+	BufferFailing  State = "buffer_failing"
+	TargetFailing  State = "target_failing"
+	LimiterFailing State = "limiter_failing"
+	Draining       State = "draining"
+)
+
+// Counts says what became of messages.
+type Counts struct {
+	Forwarded    int64 `json:"forwarded"`
+	DeadLettered int64 `json:"dead_lettered"`
+	SendFailures int64 `json:"send_failures"`
+	AckFailures  int64 `json:"ack_failures"`
+}
+
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	c.Forwarded += other.Forwarded
+	c.DeadLettered += other.DeadLettered
+	c.SendFailures += other.SendFailures
+	c.AckFailures += other.AckFailures
+}
+
+// Fault is an error as the operator reads it.
+type Fault struct {
+	At      time.Time `json:"at"`
+	Message string    `json:"message"`
+}
+
+// NewFault shortens the message if need be, since faults travel in heartbeats and history.
+func NewFault(at time.Time, message string) *Fault {
+	const longest = 2000
+	if len(message) > longest {
+		message = strings.ToValidUTF8(message[:longest], "") + "…"
+	}
+	return &Fault{At: at, Message: message}
+}
+
+// Later returns the more recent of two faults, either of which may be nil.
+func Later(a, b *Fault) *Fault {
+	if a == nil || b != nil && b.At.After(a.At) {
+		return b
+	}
+	return a
+}
+
+// Reading is a Meter's content at one moment.
+type Reading struct {
+	State  State  `json:"state"`
+	Counts Counts `json:"counts"`
+	// Rate is messages forwarded per second, over the last few seconds.
+	Rate      float64 `json:"rate"`
+	LastError *Fault  `json:"last_error,omitempty"`
+}
+
+// Meter shows a lane's progress to other goroutines. The zero value is ready.
+type Meter struct {
+	mu      sync.Mutex
+	reading Reading
+	samples []sample // one for each recent Read
+}
+
+type sample struct {
+	at        time.Time
+	forwarded int64
+}
+
+const ratePeriod = 3 * time.Second
+
+// Read returns the progress so far. The rate is measured between calls, so they should be regular.
+func (m *Meter) Read() Reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := sample{time.Now(), m.reading.Counts.Forwarded}
+	m.samples = append(m.samples, now)
+	for len(m.samples) > 2 && now.at.Sub(m.samples[1].at) >= ratePeriod {
+		m.samples = m.samples[1:]
+	}
+	if oldest := m.samples[0]; now.at.After(oldest.at) {
+		m.reading.Rate = float64(now.forwarded-oldest.forwarded) / now.at.Sub(oldest.at).Seconds()
+	}
+	return m.reading
+}
+
+// SetState records what the lane is doing.
+func (m *Meter) SetState(state State) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reading.State = state
+}
+
+// Fail records the latest error.
+func (m *Meter) Fail(what string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reading.LastError = NewFault(time.Now(), what+": "+err.Error())
+}
+
+func (m *Meter) add(counts Counts) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reading.Counts.Add(counts)
+}

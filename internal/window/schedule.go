@@ -1,0 +1,72 @@
+package window
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+	_ "time/tzdata" // Pod images often carry no zone files.
+)
+
+// Opening is one occurrence of a window: the instants from Opens up to, but not including, Closes.
+type Opening struct {
+	Window string    `json:"window"`
+	Opens  time.Time `json:"opens"`
+	Closes time.Time `json:"closes"`
+}
+
+// Contains reports whether the window is open at t.
+func (o Opening) Contains(t time.Time) bool { return !t.Before(o.Opens) && t.Before(o.Closes) }
+
+// Schedule is a set of windows that do not overlap, in one time zone.
+type Schedule struct {
+	Zone    *time.Location
+	Windows []Window
+}
+
+// Openings yields, in order, every opening that closes after from. It ends only if there is no window.
+func (s Schedule) Openings(from time.Time) iter.Seq[Opening] {
+	windows := slices.SortedFunc(slices.Values(s.Windows), func(a, b Window) int {
+		return cmp.Compare(a.Start, b.Start)
+	})
+	year, month, day := from.In(s.Zone).Date()
+	return func(yield func(Opening) bool) {
+		// Yesterday's overnight window may still be open.
+		for d := day - 1; len(windows) > 0; d++ {
+			for _, w := range windows {
+				start, end := w.span()
+				o := Opening{
+					Window: w.ID,
+					Opens:  s.instant(time.Date(year, month, d, 0, 0, int(start), 0, time.UTC)),
+					Closes: s.instant(time.Date(year, month, d, 0, 0, int(end), 0, time.UTC)),
+				}
+				if o.Closes.After(o.Opens) && o.Closes.After(from) && !yield(o) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// instant gives the first moment at which the zone's clocks show wall or later; wall is a reading
+// written as if in UTC. So a skipped time means the end of the gap, and a repeated one its first
+// occurrence. time.Date promises neither.
+func (s Schedule) instant(wall time.Time) time.Time {
+	const beyondAnyOffset = 26 * time.Hour
+	for t := wall.Add(-beyondAnyOffset).In(s.Zone); ; {
+		_, offset := t.Zone()
+		candidate := wall.Add(-time.Duration(offset) * time.Second).In(s.Zone)
+		if candidate.Before(t) {
+			return t
+		}
+		_, end := t.ZoneBounds()
+		if !end.IsZero() && !end.After(t) {
+			// For zones that run on a rule, ZoneBounds ends a leap year one day early.
+			end = t.Add(time.Hour)
+		}
+		if end.IsZero() || candidate.Before(end) {
+			return candidate
+		}
+		t = end
+	}
+}

@@ -1,0 +1,38 @@
+package limiter
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Local is a token bucket in memory. The zero value is a full bucket, safe for concurrent use.
+type Local struct {
+	mu     sync.Mutex
+	tokens float64
+	rate   float64
+	at     time.Time
+}
+
+// Take implements Limiter. It never fails.
+func (b *Local) Take(_ context.Context, limit Limit, want int) (Grant, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	now := time.Now()
+	if b.at.IsZero() {
+		b.tokens = limit.Burst
+	} else {
+		// Time already past earns at the rate it had, so raising the rate does not refill the bucket.
+		b.tokens = min(b.tokens+now.Sub(b.at).Seconds()*b.rate, limit.Burst)
+	}
+	b.at, b.rate = now, limit.Rate
+
+	grant := Grant{Tokens: min(want, int(b.tokens))}
+	b.tokens -= float64(grant.Tokens)
+	if b.tokens < 1 {
+		// The extra nanosecond makes up for rounding down, which would leave the token just short.
+		grant.RetryAfter = max(limit.timeFor(1-b.tokens)+time.Nanosecond, limit.stride())
+	}
+	return grant, nil
+}
