@@ -53,6 +53,7 @@ up_rocketmq() {
     create_topic "${name}_BUFFER"
     create_topic "${name}_TARGET"
     create_group "${name}_GROUP" "${name}_BUFFER"
+    create_group "${name}_GROUP_TAIL" "${name}_TARGET" # for `bufferbridge tail`
   done
   touch "$state/rocketmq/has-samples"
 }

@@ -2,9 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -192,7 +189,5 @@ func (l Loader) readScheduler(set *Set, e *Entry) {
 	if r.errors > 0 {
 		return
 	}
-	encoded, _ := json.Marshal(s) // It holds only what was read from text.
-	sum := sha256.Sum256(encoded)
-	e.Scheduler, e.HostZone, e.Digest, e.Passwords = s, s.Timezone == "", hex.EncodeToString(sum[:8]), passwords
+	e.Scheduler, e.HostZone, e.Digest, e.Passwords = s, s.Timezone == "", s.Digest(), passwords
 }

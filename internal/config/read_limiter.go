@@ -23,7 +23,8 @@ func (r schedulerReader) readLimiter(v value, w *Window) *Limiter {
 		return nil
 	}
 	defer b.done()
-	l := &Limiter{Rate: b.need("rate", "100").number(minRate, maxRate, 1)}
+	l := new(Limiter)
+	l.Rate = b.need("rate", "100").number(minRate, maxRate, 1)
 
 	// The original raised a burst that was too small, so files with 0 in them are about.
 	burst := b.get("burst")

@@ -3,12 +3,15 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/window"
+	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
 // The built-in types.
@@ -70,8 +73,7 @@ type Window struct {
 
 // Limiter is a window's limit and where its bucket is.
 type Limiter struct {
-	Rate  float64 `json:"rate"`
-	Burst float64 `json:"burst"`
+	limiter.Limit
 	Redis
 	// Options belong to a plug-in type.
 	Options json.RawMessage `json:"options,omitempty"`
@@ -118,6 +120,21 @@ const (
 // MaxBackoff is the longest wait after an error.
 func (s *Scheduler) MaxBackoff() time.Duration { return time.Duration(s.IntervalSeconds) * time.Second }
 
+// Digest is a short hash of everything in the config.
+func (s *Scheduler) Digest() string {
+	encoded, _ := json.Marshal(s) // It holds only what was read from text.
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
+}
+
+// Buffer names what the scheduler reads from. A new one must be prepared.
+func (s *Scheduler) Buffer() string {
+	if c := s.RocketMQ; c != nil {
+		return c.BufferAccessPoint + "/" + c.BufferTopic + "/" + c.BufferGroup
+	}
+	return s.Type + "/" + (&Scheduler{Options: s.Options}).Digest()
+}
+
 // Window returns the window with that id, or nil.
 func (s *Scheduler) Window(id string) *Window {
 	for i := range s.Windows {
@@ -141,6 +158,14 @@ func (s *Scheduler) Schedule() (window.Schedule, error) {
 		}
 	}
 	return schedule, nil
+}
+
+// Limit returns the window's limit, or nil if it has none.
+func (w *Window) Limit() *limiter.Limit {
+	if w.Limiter == nil {
+		return nil
+	}
+	return &w.Limiter.Limit
 }
 
 // Daily returns the window's times.

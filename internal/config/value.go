@@ -43,7 +43,9 @@ func (v value) problem(message string) Problem {
 	return p
 }
 
-func (v value) fail(format string, args ...any) { v.report.add(v.problem(fmt.Sprintf(format, args...))) }
+func (v value) fail(format string, args ...any) {
+	v.report.add(v.problem(fmt.Sprintf(format, args...)))
+}
 
 func (v value) warn(message string) {
 	p := v.problem(message)

@@ -1,0 +1,47 @@
+// Package activities is the work that the Scheduler workflow hands to workers: Plan, Prepare and
+// ForwardBatch.
+package activities
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+)
+
+// The activities' names, as histories record them.
+const (
+	PlanName    = "Plan"
+	PrepareName = "Prepare"
+	ForwardName = "ForwardBatch"
+)
+
+type activities struct {
+	connector *connect.Connector
+}
+
+// Register adds the activities to a worker.
+func Register(registry worker.ActivityRegistry, connector *connect.Connector) {
+	a := activities{connector}
+	registry.RegisterActivityWithOptions(a.plan, activity.RegisterOptions{Name: PlanName})
+	registry.RegisterActivityWithOptions(a.prepare, activity.RegisterOptions{Name: PrepareName})
+	registry.RegisterActivityWithOptions(a.forwardBatch, activity.RegisterOptions{Name: ForwardName})
+}
+
+// persist repeats a step until it works, telling the operator of each failure, and reports false if ctx
+// ends first. Retrying here and not in Temporal keeps an outage out of the history.
+func (s *shift) persist(ctx context.Context, what string, step func(context.Context) error) bool {
+	waits := backoff.NewExponentialBackOff()
+	waits.MaxInterval = min(s.Config.MaxBackoff(), 5*time.Second)
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, step(ctx) },
+		backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) {
+			s.log.Warn(what, "error", err)
+			s.meter.Fail(what, err)
+		}))
+	return err == nil
+}

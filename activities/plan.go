@@ -1,0 +1,87 @@
+package activities
+
+import (
+	"context"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/window"
+)
+
+// PlanInput is a config to check, and the time from which to plan.
+type PlanInput struct {
+	Name   string
+	Config []byte
+	// Timezone serves if the config names none.
+	Timezone string
+	From     time.Time
+}
+
+// Plan is the verdict on a config. Checks, plug-ins and zone data differ between workers and releases,
+// so the workflow goes only by this record.
+type Plan struct {
+	// Refusal is why the config cannot be used. If there is one, the rest is empty.
+	Refusal string            `json:"refusal,omitempty"`
+	Config  *config.Scheduler `json:"config,omitempty"`
+	Identity
+	Warnings []string `json:"warnings,omitempty"`
+	// Openings are the next few. There are none only if no window is enabled.
+	Openings []window.Opening `json:"openings,omitempty"`
+}
+
+// Identity lets the workflow tell what has changed between two configs.
+type Identity struct {
+	// Digest stands for the whole config, Ends for the source and the sink, and Buffer for the source's
+	// topic and group.
+	Digest string `json:"digest,omitempty"`
+	Ends   string `json:"ends,omitempty"`
+	Buffer string `json:"buffer,omitempty"`
+}
+
+const (
+	openingsPerPlan = 4
+	longestOpening  = 366 * 24 * time.Hour
+)
+
+func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
+	if err := config.CheckName(in.Name); err != nil {
+		return Plan{Refusal: "the workflow's id must be scheduler/<name>: " + err.Error()}, nil
+	}
+	s, problems := config.ParseJSON(in.Config, in.Name, in.Timezone, a.connector.Plugins.Catalog())
+	if s == nil {
+		return Plan{Refusal: problems.Errors().String()}, nil
+	}
+	schedule, err := s.Schedule()
+	if err != nil {
+		return Plan{Refusal: err.Error()}, nil //nolint:nilerr // A verdict, not a failure to retry.
+	}
+	ends := config.Scheduler{Type: s.Type, RocketMQ: s.RocketMQ, DeadLetterTopic: s.DeadLetterTopic, Options: s.Options}
+	plan := Plan{
+		Config: s, Openings: nextOpenings(schedule, in.From),
+		Identity: Identity{Digest: s.Digest(), Ends: ends.Digest(), Buffer: s.Buffer()},
+	}
+	for _, warning := range problems {
+		warning.Warning = false // The field's name says so.
+		plan.Warnings = append(plan.Warnings, warning.String())
+	}
+	return plan, nil
+}
+
+// nextOpenings joins the days of an all-day window, so that its lanes cross midnight without Temporal.
+func nextOpenings(schedule window.Schedule, from time.Time) []window.Opening {
+	var openings []window.Opening
+	for o := range schedule.Openings(from) {
+		if n := len(openings); n > 0 {
+			last := &openings[n-1]
+			if last.Window == o.Window && last.Closes.Equal(o.Opens) && o.Closes.Sub(last.Opens) <= longestOpening {
+				last.Closes = o.Closes
+				continue
+			}
+		}
+		if len(openings) == openingsPerPlan {
+			break
+		}
+		openings = append(openings, o)
+	}
+	return openings
+}

@@ -1,0 +1,44 @@
+package activities
+
+import (
+	"context"
+	"errors"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+)
+
+// PrepareInput names the buffer and the target to make ready.
+type PrepareInput struct {
+	// Config has no windows.
+	Config *config.Scheduler `json:"config"`
+	// NewBuffer is false if this buffer has been prepared before, so that it needs only a check.
+	NewBuffer bool `json:"new_buffer"`
+}
+
+// prepare keeps a new buffer from skipping messages, and checks both ends, so that a missing topic is
+// named now and not at the opening. It returns once all is well.
+func (a activities) prepare(ctx context.Context, in PrepareInput) error {
+	s := a.newShift(connect.Lane{Config: in.Config}, 0)
+	var ready bool
+	s.supervise(ctx, func(ctx context.Context) {
+		ends, ok := s.ends(ctx, a.connector)
+		if !ok {
+			return
+		}
+		defer s.closeEnds(ends)
+		ready = s.open(ctx, func(ctx context.Context) error {
+			err := ends.OpenSource(ctx)
+			if preparer, needs := ends.Source.(broker.Preparer); err == nil && needs && in.NewBuffer {
+				return preparer.Prepare(ctx)
+			}
+			return err
+		}, ends.OpenSink)
+	})
+	if !ready {
+		return errors.New("stopped before the buffer and the target were ready")
+	}
+	s.log.Info("prepared")
+	return nil
+}

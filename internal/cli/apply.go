@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+
+	"github.com/bufferbridge/bufferbridge/starter"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var (
+		options starter.ApplyOptions
+		watch   bool
+	)
+	cmd := &cobra.Command{
+		Use: "apply [NAME...]", Short: "Make Temporal match the config files",
+		Long: "Make Temporal match the config files: start, signal or stop one workflow for each scheduler.\n\n" +
+			"A scheduler is signalled only if its file differs from the last one applied, so this undoes no pause,\n" +
+			"no stop and no config sent by signal.",
+		RunE: func(cmd *cobra.Command, names []string) error {
+			switch {
+			case len(names) > 0 && (watch || options.Prune):
+				return errors.New("--watch and --prune work on all schedulers: leave the names out")
+			case watch:
+				return a.watch(cmd.Context(), options)
+			default:
+				return a.applyOnce(cmd.Context(), names, options)
+			}
+		},
+	}
+	cmd.Flags().BoolVar(&watch, "watch", false, "keep running, and apply the files whenever they are saved")
+	cmd.Flags().BoolVar(&options.Prune, "prune", false, "stop schedulers that came from files and that the files no longer name")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "apply unchanged files too: restarts a stopped scheduler, undoes a config sent by signal")
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (a *app) watch(ctx context.Context, options starter.ApplyOptions) error {
+	loader, err := a.loader()
+	if err != nil {
+		return err
+	}
+	set, err := loadToWatch(loader)
+	if err != nil {
+		return err
+	}
+	ctx = a.untilStopped(ctx)
+	return a.withTemporal(ctx, func(temporal client.Client) error {
+		a.starter(temporal).Watch(ctx, loader, set, options, a.log)
+		return nil
+	})
+}
+
+func (a *app) applyOnce(ctx context.Context, names []string, options starter.ApplyOptions) error {
+	set, err := a.load()
+	if err != nil {
+		return err
+	}
+	entries, err := selectEntries(set, names)
+	if err != nil {
+		return err
+	}
+	verdict := printProblems(set.Problems)
+	if !set.MainValid {
+		return verdict
+	} else if len(names) > 0 {
+		verdict = nil // The errors are in other schedulers' files.
+	}
+	return a.withStarter(ctx, func(s starter.Starter) error {
+		outcomes, err := s.Apply(ctx, entries, options)
+		failures := []error{verdict, err}
+		var rows [][]string
+		for _, o := range outcomes {
+			rows = append(rows, []string{o.Scheduler, string(o.Action), cmp.Or(o.Detail, o.Timezone)})
+			if o.Warning != "" {
+				fmt.Fprintf(os.Stderr, "warning: %s: %s\n", o.Scheduler, o.Warning)
+			}
+			if o.Action == starter.Failed {
+				failures = append(failures, fmt.Errorf("scheduler %q: %s", o.Scheduler, o.Detail))
+			}
+		}
+		if a.json {
+			return errors.Join(append(failures, a.printJSON(outcomes))...)
+		}
+		return errors.Join(append(failures, a.printTable(rows))...)
+	})
+}

@@ -1,0 +1,126 @@
+// Package cli is the bufferbridge command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.temporal.io/sdk/client"
+
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/logging"
+	"github.com/bufferbridge/bufferbridge/internal/plugin"
+)
+
+// WorkerFunc works on a task queue until ctx ends, and then drains.
+type WorkerFunc func(ctx context.Context, temporal client.Client, taskQueue string, options connect.Options) error
+
+// app is what the commands share.
+type app struct {
+	plugins plugin.Registry
+	work    WorkerFunc
+	out     io.Writer
+	log     *slog.Logger
+
+	configPath, timezone string
+	lanes                int
+	temporalAddress      string
+	namespace, taskQueue string
+	logLevel, logFormat  string
+	json                 bool
+}
+
+// Execute runs the command line, and returns the exit code.
+func Execute(plugins plugin.Registry, work WorkerFunc) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+
+	a := &app{plugins: plugins, work: work, out: os.Stdout}
+	if err := a.rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "bufferbridge:", err)
+		return 1
+	}
+	return 0
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "bufferbridge",
+		Short: "Release messages from a buffer topic to a target topic, inside time windows, at an exact rate",
+		Long: "BufferBridge releases messages from a buffer topic to a target topic, inside time windows, at an exact rate.\n\n" +
+			"A flag that is a setting can also be a variable: --task-queue is BUFFERBRIDGE_TASK_QUEUE.",
+		SilenceUsage: true, SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			return a.setUpLog()
+		},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.configPath, "config", "c", "conf/conf.yml", "the main config file")
+	flags.StringVar(&a.timezone, "timezone", "", "IANA zone for schedulers that name none, in place of the main file's")
+	flags.IntVar(&a.lanes, "lanes", 1, "lanes for schedulers that name none")
+	flags.StringVar(&a.temporalAddress, "temporal-address", "", "host:port of Temporal (default "+client.DefaultHostPort+"; run embeds one)")
+	flags.StringVar(&a.namespace, "temporal-namespace", client.DefaultNamespace, "Temporal namespace")
+	flags.StringVar(&a.taskQueue, "task-queue", "bufferbridge", "Temporal task queue")
+	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error; debug traces each message")
+	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
+	markSettings(flags)
+
+	root.AddCommand(a.demoCommand(), a.runCommand(), a.workerCommand(), a.applyCommand(),
+		a.validateCommand(), a.renderCommand(), a.planCommand(), a.statusCommand(), a.publishCommand(), a.tailCommand())
+	root.AddCommand(a.controlCommands()...)
+	return root
+}
+
+// setting marks the flags that the environment may give. Those that choose an action, such as --all
+// and --force, must be typed.
+const setting = "setting"
+
+func markSettings(flags *pflag.FlagSet) {
+	flags.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{setting: nil} })
+}
+
+func readEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "BUFFERBRIDGE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if _, ok := f.Annotations[setting]; ok && !f.Changed && os.Getenv(name) != "" {
+			if err := flags.Set(f.Name, os.Getenv(name)); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", name, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+func (a *app) setUpLog() error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(a.logLevel)) != nil {
+		return fmt.Errorf("--log-level is %q: write debug, info, warn or error", a.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(a.logFormat) {
+	case "text":
+		a.log = slog.New(logging.Collapse(slog.NewTextHandler(os.Stderr, options)))
+	case "json":
+		a.log = slog.New(logging.Collapse(slog.NewJSONHandler(os.Stderr, options)))
+	default:
+		return fmt.Errorf("--log-format is %q: write text or json", a.logFormat)
+	}
+	return nil
+}

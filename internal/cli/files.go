@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+)
+
+func (a *app) loader() (config.Loader, error) {
+	if err := config.CheckZone(a.timezone); a.timezone != "" && err != nil {
+		return config.Loader{}, fmt.Errorf("--timezone is %q: %w", a.timezone, err)
+	}
+	if a.lanes < 1 || a.lanes > config.MaxLanes {
+		return config.Loader{}, fmt.Errorf("--lanes is %d: write a number from 1 to %d", a.lanes, config.MaxLanes)
+	}
+	return config.Loader{Path: a.configPath, Catalog: a.plugins.Catalog(), Timezone: a.timezone, Lanes: a.lanes}, nil
+}
+
+func (a *app) load() (*config.Set, error) {
+	loader, err := a.loader()
+	if err != nil {
+		return nil, err
+	}
+	return loader.Load(), nil
+}
+
+func (a *app) loadOne(name string) (config.Entry, error) {
+	set, err := a.load()
+	if err != nil {
+		return config.Entry{}, err
+	}
+	return set.Entry(name)
+}
+
+// printProblems writes them to standard error, and returns an error if any is one.
+func printProblems(problems config.Problems) error {
+	for _, problem := range problems {
+		fmt.Fprintln(os.Stderr, printable(problem.String()))
+	}
+	if n := len(problems.Errors()); n > 0 {
+		return fmt.Errorf("the config has %s", plural(n, "error"))
+	}
+	return nil
+}
+
+type validation struct {
+	Valid      bool             `json:"valid"`
+	Schedulers []validatedEntry `json:"schedulers"`
+	Problems   config.Problems  `json:"problems"`
+}
+
+type validatedEntry struct {
+	Name     string `json:"name"`
+	Enabled  bool   `json:"enabled"`
+	Valid    bool   `json:"valid"`
+	Timezone string `json:"timezone,omitempty"`
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "validate", Short: "Check the config files, offline", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			set, err := a.load()
+			if err != nil {
+				return err
+			}
+			verdict := printProblems(set.Problems)
+			report := validation{Valid: verdict == nil, Schedulers: []validatedEntry{}, Problems: append(config.Problems{}, set.Problems...)}
+			var rows [][]string
+			for _, e := range set.Entries {
+				entry, row := validatedEntry{Name: e.Name, Enabled: e.Enabled, Valid: !e.Enabled}, []string{e.Name, "disabled"}
+				if s := e.Scheduler; s != nil {
+					entry.Valid, entry.Timezone = true, s.Timezone
+					row = []string{e.Name, "ok", plural(len(s.Windows), "window") + " in " + s.Timezone}
+				} else if e.Enabled {
+					row[1] = "has errors"
+				}
+				report.Schedulers, rows = append(report.Schedulers, entry), append(rows, row)
+			}
+			if a.json {
+				return cmp.Or(a.printJSON(report), verdict)
+			}
+			return cmp.Or(a.printTable(rows), verdict)
+		},
+	}
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "render NAME", Short: "Print a scheduler's config as JSON, for the temporal CLI", Args: oneName,
+		RunE: func(_ *cobra.Command, args []string) error {
+			entry, err := a.loadOne(args[0])
+			if err != nil {
+				return err
+			}
+			if entry.HostZone {
+				fmt.Fprintf(os.Stderr, "warning: the files name no timezone, so this has the host's, %s\n", entry.Scheduler.Timezone)
+			}
+			return a.printJSON(entry.Scheduler)
+		},
+	}
+	a.addJSONFlag(cmd) // It always is; scripts may pass the flag to every command.
+	return cmd
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+// loadRocketMQ serves the commands that talk to a scheduler's topics themselves.
+func (a *app) loadRocketMQ(name string) (*config.RocketMQ, error) {
+	entry, err := a.loadOne(name)
+	if err != nil {
+		return nil, err
+	}
+	if entry.Scheduler.RocketMQ == nil {
+		return nil, fmt.Errorf("scheduler %q is of type %s, and this command knows only RocketMQ", name, entry.Scheduler.Type)
+	}
+	return entry.Scheduler.RocketMQ, nil
+}
+
+func (a *app) publishCommand() *cobra.Command {
+	var (
+		count    int
+		template broker.Message
+		secrets  secret.Store
+	)
+	cmd := &cobra.Command{
+		Use: "publish NAME", Short: "Fill a scheduler's buffer with sample messages", Args: oneName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if count < 1 {
+				return errors.New("--count must be at least 1")
+			}
+			mq, err := a.loadRocketMQ(args[0])
+			if err != nil {
+				return err
+			}
+			endpoint, err := connect.BufferEndpoint(mq, secrets)
+			if err != nil {
+				return err
+			}
+			pool := rocketmq.NewPool(a.log)
+			defer pool.Close()
+			sink := pool.Sink("publish", endpoint, mq.BufferTopic)
+			defer sink.Close()
+			if err := sink.Open(cmd.Context()); err != nil {
+				return err
+			}
+			published, err := publishSamples(cmd.Context(), sink, template, count)
+			if err != nil {
+				return fmt.Errorf("after %s: %w", plural(published, "message"), err)
+			}
+			if a.json {
+				return a.printJSON(struct {
+					Topic     string `json:"topic"`
+					Published int    `json:"published"`
+				}{mq.BufferTopic, published})
+			}
+			_, err = fmt.Fprintf(a.out, "published %s to %s\n", plural(published, "message"), mq.BufferTopic)
+			return err
+		},
+	}
+	cmd.Flags().IntVar(&count, "count", 1, "how many messages")
+	cmd.Flags().StringVar(&template.Tag, "tag", "", "their tag")
+	cmd.Flags().StringVar(&template.OrderKey, "message-group", "", "their message group, which a FIFO topic needs")
+	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func publishSamples(ctx context.Context, sink broker.Sink, template broker.Message, count int) (int, error) {
+	var published atomic.Int64
+	group, sending := errgroup.WithContext(ctx)
+	group.SetLimit(32)
+	if template.OrderKey != "" {
+		group.SetLimit(1)
+	}
+	for i := 1; i <= count && sending.Err() == nil; i++ {
+		group.Go(func() error {
+			message := template
+			message.Body = fmt.Appendf(nil, `{"sample":%d,"published":%q}`, i, time.Now().Format(time.RFC3339Nano))
+			_, err := sink.Send(sending, &message)
+			if err == nil {
+				published.Add(1)
+			}
+			return err
+		})
+	}
+	err := errors.Join(group.Wait(), ctx.Err())
+	return int(published.Load()), err
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/embedded"
+	"github.com/bufferbridge/bufferbridge/starter"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var (
+		worker   workerFlags
+		temporal embedded.TemporalOptions
+		apply    starter.ApplyOptions
+	)
+	cmd := &cobra.Command{
+		Use: "run", Short: "Run a worker and keep it in step with the config files", Args: cobra.NoArgs,
+		Long: "Run a worker and keep it in step with the config files.\n\n" +
+			"Unless given --temporal-address, it embeds Temporal and its UI on loopback, with their state in --data-dir.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := a.workerOptions(worker)
+			if err != nil {
+				return err
+			}
+			set, err := loadToWatch(options.Files)
+			if err != nil {
+				return err
+			}
+			if a.temporalAddress == "" {
+				temporal.Namespace = a.namespace
+				server, err := embedded.StartTemporal(temporal)
+				if err != nil {
+					return err
+				}
+				defer server.Stop()
+				a.log.Info("embedded Temporal started", "address", server.Address, "ui", server.UI, "data_dir", temporal.DataDir)
+				// No other files can have been applied to it.
+				a.temporalAddress, apply.Prune = server.Address, true
+			}
+			return a.serve(a.untilStopped(cmd.Context()), options, set, apply)
+		},
+	}
+	settings := pflag.NewFlagSet("", pflag.ContinueOnError)
+	settings.StringVar(&temporal.DataDir, "data-dir", "bufferbridge-data", "where the embedded Temporal keeps its state")
+	settings.IntVar(&temporal.Port, "temporal-port", 7233, "port of the embedded Temporal; 0 picks one")
+	settings.IntVar(&temporal.UIPort, "ui-port", 8233, "port of the embedded Temporal's UI; 0 picks one")
+	markSettings(settings)
+	cmd.Flags().AddFlagSet(settings)
+	cmd.Flags().AddFlagSet(worker.flags())
+	cmd.Flags().BoolVar(&apply.Prune, "prune", false, "stop schedulers that the files no longer name (always, with the embedded Temporal)")
+	return cmd
+}
+
+// loadToWatch fails only if there is nothing to run: one bad file must not keep the others down.
+func loadToWatch(loader config.Loader) (*config.Set, error) {
+	set := loader.Load()
+	usable := slices.ContainsFunc(set.Entries, func(e config.Entry) bool { return e.Scheduler != nil })
+	if errs := set.Problems.Errors(); !set.MainValid || !usable && len(errs) > 0 {
+		return nil, printProblems(errs)
+	}
+	return set, nil
+}
+
+// serve runs a worker and a watching starter side by side until ctx ends.
+func (a *app) serve(ctx context.Context, options connect.Options, set *config.Set, apply starter.ApplyOptions) error {
+	return a.withTemporal(ctx, func(temporal client.Client) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return a.work(ctx, temporal, a.taskQueue, options) })
+		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log)
+		return group.Wait()
+	})
+}

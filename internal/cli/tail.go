@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+func (a *app) tailCommand() *cobra.Command {
+	var (
+		count    int
+		duration time.Duration
+		group    string
+		secrets  secret.Store
+	)
+	cmd := &cobra.Command{
+		Use: "tail NAME", Short: "Print what arrives at a scheduler's target", Args: oneName,
+		Long: "Print what arrives at a scheduler's target, one message a line.\n\n" +
+			"It reads under a group of its own, so it takes nothing from the target's consumers. The first time,\n" +
+			"RocketMQ may start that group at the latest messages.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			mq, err := a.loadRocketMQ(args[0])
+			if err != nil {
+				return err
+			}
+			endpoint, err := connect.TargetEndpoint(mq, secrets)
+			if err != nil {
+				return err
+			}
+			group = cmp.Or(group, mq.BufferGroup+"_TAIL")
+			pool := rocketmq.NewPool(a.log)
+			defer pool.Close()
+			source := pool.Source("tail", rocketmq.SourceOptions{
+				Endpoint: endpoint, Topic: mq.TargetTopic, Group: group,
+				Invisible: 30 * time.Second, BatchSize: 32, Polls: 1, IgnoreOrder: true,
+			})
+			defer source.Close()
+			ctx := cmd.Context()
+			if err := source.Open(ctx); err != nil {
+				return err
+			}
+			fmt.Fprintf(os.Stderr, "reading %s as group %s\n", mq.TargetTopic, group)
+			if duration > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, duration)
+				defer cancel()
+			}
+			return a.tail(ctx, source, count)
+		},
+	}
+	cmd.Flags().IntVar(&count, "count", 0, "exit after this many messages")
+	cmd.Flags().DurationVar(&duration, "duration", 0, "exit after this long")
+	cmd.Flags().StringVar(&group, "group", "", "the consumer group (default: the buffer's group followed by _TAIL)")
+	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (a *app) tail(ctx context.Context, source broker.Source, count int) error {
+	for seen := 0; count <= 0 || seen < count; {
+		want := 32
+		if count > 0 {
+			want = min(want, count-seen)
+		}
+		deliveries, err := source.Receive(ctx, want)
+		if err != nil && ctx.Err() != nil {
+			return nil //nolint:nilerr // It was asked to stop.
+		} else if err != nil {
+			return err
+		}
+		for _, d := range deliveries {
+			if err := a.printMessage(&d.Message); err != nil {
+				return err
+			}
+		}
+		acking, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		err = errors.Join(source.Ack(acking, deliveries)...)
+		cancel()
+		if seen += len(deliveries); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type tailedMessage struct {
+	ID         string            `json:"id"`
+	SourceID   string            `json:"source_id"`
+	Sent       time.Time         `json:"sent"`
+	Tag        string            `json:"tag,omitempty"`
+	Keys       []string          `json:"keys,omitempty"`
+	Properties map[string]string `json:"properties"`
+	// A body that is not UTF-8 goes in BodyBase64.
+	Body       string `json:"body,omitempty"`
+	BodyBase64 []byte `json:"body_base64,omitempty"`
+}
+
+func (a *app) printMessage(m *broker.Message) error {
+	if !a.json {
+		_, err := fmt.Fprintln(a.out, printable(fmt.Sprintf("%s  %s  %.120s", m.Timestamp.Local().Format("15:04:05.000"), m.SourceID(), m.Body)))
+		return err
+	}
+	line := tailedMessage{ID: m.ID, SourceID: m.SourceID(), Sent: m.Timestamp, Tag: m.Tag, Keys: m.Keys, Properties: make(map[string]string)}
+	for _, header := range m.Headers {
+		line.Properties[header.Name] = string(header.Value)
+	}
+	if utf8.Valid(m.Body) {
+		line.Body = string(m.Body)
+	} else {
+		line.BodyBase64 = m.Body
+	}
+	return json.NewEncoder(a.out).Encode(line)
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	sdklog "go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
+	grpcbackoff "google.golang.org/grpc/backoff"
+
+	"github.com/bufferbridge/bufferbridge/starter"
+)
+
+const dialTimeout = 4 * time.Second
+
+// dial connects to Temporal, and makes sure that the namespace is there.
+func (a *app) dial(ctx context.Context) (client.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	address := cmp.Or(a.temporalAddress, client.DefaultHostPort)
+	temporal, err := client.DialContext(ctx, client.Options{
+		HostPort: address, Namespace: a.namespace,
+		Logger: sdklog.NewStructuredLogger(slog.New(warningsOnly{a.log.Handler()})),
+		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{
+			// A window may be waiting for Temporal's return, so look for it often.
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           grpcbackoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 2 * time.Second},
+				MinConnectTimeout: dialTimeout,
+			}),
+		}},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Temporal at %s (start `bufferbridge run`, or give --temporal-address): %w", address, err)
+	}
+	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: a.namespace})
+	if err != nil {
+		temporal.Close()
+		return nil, fmt.Errorf("namespace %q at %s (create it, or give --temporal-namespace): %w", a.namespace, address, err)
+	}
+	return temporal, nil
+}
+
+// withTemporal is for commands that keep running: they wait for Temporal to come up.
+func (a *app) withTemporal(ctx context.Context, use func(client.Client) error) error {
+	temporal, err := backoff.Retry(ctx, func() (client.Client, error) { return a.dial(ctx) },
+		backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) { a.log.Warn("waiting for Temporal", "error", err) }))
+	if err != nil {
+		return nil //nolint:nilerr // Only a request to stop ends the retries.
+	}
+	defer temporal.Close()
+	return use(temporal)
+}
+
+// withStarter is for commands that report and exit: they fail if Temporal is down.
+func (a *app) withStarter(ctx context.Context, use func(starter.Starter) error) error {
+	temporal, err := a.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer temporal.Close()
+	return use(a.starter(temporal))
+}
+
+func (a *app) starter(temporal client.Client) starter.Starter {
+	return starter.Starter{Client: temporal, TaskQueue: a.taskQueue}
+}
+
+// warningsOnly leaves out the SDK's account of its routine work.
+type warningsOnly struct{ slog.Handler }
+
+func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+}
+
+func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warningsOnly{h.Handler.WithAttrs(attrs)}
+}

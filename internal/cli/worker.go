@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.temporal.io/sdk/client"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+type workerFlags struct {
+	secrets                       secret.Store
+	redis                         connect.RedisDefaults
+	scriptPath                    string
+	loadTimeoutMS, checkTimeoutMS int
+}
+
+func secretsFlags(secrets *secret.Store) *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.StringVar(&secrets.Dir, "secrets-dir", "", "the folder that file: references are read from")
+	markSettings(flags)
+	return flags
+}
+
+func (w *workerFlags) flags() *pflag.FlagSet {
+	flags := secretsFlags(&w.secrets)
+	flags.StringVar(&w.redis.KeyPrefix, "redis-key-prefix", "", "put before every Redis key; the same on all workers")
+	// These five are spelled as in BufferBridge MQ.
+	flags.StringVar(&w.scriptPath, "limiter_script_path", "", "Lua script for windows with no script_path (default: the one built in)")
+	flags.StringVar(&w.redis.Address, "limiter_redis_address", "127.0.0.1:6379", "Redis for windows with no redis_address")
+	flags.StringVar(&w.redis.Password, "limiter_redis_password", "", "the password of that Redis")
+	flags.IntVar(&w.loadTimeoutMS, "limiter_script_load_timeout_ms", 1000, "time allowed to connect to Redis and load the script")
+	flags.IntVar(&w.checkTimeoutMS, "limiter_check_timeout_ms", 100, "time allowed for one request for tokens")
+	markSettings(flags)
+	return flags
+}
+
+func (a *app) workerOptions(w workerFlags) (connect.Options, error) {
+	loader, err := a.loader()
+	if err != nil {
+		return connect.Options{}, err
+	}
+	if w.loadTimeoutMS < 1 || w.checkTimeoutMS < 1 {
+		return connect.Options{}, errors.New("--limiter_script_load_timeout_ms and --limiter_check_timeout_ms must be at least 1")
+	}
+	if _, _, err := net.SplitHostPort(w.redis.Address); err != nil {
+		return connect.Options{}, errors.New("--limiter_redis_address must be host:port, such as 127.0.0.1:6379")
+	}
+	w.redis.LoadTimeout = time.Duration(w.loadTimeoutMS) * time.Millisecond
+	w.redis.CheckTimeout = time.Duration(w.checkTimeoutMS) * time.Millisecond
+	if w.scriptPath != "" {
+		script, err := os.ReadFile(w.scriptPath)
+		if err != nil {
+			return connect.Options{}, fmt.Errorf("--limiter_script_path: %w", err)
+		}
+		w.redis.Script = config.ScriptText(script)
+	}
+	return connect.Options{Plugins: a.plugins, Secrets: w.secrets, Redis: w.redis, Files: loader, Log: a.log}, nil
+}
+
+func (a *app) workerCommand() *cobra.Command {
+	var worker workerFlags
+	cmd := &cobra.Command{
+		Use: "worker", Short: "Run a worker; it needs no config files", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := a.workerOptions(worker)
+			if err != nil {
+				return err
+			}
+			ctx := a.untilStopped(cmd.Context())
+			return a.withTemporal(ctx, func(temporal client.Client) error { return a.work(ctx, temporal, a.taskQueue, options) })
+		},
+	}
+	cmd.Flags().AddFlagSet(worker.flags())
+	return cmd
+}

@@ -1,0 +1,68 @@
+// Package connect turns a scheduler's config into what a lane runs on: a source, a sink and a limiter.
+// It owns what must outlast a lane.
+package connect
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/plugin"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// Options are a worker's own settings.
+type Options struct {
+	Plugins plugin.Registry
+	Secrets secret.Store
+	Redis   RedisDefaults
+	// Files is the worker's own copy of the config, read only for inline passwords.
+	Files config.Loader
+	Log   *slog.Logger
+}
+
+// RedisDefaults serve the windows that do not say otherwise.
+type RedisDefaults struct {
+	Address string
+	// Password goes to Address only.
+	Password                  string
+	Script                    string
+	KeyPrefix                 string
+	LoadTimeout, CheckTimeout time.Duration
+}
+
+// Connector is safe for concurrent use, and must be closed.
+type Connector struct {
+	Options
+
+	rocketmq *rocketmq.Pool
+
+	mu        sync.Mutex
+	buckets   map[laneBucket]*limiter.Local
+	passwords map[passwordKey]string
+}
+
+// New returns a connector that has no connection yet.
+func New(options Options) *Connector {
+	return &Connector{
+		Options: options, rocketmq: rocketmq.NewPool(options.Log),
+		buckets: make(map[laneBucket]*limiter.Local), passwords: make(map[passwordKey]string),
+	}
+}
+
+// Close gives back the messages that no lane has, and disconnects.
+func (c *Connector) Close() { c.rocketmq.Close() }
+
+// Lane is one of a scheduler's lanes. The window is empty for the one that prepares the buffer.
+type Lane struct {
+	Config *config.Scheduler
+	Window string
+	Index  int
+}
+
+func (c *Connector) forPlugin(lane Lane) plugin.Lane {
+	return plugin.Lane{Scheduler: lane.Config.Name, Window: lane.Window, Index: lane.Index, Count: lane.Config.Lanes, Secrets: c.Secrets}
+}

@@ -1,0 +1,104 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// Limiter makes the limiter of a lane's window, which is nil if the window is unlimited. The lane calls
+// release when it ends.
+func (c *Connector) Limiter(ctx context.Context, lane Lane) (l limiter.Limiter, release func(), err error) {
+	w := lane.Config.Window(lane.Window)
+	switch {
+	case w.Limiter == nil:
+		return nil, func() {}, nil
+	case w.LimiterType == config.LimiterLocal:
+		return c.local(lane), func() {}, nil
+	case w.LimiterType == config.LimiterRedis:
+		return c.redis(ctx, lane, w.Limiter.Redis)
+	}
+	t, known := c.Plugins.Limiters[w.LimiterType]
+	if !known {
+		return nil, nil, fmt.Errorf("this worker's build has no limiter type %q", w.LimiterType)
+	}
+	l, err = t.Open(ctx, c.forPlugin(lane), w.Limiter.Options)
+	return l, func() {
+		if closer, ok := l.(io.Closer); ok {
+			_ = closer.Close()
+		}
+	}, err
+}
+
+type laneBucket struct {
+	scheduler, window string
+	lane              int
+}
+
+// local gives a lane its share of the limit, from a bucket that its successors on this worker inherit.
+func (c *Connector) local(lane Lane) limiter.Limiter {
+	key := laneBucket{lane.Config.Name, lane.Window, lane.Index}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.buckets[key] == nil {
+		c.buckets[key] = new(limiter.Local)
+	}
+	bucket := c.buckets[key]
+	return limiter.Func(func(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {
+		return bucket.Take(ctx, limit.Share(lane.Config.Lanes), want)
+	})
+}
+
+// keyEscaper keeps the last colon of a key for the one that joins its parts, so that no two windows
+// share a bucket.
+var keyEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
+
+func (c *Connector) redis(ctx context.Context, lane Lane, settings config.Redis) (limiter.Limiter, func(), error) {
+	client, err := c.redisClient(lane, settings)
+	if err != nil {
+		return nil, nil, err
+	}
+	shared := limiter.NewRedis(ctx, client, limiter.RedisOptions{
+		Key:         c.Redis.KeyPrefix + lane.Config.Name + ":" + keyEscaper.Replace(lane.Window),
+		Script:      cmp.Or(settings.Script, c.Redis.Script),
+		LoadTimeout: c.Redis.LoadTimeout, CheckTimeout: c.Redis.CheckTimeout,
+	})
+	release := func() {
+		_ = shared.Close()
+		_ = client.Close()
+	}
+	return &withFallback{
+		shared: shared, local: c.local(lane), onError: settings.OnError, address: cmp.Or(settings.Address, c.Redis.Address),
+	}, release, nil
+}
+
+// withFallback does what on_error says while Redis fails.
+type withFallback struct {
+	shared, local limiter.Limiter
+	onError       config.OnError
+	address       string
+}
+
+func (f *withFallback) Take(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {
+	grant, err := f.shared.Take(ctx, limit, want)
+	if err == nil {
+		if f.onError == config.OnErrorLocal {
+			// Draining the local bucket in step keeps an outage from starting with a burst of its own.
+			_, _ = f.local.Take(ctx, limit, grant.Tokens)
+		}
+		return grant, nil
+	}
+	switch f.onError {
+	case config.OnErrorLocal:
+		grant, _ = f.local.Take(ctx, limit, want)
+	case config.OnErrorAllow:
+		grant = limiter.Grant{Tokens: want}
+	case config.OnErrorHold:
+	}
+	return grant, fmt.Errorf("Redis at %s (on_error: %s): %w", f.address, f.onError, err) //nolint:staticcheck // A name.
+}

@@ -1,0 +1,163 @@
+// Package demo scripts what `bufferbridge demo` shows. It only writes files and publishes, as a user
+// would; the forwarding is the production code's, and the counts are taken at the target.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/embedded"
+	"github.com/bufferbridge/bufferbridge/internal/standin"
+	"github.com/bufferbridge/bufferbridge/starter"
+)
+
+// Bounds on Options.Duration.
+const (
+	Shortest = 10 * time.Second
+	Longest  = time.Hour
+)
+
+const (
+	name, buffer, target, group = "demo", "DEMO_BUFFER", "DEMO_TARGET", "DEMO_BRIDGE"
+	firstRate, secondRate       = 20, 50
+	catchUpRate                 = 200
+)
+
+// Options is what a story is played with.
+type Options struct {
+	// Dir is where the config files go.
+	Dir             string
+	Duration        time.Duration
+	Temporal, Redis embedded.Server
+	Out             io.Writer
+	Log             *slog.Logger
+}
+
+// Story is one run of the demo.
+type Story struct {
+	Options
+
+	proxy     *standin.Proxy
+	began     time.Time
+	published []string // ids, in the buffer
+
+	// The first window closes on a backlog, which the second then clears.
+	opens, changes, closes, reopens, ends time.Time
+}
+
+// New starts the stand-in broker and writes the first config, which has no window yet.
+func New(options Options) (*Story, error) {
+	proxy, err := standin.Start()
+	if err != nil {
+		return nil, err
+	}
+	proxy.CreateTopic(buffer, standin.TopicOptions{})
+	proxy.CreateTopic(target, standin.TopicOptions{})
+	s := &Story{Options: options, proxy: proxy}
+	main := fmt.Sprintf("timezone: UTC\nschedulers:\n  - {name: %s, config_file: scheduler.yml}\n", name)
+	return s, errors.Join(os.WriteFile(s.ConfigPath(), []byte(main), 0o600), s.save(0))
+}
+
+// ConfigPath is the main config file.
+func (s *Story) ConfigPath() string { return filepath.Join(s.Dir, "conf.yml") }
+
+// Close stops the stand-in.
+func (s *Story) Close() { s.proxy.Stop() }
+
+func (s *Story) save(rate int) error {
+	text := fmt.Sprintf(`rocketmq:
+  buffer_consumer_topic: %s
+  buffer_consumer_access_point: %[4]q
+  buffer_consumer_group: %[2]s
+  target_producer_topic: %[3]s
+  target_producer_access_point: %[4]q
+time_windows:
+`, buffer, group, target, s.proxy.Address())
+	window := func(id string, opens, closes time.Time, rate int) {
+		text += fmt.Sprintf("  - {id: %s, start: %q, end: %q, overnight: true, enable: true,\n"+
+			"     rate_limiter_type: redis, rate_limiter_config: {rate: %d, burst: %d}}\n",
+			id, opens.UTC().Format(time.TimeOnly), closes.UTC().Format(time.TimeOnly), rate, rate/10)
+	}
+	if rate > 0 {
+		window("night", s.opens, s.closes, rate)
+		window("catch-up", s.reopens, s.ends, catchUpRate)
+	}
+	return os.WriteFile(filepath.Join(s.Dir, "scheduler.yml"), []byte(text), 0o600)
+}
+
+// Play tells the story. It fails if a message was lost or duplicated.
+func (s *Story) Play(ctx context.Context, schedulers starter.Starter) error {
+	fmt.Fprintf(s.Out, "Temporal  %s, embedded; its UI is at %s\n", s.Temporal.Address, s.Temporal.UI)
+	fmt.Fprintf(s.Out, "Redis     %s, embedded\n", s.Redis.Address)
+	fmt.Fprintf(s.Out, "RocketMQ  %s, an in-memory STAND-IN that speaks the proxy's gRPC protocol\n\n", s.proxy.Address())
+
+	pool := rocketmq.NewPool(s.Log)
+	defer pool.Close()
+	sink := pool.Sink(name, rocketmq.Endpoint{Address: s.proxy.Address()}, buffer)
+	defer sink.Close()
+	if err := sink.Open(ctx); err != nil {
+		return err
+	}
+	fmt.Fprintln(s.Out, "Waiting for the scheduler to prepare its buffer.")
+	for !s.status(ctx, schedulers).Prepared {
+		if !sleepUntil(ctx, time.Now().Add(200*time.Millisecond)) {
+			return nil
+		}
+	}
+
+	s.began = time.Now().Truncate(time.Second).Add(time.Second)
+	after := func(part float64) time.Time {
+		return s.began.Add(time.Duration(part * float64(s.Duration)).Round(time.Second))
+	}
+	s.opens, s.changes, s.closes, s.reopens, s.ends = after(0.2), after(0.45), after(0.7), after(0.8), after(1)
+	if err := s.save(firstRate); err != nil {
+		return err
+	}
+	if err := s.watch(ctx, schedulers, sink); err != nil && ctx.Err() == nil {
+		return err
+	}
+	return s.report()
+}
+
+// backlog is more than the first window can pass, and well under what both can.
+func (s *Story) backlog() int {
+	return int(s.changes.Sub(s.opens).Seconds()*firstRate + s.closes.Sub(s.changes).Seconds()*secondRate +
+		s.ends.Sub(s.reopens).Seconds()*catchUpRate/3)
+}
+
+func (s *Story) publish(ctx context.Context, sink broker.Sink, upTo int) error {
+	for len(s.published) < upTo {
+		id, err := sink.Send(ctx, &broker.Message{Body: fmt.Appendf(nil, `{"order":%d}`, len(s.published)+1)})
+		if err != nil {
+			return err
+		}
+		s.published = append(s.published, id)
+	}
+	return nil
+}
+
+// status is empty while the workflow has yet to start.
+func (*Story) status(ctx context.Context, schedulers starter.Starter) starter.Status {
+	statuses, err := schedulers.Statuses(ctx, name)
+	if err != nil {
+		return starter.Status{}
+	}
+	return statuses[0]
+}
+
+func sleepUntil(ctx context.Context, t time.Time) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(time.Until(t)):
+		return true
+	}
+}

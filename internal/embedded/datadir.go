@@ -1,0 +1,88 @@
+//go:build !slim
+
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"go.temporal.io/server/common/config"
+	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
+	"go.temporal.io/server/schema/sqlite"
+)
+
+// dataFormat is written to the folder, so that a later release knows what to migrate from. It must
+// change whenever Temporal's SQLite schema does.
+const dataFormat = "1"
+
+// openDataDir locks the folder, sets it up if it is new, and returns its database.
+func openDataDir(dir string) (database *config.SQL, unlock func(), err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, nil, err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, nil, err
+	} else if !locked {
+		return nil, nil, errors.New("another bufferbridge is using it: stop that one, or give another --data-dir")
+	}
+	unlock = func() { _ = lock.Unlock() }
+
+	path := filepath.Join(dir, "temporal.db")
+	if err = checkFormat(filepath.Join(dir, "format")); err == nil {
+		err = createDatabase(path)
+	}
+	if err != nil {
+		unlock()
+		return nil, nil, err
+	}
+	database = sqliteAt(path)
+	database.ConnectAttributes["_journal_mode"] = "wal"
+	return database, unlock, nil
+}
+
+func checkFormat(path string) error {
+	text, err := os.ReadFile(path)
+	format := strings.TrimSpace(string(text))
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && format == "":
+		return os.WriteFile(path, []byte(dataFormat+"\n"), 0o600)
+	case err == nil && format != dataFormat:
+		return fmt.Errorf("it has format %.20q, and this release reads format %s: use the release that wrote it", format, dataFormat)
+	default:
+		return err
+	}
+}
+
+// createDatabase builds the schema aside, so that an interrupted first start leaves no half-made one.
+func createDatabase(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	draft := path + ".new"
+	if err := os.RemoveAll(draft); err != nil {
+		return err
+	}
+	if err := sqlite.SetupSchema(sqliteAt(draft)); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+func sqliteAt(path string) *config.SQL {
+	return &config.SQL{
+		PluginName: sqliteplugin.PluginName,
+		// The name becomes part of a URI.
+		DatabaseName:      (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath(),
+		ConnectAttributes: map[string]string{"mode": "rwc"},
+	}
+}

@@ -1,0 +1,20 @@
+// Package embedded runs Temporal, and for the demo Redis, inside this process, on loopback only. The
+// build tag slim leaves them out.
+package embedded
+
+// TemporalOptions says where the embedded Temporal lives.
+type TemporalOptions struct {
+	// DataDir is created if need be.
+	DataDir   string
+	Namespace string
+	// A port of 0 means any that is free.
+	Port, UIPort int
+}
+
+// Server is a running embedded server.
+type Server struct {
+	Address string
+	// UI is the URL of its web interface, if it has one.
+	UI   string
+	Stop func()
+}

@@ -1,0 +1,135 @@
+//go:build !slim
+
+package embedded
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	uiserver "github.com/temporalio/ui-server/v2/server"
+	uiconfig "github.com/temporalio/ui-server/v2/server/config"
+	uioptions "github.com/temporalio/ui-server/v2/server/server_options"
+	"go.temporal.io/server/common/authorization"
+	"go.temporal.io/server/common/cluster"
+	"go.temporal.io/server/common/config"
+	"go.temporal.io/server/common/dynamicconfig"
+	"go.temporal.io/server/common/log"
+	"go.temporal.io/server/common/membership/static"
+	"go.temporal.io/server/common/metrics"
+	"go.temporal.io/server/common/primitives"
+	"go.temporal.io/server/schema/sqlite"
+	"go.temporal.io/server/temporal"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+const (
+	loopback    = "127.0.0.1"
+	clusterName = "active"
+	// retention is how long an ended workflow is kept, and so how long a stop is remembered.
+	retention = 90 * 24 * time.Hour
+)
+
+// StartTemporal starts a Temporal server on SQLite, with its web UI.
+func StartTemporal(options TemporalOptions) (Server, error) {
+	database, unlock, err := openDataDir(options.DataDir)
+	if err != nil {
+		return Server{}, fmt.Errorf("data folder %s: %w", options.DataDir, err)
+	}
+	ports, err := reservePorts(options.Port, options.UIPort, 0, 0, 0)
+	if err != nil {
+		unlock()
+		return Server{}, fmt.Errorf("%w: choose other ports with --temporal-port and --ui-port, "+
+			"or use a running Temporal with --temporal-address", err)
+	}
+	frontend, uiPort := ports[0], ports[1]
+	server, err := startServer(database, options.Namespace, map[primitives.ServiceName]int{
+		primitives.FrontendService: frontend, primitives.HistoryService: ports[2],
+		primitives.MatchingService: ports[3], primitives.WorkerService: ports[4],
+	})
+	if err != nil {
+		unlock()
+		return Server{}, fmt.Errorf("start the embedded Temporal: %w", err)
+	}
+
+	ui := uiserver.NewServer(uioptions.WithConfigProvider(&uiconfig.Config{
+		Host: loopback, Port: uiPort, TemporalGRPCAddress: address(frontend), DefaultNamespace: options.Namespace,
+		EnableUI: true, HideLogs: true, CORS: uiconfig.CORS{CookieInsecure: true},
+	}))
+	go func() { _ = ui.Start() }() // It ends the process itself if it cannot listen.
+
+	return Server{Address: address(frontend), UI: "http://" + address(uiPort), Stop: func() {
+		ui.Stop()
+		_ = server.Stop()
+		unlock()
+	}}, nil
+}
+
+func startServer(database *config.SQL, namespace string, ports map[primitives.ServiceName]int) (temporal.Server, error) {
+	ns, err := sqlite.NewNamespaceConfig(clusterName, namespace, false, nil)
+	if err != nil {
+		return nil, err
+	}
+	ns.Detail.Config.Retention = durationpb.New(retention)
+	if err := sqlite.CreateNamespaces(database, ns); err != nil {
+		return nil, err
+	}
+
+	frontend := address(ports[primitives.FrontendService])
+	settings := &config.Config{
+		Persistence: config.Persistence{
+			DefaultStore: "sqlite", VisibilityStore: "sqlite", NumHistoryShards: 1,
+			DataStores: map[string]config.DataStore{"sqlite": {SQL: database}},
+		},
+		ClusterMetadata: &cluster.Config{
+			FailoverVersionIncrement: 10, MasterClusterName: clusterName, CurrentClusterName: clusterName,
+			ClusterInformation: map[string]cluster.ClusterInformation{
+				clusterName: {Enabled: true, InitialFailoverVersion: 1, RPCAddress: frontend},
+			},
+		},
+		PublicClient: config.PublicClient{HostPort: frontend},
+		Services:     make(map[string]config.Service),
+	}
+	// With fixed hosts there is no gossip, and no wait for the members of the last run to time out.
+	hosts := make(map[primitives.ServiceName]static.Hosts)
+	for name, port := range ports {
+		settings.Services[string(name)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: loopback}}
+		hosts[name] = static.SingleLocalHost(address(port))
+	}
+	server, err := temporal.NewServer(
+		temporal.WithConfig(settings),
+		temporal.ForServices(temporal.DefaultServices),
+		temporal.WithStaticHosts(hosts),
+		temporal.WithLogger(log.NewNoopLogger()),
+		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
+		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
+		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
+		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
+			// One process gains nothing from partitions, and a task would wait to be passed between them.
+			dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
+			dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+		}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return server, server.Start()
+}
+
+// reservePorts makes sure that ports are free, and picks one for each 0. Temporal cannot be handed a
+// listener, and ends the process if it cannot make its own.
+func reservePorts(wanted ...int) ([]int, error) {
+	var ports []int
+	for _, port := range wanted {
+		listener, err := net.Listen("tcp", address(port))
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close() // All stay open until the end, so that no port is picked twice.
+		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+	}
+	return ports, nil
+}
+
+func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }

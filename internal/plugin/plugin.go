@@ -1,0 +1,49 @@
+// Package plugin holds the scheduler types and limiter types that a custom build has registered.
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// Lane tells a plug-in whom it serves.
+type Lane struct {
+	Scheduler, Window string
+	Index, Count      int
+	Secrets           secret.Store
+}
+
+// SchedulerType makes a lane's source and sink.
+type SchedulerType struct {
+	Check config.OptionsCheck
+	Open  func(context.Context, Lane, json.RawMessage) (broker.Source, broker.Sink, error)
+}
+
+// LimiterType makes a lane's limiter.
+type LimiterType struct {
+	Check config.OptionsCheck
+	Open  func(context.Context, Lane, json.RawMessage) (limiter.Limiter, error)
+}
+
+// Registry has the plug-ins by the names that configs call them.
+type Registry struct {
+	Schedulers map[string]SchedulerType
+	Limiters   map[string]LimiterType
+}
+
+// Catalog is what the config reader needs to know of the plug-ins.
+func (r Registry) Catalog() config.Catalog {
+	catalog := config.Catalog{Schedulers: make(map[string]config.OptionsCheck), Limiters: make(map[string]config.OptionsCheck)}
+	for name, t := range r.Schedulers {
+		catalog.Schedulers[name] = t.Check
+	}
+	for name, t := range r.Limiters {
+		catalog.Limiters[name] = t.Check
+	}
+	return catalog
+}

@@ -1,0 +1,7 @@
+// BufferBridge holds messages in a buffer topic and releases them to a target topic only inside time
+// windows, at an exact rate.
+package main
+
+import "github.com/bufferbridge/bufferbridge/worker"
+
+func main() { worker.Main() }

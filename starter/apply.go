@@ -1,0 +1,180 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// Action is what applying the files did to one scheduler.
+type Action string
+
+// The actions.
+const (
+	Started     Action = "started"
+	Updated     Action = "updated"
+	Unchanged   Action = "unchanged"
+	Stopped     Action = "stopped"
+	Disabled    Action = "disabled"     // and it was not running
+	LeftStopped Action = "left_stopped" // an operator stopped it, and its file has not changed since
+	Invalid     Action = "invalid"      // its file has errors
+	Failed      Action = "failed"       // Temporal could not be made to match
+)
+
+// Outcome is the result for one scheduler.
+type Outcome struct {
+	Scheduler string `json:"scheduler"`
+	Action    Action `json:"action"`
+	Timezone  string `json:"timezone,omitempty"`
+	// Detail explains the action, where it needs that.
+	Detail  string `json:"detail,omitempty"`
+	Warning string `json:"warning,omitempty"`
+}
+
+// ApplyOptions widen what Apply does.
+type ApplyOptions struct {
+	// Force applies files that have not changed, which undoes a stop and any config sent by signal.
+	Force bool
+	// Prune stops the schedulers that came from files and are not among the entries.
+	Prune bool
+}
+
+// reasonRemoved also tells status to leave the scheduler out of its list.
+const reasonRemoved = "removed from the config files"
+
+// Apply starts, signals or stops one workflow for each entry. It is idempotent.
+func (s Starter) Apply(ctx context.Context, entries []config.Entry, options ApplyOptions) ([]Outcome, error) {
+	var steps []step
+	for _, entry := range entries {
+		steps = append(steps, step{Entry: entry, force: options.Force})
+	}
+	var err error
+	if options.Prune {
+		var strays []step
+		strays, err = s.strays(ctx, entries)
+		steps = append(steps, strays...)
+	}
+	return s.take(ctx, steps), err
+}
+
+// step is the work for one scheduler.
+type step struct {
+	config.Entry
+	force, removed bool
+}
+
+func (s Starter) strays(ctx context.Context, entries []config.Entry) ([]step, error) {
+	names, err := s.Names(ctx, true)
+	named := make(map[string]bool, len(entries))
+	for _, entry := range entries {
+		named[entry.Name] = true
+	}
+	var steps []step
+	for _, name := range names {
+		if !named[name] {
+			steps = append(steps, step{Entry: config.Entry{Name: name}, removed: true})
+		}
+	}
+	return steps, err
+}
+
+func (s Starter) take(ctx context.Context, steps []step) []Outcome {
+	outcomes := make([]Outcome, len(steps))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, step := range steps {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, callTimeout)
+			defer cancel()
+			outcome, err := s.applyOne(ctx, step)
+			if err != nil {
+				outcome = Outcome{Action: Failed, Detail: err.Error()}
+			}
+			outcome.Scheduler = step.Name
+			outcomes[i] = outcome
+			return nil
+		})
+	}
+	_ = group.Wait() // Each error is in its outcome.
+	return outcomes
+}
+
+func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
+	if step.Enabled && step.Scheduler == nil {
+		return Outcome{Action: Invalid, Detail: "its file has errors, so nothing was changed"}, nil
+	}
+	e, err := s.describe(ctx, step.Name)
+	if err != nil && !errors.Is(err, ErrUnknown) {
+		return Outcome{}, err
+	}
+	if !step.Enabled {
+		return s.retire(ctx, step, e)
+	}
+
+	scheduler := *step.Scheduler
+	if step.HostZone {
+		scheduler.Timezone = cmp.Or(e.memo(workflows.MemoTimezone), scheduler.Timezone)
+	}
+	outcome := Outcome{Action: Started, Timezone: scheduler.Timezone}
+	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest && !step.force
+	switch {
+	case sameFile && e.haltedOnPurpose():
+		outcome.Action, outcome.Detail = LeftStopped, "start it again with `bufferbridge apply --force "+step.Name+"`"
+		return outcome, nil
+	case sameFile && e.running():
+		// While a workflow has signals to read, its memo may be out of date. It ignores a file that it has.
+		if outcome.Action = Unchanged; e.GetPendingWorkflowTask() == nil {
+			return outcome, nil
+		}
+	case e.running():
+		outcome.Action = Updated
+	}
+	if mq := scheduler.RocketMQ; mq != nil && e.memo(workflows.MemoBuffer) != scheduler.Buffer() {
+		outcome.Warning = fmt.Sprintf("if group %[1]s has never read %[2]s, RocketMQ may skip what was published before now. "+
+			"To forward that too, pause the scheduler and run: mqadmin resetOffsetByTime -n NAME_SERVER -g %[1]s -t %[2]s -s 0 "+
+			"(it also repeats whatever the group has already read)", mq.BufferGroup, mq.BufferTopic)
+	}
+	return outcome, s.signalWithStart(ctx, &scheduler, workflows.File{Digest: step.Digest, Force: step.force})
+}
+
+// signalWithStart is one atomic call, so a workflow that ends just now is started again.
+func (s Starter) signalWithStart(ctx context.Context, scheduler *config.Scheduler, file workflows.File) error {
+	input := struct {
+		*config.Scheduler
+		workflows.Origin
+	}{scheduler, workflows.Origin{File: &file}}
+	id := workflows.ID(scheduler.Name)
+	_, err := s.Client.SignalWithStartWorkflow(ctx, id, workflows.SignalUpdateConfig, input, client.StartWorkflowOptions{
+		ID: id, TaskQueue: s.TaskQueue,
+		Memo: map[string]any{
+			workflows.MemoFileDigest: file.Digest, workflows.MemoTimezone: scheduler.Timezone, workflows.MemoBuffer: scheduler.Buffer(),
+		},
+	}, workflows.Type, input)
+	if err != nil {
+		return fmt.Errorf("signal the workflow: %w", err)
+	}
+	return nil
+}
+
+func (s Starter) retire(ctx context.Context, step step, e execution) (Outcome, error) {
+	control := workflows.Control{Reason: "disabled in the config files", ByFile: true}
+	switch {
+	case !e.running():
+		return Outcome{Action: Disabled}, nil
+	case step.removed && e.memo(workflows.MemoFileDigest) == "" && e.memo(workflows.MemoStopReason) == "":
+		return Outcome{Action: Unchanged, Detail: "it was started by hand, and not from a file"}, nil
+	case step.removed:
+		control.Reason = reasonRemoved
+	}
+	if err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalStop, control); err != nil {
+		return Outcome{}, fmt.Errorf("signal the workflow: %w", err)
+	}
+	return Outcome{Action: Stopped, Detail: control.Reason}, nil
+}

@@ -1,0 +1,100 @@
+// Package starter makes Temporal match the config files, and is the operator's side of a running
+// scheduler: it signals it and reads its status.
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// Starter works on the schedulers of one namespace and task queue.
+type Starter struct {
+	Client    client.Client
+	TaskQueue string
+}
+
+const (
+	callTimeout = 10 * time.Second
+	// atOnce is how many schedulers are worked on side by side.
+	atOnce = 16
+)
+
+// execution is the latest run of a scheduler's workflow, as the server sees it.
+type execution struct {
+	*workflowservice.DescribeWorkflowExecutionResponse
+}
+
+// ErrUnknown tells that Temporal has no workflow for a scheduler.
+var ErrUnknown = errors.New("no such scheduler in Temporal: check the name, or start it with `bufferbridge apply`")
+
+func (s Starter) describe(ctx context.Context, name string) (execution, error) {
+	answer, err := s.Client.DescribeWorkflowExecution(ctx, workflows.ID(name), "")
+	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+		return execution{}, ErrUnknown
+	}
+	if err != nil {
+		return execution{}, fmt.Errorf("ask Temporal: %w", err)
+	}
+	e := execution{answer}
+	if queue := e.GetExecutionConfig().GetTaskQueue().GetName(); e.running() && queue != s.TaskQueue {
+		return execution{}, fmt.Errorf("it runs on task queue %q, not %q; a name is unique within a namespace", queue, s.TaskQueue)
+	}
+	return e, nil
+}
+
+func (e execution) status() enums.WorkflowExecutionStatus {
+	return e.GetWorkflowExecutionInfo().GetStatus()
+}
+
+func (e execution) running() bool { return e.status() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
+
+// haltedOnPurpose tells a stop, a cancellation or a termination from a failure.
+func (e execution) haltedOnPurpose() bool {
+	return slices.Contains([]enums.WorkflowExecutionStatus{
+		enums.WORKFLOW_EXECUTION_STATUS_COMPLETED, enums.WORKFLOW_EXECUTION_STATUS_CANCELED, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED,
+	}, e.status())
+}
+
+func (e execution) memo(key string) (value string) {
+	if payload := e.GetWorkflowExecutionInfo().GetMemo().GetFields()[key]; payload != nil {
+		_ = converter.GetDefaultDataConverter().FromPayload(payload, &value) // Someone else's memo reads as none.
+	}
+	return value
+}
+
+// Names lists the schedulers on the task queue, in order. Temporal's list lags by a moment.
+func (s Starter) Names(ctx context.Context, runningOnly bool) ([]string, error) {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = '" + workflows.Type + "' AND ExecutionStatus != 'ContinuedAsNew'"}
+	if runningOnly {
+		request.Query += " AND ExecutionStatus = 'Running'"
+	}
+	var names []string
+	for {
+		call, cancel := context.WithTimeout(ctx, callTimeout)
+		page, err := s.Client.ListWorkflow(call, request)
+		cancel()
+		if err != nil {
+			return nil, fmt.Errorf("list the schedulers: %w", err)
+		}
+		for _, e := range page.GetExecutions() {
+			if name := workflows.Name(e.GetExecution().GetWorkflowId()); name != "" && e.GetTaskQueue() == s.TaskQueue {
+				names = append(names, name)
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			slices.Sort(names)
+			return slices.Compact(names), nil
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// The states that a workflow cannot report of itself.
+const (
+	StateStopped  workflows.State = "stopped"
+	StateFailed   workflows.State = "failed"
+	StateNoWorker workflows.State = "no_worker"
+)
+
+// Status is the workflow's own status, completed from the heartbeats of its lanes.
+type Status struct {
+	workflows.Status
+	// Rate is messages forwarded per second, over the last few seconds.
+	Rate float64 `json:"rate"`
+}
+
+// queryTimeout decides that no worker is polling. Temporal's list of pollers cannot: it keeps a worker
+// for minutes after its death.
+const queryTimeout = 3 * time.Second
+
+// Statuses reads the named schedulers, or with no names all but those removed from the config files.
+func (s Starter) Statuses(ctx context.Context, names ...string) ([]Status, error) {
+	all := len(names) == 0
+	if all {
+		var err error
+		if names, err = s.Names(ctx, false); err != nil {
+			return nil, err
+		}
+	}
+	var (
+		statuses = make([]Status, len(names))
+		reader   = &statusReader{Starter: s}
+		group    errgroup.Group
+	)
+	group.SetLimit(atOnce)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			if statuses[i], err = reader.read(ctx, name); err != nil && (!all || !errors.Is(err, ErrUnknown)) {
+				return fmt.Errorf("scheduler %q: %w", name, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(statuses, func(status Status) bool {
+		return all && (status.Scheduler == "" || status.State == StateStopped && status.Reason == reasonRemoved)
+	}), nil
+}
+
+// statusReader remembers whether workers answer, so that many schedulers do not each wait to learn that
+// none does.
+type statusReader struct {
+	Starter
+	answered, timedOut atomic.Bool
+}
+
+func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	e, err := r.describe(ctx, name)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Status: workflows.Status{Scheduler: name, Timezone: e.memo(workflows.MemoTimezone), Lanes: []workflows.LaneStatus{}}}
+	if e.running() || e.haltedOnPurpose() {
+		// The query comes second, so a lane that ends in between is counted by it alone.
+		answered, err := r.query(ctx, name, &status.Status)
+		if err != nil && e.running() {
+			return Status{}, err
+		}
+		if !answered {
+			status.State = StateNoWorker
+			status.Reason = fmt.Sprintf("no worker is polling task queue %q: start one with `bufferbridge worker`", r.TaskQueue)
+		}
+	}
+	if !e.running() {
+		status.State, status.Reason = r.whyEnded(ctx, name, e)
+		status.Window, status.Opens, status.Closes, status.Limit = "", time.Time{}, time.Time{}, nil
+		status.Lanes = []workflows.LaneStatus{}
+		return status, nil
+	}
+	status.merge(e.GetPendingActivities())
+	return status, nil
+}
+
+func (r *statusReader) query(ctx context.Context, name string, into *workflows.Status) (answered bool, err error) {
+	if r.timedOut.Load() && !r.answered.Load() {
+		return false, nil
+	}
+	call, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	answer, err := r.Client.QueryWorkflow(call, workflows.ID(name), "", workflows.QueryStatus)
+	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
+	_, noPoller := errors.AsType[*serviceerror.FailedPrecondition](err)
+	_, notBegun := errors.AsType[*serviceerror.WorkflowNotReady](err)
+	switch {
+	case err == nil:
+		r.answered.Store(true)
+		return true, answer.Get(into)
+	case ctx.Err() == nil && (late || noPoller || notBegun || call.Err() != nil):
+		r.timedOut.Store(true)
+		return false, nil
+	default:
+		return false, fmt.Errorf("query the workflow: %w", err)
+	}
+}
+
+func (s Starter) whyEnded(ctx context.Context, name string, e execution) (workflows.State, string) {
+	switch {
+	case e.status() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED:
+		return StateStopped, "the workflow was terminated"
+	case e.haltedOnPurpose():
+		return StateStopped, e.memo(workflows.MemoStopReason)
+	}
+	run := e.GetWorkflowExecutionInfo().GetExecution().GetRunId()
+	err := s.Client.GetWorkflow(ctx, workflows.ID(name), run).Get(ctx, nil)
+	if refusal, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return StateFailed, refusal.Message()
+	}
+	return StateFailed, fmt.Sprint(err)
+}
+
+// merge adds what the running activities have heartbeated.
+func (s *Status) merge(pending []*workflowpb.PendingActivityInfo) {
+	for _, activity := range pending {
+		var progress activities.Progress
+		if details := activity.GetHeartbeatDetails(); details != nil {
+			_ = converter.GetDefaultDataConverter().FromPayloads(details, &progress) // Then it reads as not begun.
+		}
+		if activity.GetActivityType().GetName() == activities.PrepareName && !s.Prepared {
+			s.LastError = forward.Later(s.LastError, progress.LastError)
+		}
+		i := slices.IndexFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.ActivityID == activity.GetActivityId() })
+		if i < 0 || progress.State == "" {
+			continue
+		}
+		lane := &s.Lanes[i]
+		lane.Worker, lane.LastHeartbeat, lane.Reading = activity.GetLastWorkerIdentity(), activity.GetLastHeartbeatTime().AsTime(), &progress.Reading
+		s.Counts.Add(progress.Counts)
+		s.Rate += progress.Rate
+		s.LastError = forward.Later(s.LastError, progress.LastError)
+	}
+	if s.State == workflows.StateOpen {
+		s.Reason = cmp.Or(s.activity(), s.Reason)
+	}
+}
+
+// activity says what the open window's lanes are doing, the worst news first.
+func (s *Status) activity() string {
+	states := make(map[forward.State]bool)
+	for _, lane := range s.Lanes {
+		if lane.Window == s.Window && lane.Reading != nil {
+			states[lane.State] = true
+		}
+	}
+	switch {
+	case states[forward.TargetFailing]:
+		return "the target is failing, so messages wait in the buffer"
+	case states[forward.LimiterFailing]:
+		return "the rate limiter is failing"
+	case states[forward.BufferFailing]:
+		return "the buffer cannot be read"
+	case states[forward.Connecting]:
+		return "connecting to the buffer and the target"
+	case states[forward.Forwarding]:
+		return "forwarding"
+	case states[forward.Idle]:
+		return "the buffer has nothing to forward"
+	case len(states) == 0:
+		return "waiting for a worker to take the lanes"
+	default:
+		return ""
+	}
+}

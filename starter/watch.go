@@ -1,0 +1,144 @@
+package starter
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+)
+
+// Files are compared by content, and not watched by event. Events follow an inode, and so lose a file
+// whose folder or link is swapped, as Kubernetes and git-sync do; nor do they cross network mounts.
+const (
+	lookPeriod = 250 * time.Millisecond
+	// quietPeriod is how long files must stay the same before they count as saved.
+	quietPeriod = 500 * time.Millisecond
+	retryPeriod = 2 * time.Second
+)
+
+// Watch applies the loaded files, and then every change to them, until ctx ends. Force holds only for
+// the first time. A scheduler that is taken out of the main file meanwhile is stopped, even without Prune.
+func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config.Set, options ApplyOptions, log *slog.Logger) {
+	w := &watcher{Starter: s, log: log, options: options, applied: make(map[string]config.Entry)}
+	w.accept(loaded)
+	var (
+		seen      = loaded.Snapshot
+		changedAt time.Time // zero while there is no change to read
+		retryAt   time.Time
+	)
+	for looks := time.Tick(lookPeriod); ; {
+		if !w.settled && !time.Now().Before(retryAt) {
+			w.apply(ctx)
+			retryAt = time.Now().Add(retryPeriod)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-looks:
+		}
+		if now := seen.Again(); !maps.Equal(now, seen) {
+			seen, changedAt = now, time.Now()
+		}
+		if changedAt.IsZero() || time.Since(changedAt) < quietPeriod {
+			continue
+		}
+		// A file that is newly named, or was written just now, has yet to keep still.
+		if set := loader.Reload(w.set); maps.Equal(set.Snapshot, seen) {
+			w.accept(set)
+			changedAt, retryAt = time.Time{}, time.Time{}
+		} else {
+			seen, changedAt = set.Snapshot, time.Now()
+		}
+	}
+}
+
+type watcher struct {
+	Starter
+	log     *slog.Logger
+	options ApplyOptions
+
+	set     *config.Set
+	applied map[string]config.Entry // what Temporal is known to match
+	settled bool                    // Temporal matches set
+}
+
+func (w *watcher) accept(set *config.Set) {
+	w.set, w.settled = set, false
+	for _, problem := range set.Problems {
+		if problem.Warning {
+			problem.Warning = false
+			w.log.Warn("config", "problem", problem.String())
+		} else {
+			w.log.Error("config refused; what runs is left as it is", "problem", problem.String())
+		}
+	}
+}
+
+func (w *watcher) apply(ctx context.Context) {
+	w.settled = true
+	steps := w.changes()
+	if w.options.Prune {
+		strays, err := w.strays(ctx, w.set.Entries)
+		if w.options.Prune = err != nil; err != nil && ctx.Err() == nil {
+			w.settled = false
+			w.log.Warn("cannot prune; trying again", "error", err)
+		}
+		steps = append(steps, strays...)
+	}
+	for i, outcome := range w.take(ctx, steps) {
+		log := w.log.With("scheduler", outcome.Scheduler)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case outcome.Action == Failed:
+			w.settled = false
+			w.applied[outcome.Scheduler] = w.applied[outcome.Scheduler] // so that a stray is tried again
+			log.Warn("cannot apply the config; trying again", "error", outcome.Detail)
+			continue
+		case steps[i].removed:
+			delete(w.applied, outcome.Scheduler)
+		default:
+			w.applied[outcome.Scheduler] = steps[i].Entry
+		}
+		outcome.log(log)
+	}
+	w.options.Force = w.options.Force && !w.settled
+}
+
+func (w *watcher) changes() []step {
+	var steps []step
+	gone := maps.Clone(w.applied)
+	for _, entry := range w.set.Entries {
+		delete(gone, entry.Name)
+		before := w.applied[entry.Name]
+		known := before.Name != ""
+		if entry.Enabled && entry.Scheduler == nil {
+			w.applied[entry.Name] = before // Its last good file may be running, and its removal must be seen.
+			continue
+		}
+		if !known || before.Enabled != entry.Enabled || before.Digest != entry.Digest {
+			// Enabling a scheduler is asking for it to run, even if it had been stopped by hand before.
+			steps = append(steps, step{Entry: entry, force: w.options.Force || known && !before.Enabled})
+		}
+	}
+	for name := range gone {
+		steps = append(steps, step{Entry: config.Entry{Name: name}, removed: true})
+	}
+	return steps
+}
+
+func (o Outcome) log(log *slog.Logger) {
+	attrs := []any{"action", o.Action}
+	if o.Timezone != "" {
+		attrs = append(attrs, "timezone", o.Timezone)
+	}
+	if o.Detail != "" {
+		attrs = append(attrs, "detail", o.Detail)
+	}
+	log.Info("config applied", attrs...)
+	if o.Warning != "" {
+		log.Warn(o.Warning)
+	}
+}

@@ -1,0 +1,63 @@
+// Package worker assembles and runs a BufferBridge worker. A custom build registers its plug-ins here,
+// by passing them to Main.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/cli"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// Main is the whole bufferbridge command, with the plug-ins known to each of its subcommands. It does
+// not return.
+func Main(plugins ...Plugin) {
+	registry, err := newRegistry(plugins)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bufferbridge:", err)
+		os.Exit(1)
+	}
+	os.Exit(cli.Execute(registry, run))
+}
+
+// run works on a task queue until ctx ends, and then drains.
+func run(ctx context.Context, temporal client.Client, taskQueue string, options connect.Options) error {
+	connector := connect.New(options)
+	defer connector.Close()
+
+	fatal := make(chan error, 1)
+	w := worker.New(temporal, taskQueue, worker.Options{
+		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()},
+		// Lanes last for hours, so a limit on them would not queue work but starve it.
+		MaxConcurrentActivityExecutionSize: 100_000,
+		// Time for a lane's last sends and acks.
+		WorkerStopTimeout: 30 * time.Second,
+		// How long a workflow waits for a worker that has died before it takes another.
+		StickyScheduleToStartTimeout: time.Second,
+		OnFatalError:                 func(err error) { fatal <- err },
+	})
+	w.RegisterWorkflowWithOptions(workflows.Scheduler, workflow.RegisterOptions{Name: workflows.Type})
+	activities.Register(w, connector)
+
+	if err := w.Start(); err != nil {
+		return fmt.Errorf("start the worker: %w", err)
+	}
+	defer w.Stop()
+	options.Log.Info("worker started", "task_queue", taskQueue)
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-fatal:
+		return fmt.Errorf("the worker cannot go on: %w", err)
+	}
+}

@@ -1,0 +1,65 @@
+// Package workflows has the Scheduler workflow, which decides when lanes run. It is deterministic and
+// does no I/O; messages never pass through it.
+//
+// A change that alters the commands of a released workflow must be guarded with workflow.GetVersion.
+// The histories in testdata hold it to that.
+package workflows
+
+import "strings"
+
+// Type is the workflow's type name.
+const Type = "Scheduler"
+
+// The signals. Only SignalUpdateConfig needs an input; the others may have a Control.
+const (
+	SignalUpdateConfig = "update-config"
+	SignalPause        = "pause"
+	SignalResume       = "resume"
+	SignalStop         = "stop"
+)
+
+// The queries. QueryStatus returns a Status, and QueryConfig the JSON that SignalUpdateConfig takes.
+const (
+	QueryStatus = "status"
+	QueryConfig = "config"
+)
+
+// The keys of the workflow's memo, which can be read when no worker is running. Each holds a string.
+const (
+	MemoFileDigest = "file_digest"
+	MemoTimezone   = "timezone"
+	MemoBuffer     = "buffer"
+	MemoStopReason = "stop_reason"
+)
+
+const idPrefix = "scheduler/"
+
+// ID returns the workflow id of a scheduler.
+func ID(name string) string { return idPrefix + name }
+
+// Name returns the scheduler that a workflow id stands for, or "" if it is not such an id.
+func Name(id string) string {
+	if name, ok := strings.CutPrefix(id, idPrefix); ok {
+		return name
+	}
+	return ""
+}
+
+// Origin is added to a config's JSON to say that it comes from a file.
+type Origin struct {
+	File *File `json:"x-file,omitempty"`
+}
+
+// File identifies a config file's content.
+type File struct {
+	Digest string `json:"digest"`
+	// Force applies the file even if it is the one last applied, undoing changes made by signal.
+	Force bool `json:"force,omitempty"`
+}
+
+// Control is the optional input of SignalPause, SignalResume and SignalStop.
+type Control struct {
+	Reason string `json:"reason,omitempty"`
+	// ByFile marks a stop that the config files asked for, so that they can also undo it.
+	ByFile bool `json:"x-file,omitempty"`
+}

@@ -1,0 +1,107 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/window"
+)
+
+// lead is how long before an opening its lanes start, so that they are connected when it comes.
+const lead = 5 * time.Second
+
+func isDue(o window.Opening, now time.Time) bool { return !now.Before(o.Opens.Add(-lead)) }
+
+func (s *scheduler) plan(ctx workflow.Context, config []byte, from time.Time) activities.Plan {
+	in := activities.PlanInput{Name: s.name, Config: config, From: from}
+	if s.config != nil {
+		in.Timezone = s.config.Timezone
+	}
+	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
+		ScheduleToCloseTimeout: time.Minute, Summary: "check the config and find the next openings",
+	})
+	var plan activities.Plan
+	if err := workflow.ExecuteLocalActivity(ctx, activities.PlanName, in).Get(ctx, &plan); err != nil {
+		return activities.Plan{Refusal: fmt.Sprintf("the check itself failed: %v", err)}
+	}
+	return plan
+}
+
+func (s *scheduler) adopt(plan activities.Plan) {
+	s.openings = append(s.openings, plan.Openings...)
+	s.warnings, s.noWindows, s.replanAt = plan.Warnings, len(plan.Openings) == 0, time.Time{}
+}
+
+// planAhead forgets the openings that have closed, and makes sure that one is known that is not yet due.
+func (s *scheduler) planAhead(ctx workflow.Context) {
+	for !s.noWindows {
+		now := workflow.Now(ctx)
+		s.openings = slices.DeleteFunc(s.openings, func(o window.Opening) bool { return !now.Before(o.Closes) })
+		from := now
+		if len(s.openings) > 0 {
+			last := s.openings[len(s.openings)-1]
+			if !isDue(last, now) {
+				return
+			}
+			from = last.Closes
+		}
+		if now.Before(s.replanAt) {
+			return
+		}
+		plan := s.plan(ctx, encode(s.config), from)
+		if plan.Refusal != "" {
+			// Another worker accepted this config. This one may lack a plug-in.
+			s.fail(ctx, "a worker cannot plan the next openings: %s", plan.Refusal)
+			s.replanAt = now.Add(s.config.MaxBackoff())
+			return
+		}
+		s.adopt(plan)
+	}
+}
+
+// alarm is the workflow's one timer.
+type alarm struct {
+	at     time.Time
+	timer  workflow.Future
+	cancel workflow.CancelFunc
+}
+
+// setAlarm points the timer at the next moment at which there is something to do.
+func (s *scheduler) setAlarm(ctx workflow.Context) {
+	var (
+		now     = workflow.Now(ctx)
+		at      time.Time
+		summary string
+	)
+	consider := func(t time.Time, what string) {
+		if t.After(now) && (at.IsZero() || t.Before(at)) {
+			at, summary = t, what
+		}
+	}
+	for _, o := range s.openings {
+		opens := fmt.Sprintf("window %s opens at %s", o.Window, o.Opens.Format(time.RFC3339))
+		consider(o.Opens.Add(-lead), opens+": start its lanes")
+		consider(o.Opens, opens)
+		consider(o.Closes, fmt.Sprintf("window %s closes at %s", o.Window, o.Closes.Format(time.RFC3339)))
+	}
+	for _, l := range s.lanes {
+		consider(l.restartAt, fmt.Sprintf("restart lane %d", l.index))
+	}
+	consider(s.replanAt, "plan again")
+
+	if at.Equal(s.alarm.at) {
+		return
+	}
+	if s.alarm.timer != nil {
+		s.alarm.cancel()
+	}
+	s.alarm = alarm{at: at}
+	if !at.IsZero() {
+		ctx, s.alarm.cancel = workflow.WithCancel(ctx)
+		s.alarm.timer = workflow.NewTimerWithOptions(ctx, at.Sub(now), workflow.TimerOptions{Summary: summary})
+	}
+}

@@ -1,0 +1,176 @@
+package workflows
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/window"
+)
+
+// Carried is the state that one run of the workflow hands to the next. A first run has none.
+type Carried struct {
+	// Generation counts the configs that have been in force.
+	Generation int `json:"generation"`
+	activities.Identity
+	// FileDigest identifies the last file applied, and FileConfig is the Digest that it gave.
+	FileDigest string `json:"file_digest,omitempty"`
+	FileConfig string `json:"file_config,omitempty"`
+
+	Paused      bool   `json:"paused,omitempty"`
+	PauseReason string `json:"pause_reason,omitempty"`
+
+	PreparedBuffer string `json:"prepared_buffer,omitempty"`
+	PreparedEnds   string `json:"prepared_ends,omitempty"`
+
+	// Counts covers the lanes that have ended.
+	Counts    forward.Counts `json:"counts"`
+	LastError *forward.Fault `json:"last_error,omitempty"`
+	Refused   *forward.Fault `json:"refused,omitempty"`
+}
+
+type scheduler struct {
+	Carried
+
+	name     string
+	config   *config.Scheduler
+	warnings []string
+
+	openings  []window.Opening // those not yet closed, as far as planned
+	noWindows bool
+	replanAt  time.Time
+
+	lanes       []*lane
+	lanesBegun  int
+	preparation *preparation
+	alarm       alarm
+
+	stopReason string // not empty once the scheduler is to stop
+	cancelled  bool
+	renewing   bool // draining in order to continue as new
+}
+
+// Bounds on a history's length. Continuing as new ends the lanes for a moment, so it waits for a
+// closed window if it can.
+const (
+	renewWhenIdle = 200
+	renewAnyway   = 2000
+)
+
+// Scheduler runs one scheduler until it is stopped. Its input is the scheduler's config, as JSON with
+// the YAML's field names.
+func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) error {
+	// Cancellation is one more way to ask for a stop, and a stop has work to do.
+	cancellation := ctx.Done()
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+
+	s := &scheduler{name: Name(workflow.GetInfo(ctx).WorkflowExecution.ID)}
+	if err := s.begin(ctx, input, carried); err != nil {
+		return err
+	}
+	inbox := workflow.GetSignalChannel(ctx, inboxName)
+	for {
+		for l := (letter{}); inbox.ReceiveAsync(&l); l = (letter{}) {
+			s.handle(ctx, l)
+		}
+		s.planAhead(ctx)
+		if inbox.Len() > 0 {
+			continue // It came while planning. From here to the wait, nothing blocks.
+		}
+		s.renewing = s.renewing || s.historyIsLong(ctx)
+		s.steerLanes(ctx)
+		if len(s.lanes) == 0 && (s.stopReason != "" || s.renewing) {
+			return s.end(ctx)
+		}
+		s.steerPreparation(ctx)
+		s.setAlarm(ctx)
+		s.wait(ctx, inbox, cancellation)
+	}
+}
+
+func (s *scheduler) begin(ctx workflow.Context, input json.RawMessage, carried *Carried) error {
+	err := errors.Join(
+		workflow.SetQueryHandler(ctx, QueryStatus, func() (Status, error) { return s.status(workflow.Now(ctx)), nil }),
+		workflow.SetQueryHandler(ctx, QueryConfig, func() (*config.Scheduler, error) { return s.config, nil }),
+	)
+	if err != nil {
+		return err
+	}
+	if carried != nil {
+		s.Carried = *carried
+		return json.Unmarshal(input, &s.config) //workflowcheck:ignore It decodes into structs.
+	}
+	if s.updateConfig(ctx, input); s.config == nil {
+		// There is no last good config to go on with.
+		return temporal.NewNonRetryableApplicationError(s.Refused.Message, "InvalidConfig", nil)
+	}
+	return nil
+}
+
+func (s *scheduler) wait(ctx workflow.Context, inbox workflow.ReceiveChannel, cancellation workflow.ReceiveChannel) {
+	selector := workflow.NewSelector(ctx)
+	selector.AddReceive(inbox, func(workflow.ReceiveChannel, bool) {
+		var l letter
+		inbox.Receive(ctx, &l)
+		s.handle(ctx, l)
+	})
+	if !s.cancelled {
+		selector.AddReceive(cancellation, func(workflow.ReceiveChannel, bool) {
+			s.cancelled = true
+			s.stop(ctx, Control{Reason: "the workflow was cancelled"})
+		})
+	}
+	for _, l := range s.lanes {
+		if l.result != nil {
+			selector.AddFuture(l.result, func(workflow.Future) { s.laneEnded(ctx, l) })
+		}
+	}
+	if s.preparation != nil {
+		selector.AddFuture(s.preparation.result, func(workflow.Future) { s.preparationEnded(ctx) })
+	}
+	if s.alarm.timer != nil {
+		selector.AddFuture(s.alarm.timer, func(workflow.Future) { s.alarm = alarm{} })
+	}
+	selector.Select(ctx)
+}
+
+func (s *scheduler) historyIsLong(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	// Each lane costs some events at every start, which must not by themselves fill a history.
+	length := info.GetCurrentHistoryLength() - 10*s.config.Lanes
+	soon := len(s.openings) > 0 && s.openings[0].Opens.Before(workflow.Now(ctx).Add(2*lead))
+	idle := len(s.lanes) == 0 && (s.Paused || !soon)
+	return info.GetContinueAsNewSuggested() || length > renewAnyway || idle && length > renewWhenIdle
+}
+
+func (s *scheduler) end(ctx workflow.Context) error {
+	switch {
+	case s.cancelled:
+		return temporal.NewCanceledError()
+	case s.stopReason != "":
+		return nil
+	default:
+		return workflow.NewContinueAsNewError(ctx, Type, s.config, s.Carried)
+	}
+}
+
+// fail records an error for the status query.
+func (s *scheduler) fail(ctx workflow.Context, format string, args ...any) {
+	s.LastError = forward.NewFault(workflow.Now(ctx), fmt.Sprintf(format, args...))
+	workflow.GetLogger(ctx).Warn(s.LastError.Message, "scheduler", s.name)
+}
+
+// encode is json.Marshal for values that were decoded from JSON, and so cannot fail to encode.
+//
+//workflowcheck:ignore
+func encode(c *config.Scheduler) []byte {
+	encoded, _ := json.Marshal(c)
+	return encoded
+}
