@@ -68,12 +68,12 @@ func newTopic(options TopicOptions) *topic {
 	return t
 }
 
-// Store puts a message in a topic's first queue without any check, as a remoting client can.
+// Store puts a message in a topic without any check, as a remoting client can.
 func (p *Proxy) Store(topic string, message *v2.Message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.topics[topic]
-	t.store(t.queues[0], message)
+	t.store(t.queueFor(message), message)
 	p.notify()
 }
 
@@ -129,4 +129,13 @@ func (t *topic) store(q *queue, message *v2.Message) {
 		system.TraceContext = &trace
 	}
 	q.messages, t.stored = append(q.messages, message), append(t.stored, message)
+}
+
+// PinGroup makes a group start at the earliest message of a topic.
+func (p *Proxy) PinGroup(topic, group string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, q := range p.topics[topic].queues {
+		q.cursors[group] = new(cursor)
+	}
 }

@@ -1,0 +1,345 @@
+package rocketmq
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/internal/conformance"
+	"github.com/bufferbridge/bufferbridge/internal/testenv"
+)
+
+func newPool(t *testing.T) *Pool {
+	t.Helper()
+	pool := NewPool(slog.New(slog.NewTextHandler(t.Output(), nil)))
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+// newBuffer makes a topic, and a group that starts at its earliest message.
+func newBuffer(t *testing.T, b testenv.Broker, fifo bool) SourceOptions {
+	t.Helper()
+	options := SourceOptions{
+		Endpoint: Endpoint{Address: b.Address()}, Topic: b.Topic(t, fifo), Group: b.Group(t, fifo),
+		Invisible: 11 * time.Second, BatchSize: 32, Polls: 2,
+	}
+	b.Pin(t, options.Topic, options.Group)
+	return options
+}
+
+func openSource(t *testing.T, pool *Pool, options SourceOptions) *Source {
+	t.Helper()
+	source := pool.Source("test", options)
+	t.Cleanup(func() { _ = source.Close() })
+	require.NoError(t, source.Open(t.Context()))
+	return source
+}
+
+func openSink(t *testing.T, endpoint Endpoint, topic string) *Sink {
+	t.Helper()
+	sink := newPool(t).Sink("test", endpoint, topic)
+	t.Cleanup(func() { _ = sink.Close() })
+	require.NoError(t, sink.Open(t.Context()))
+	return sink
+}
+
+func numbered(n int) []testenv.Stored {
+	messages := make([]testenv.Stored, n)
+	for i := range messages {
+		messages[i] = testenv.Stored{ID: testenv.Unique("ID"), Body: fmt.Append(nil, i)}
+	}
+	return messages
+}
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		conformance.Run(t, func(t *testing.T, ordered bool) conformance.Topic {
+			options := newBuffer(t, b, ordered)
+			return conformance.Topic{
+				Sink: openSink(t, options.Endpoint, options.Topic), Lease: options.Invisible,
+				DeadLetters: func() int { return len(b.Read(t, "%DLQ%"+options.Group)) },
+				Open: func() (broker.Source, func()) {
+					pool := newPool(t)
+					source := openSource(t, pool, options)
+					return source, sync.OnceFunc(func() {
+						require.NoError(t, source.Close())
+						pool.Close()
+					})
+				},
+			}
+		})
+	})
+}
+
+func TestANewGroupSkipsMessagesUnlessPrepared(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		prepared := newBuffer(t, b, false)
+		prepared.Group = b.Group(t, false)
+		unprepared := prepared
+		unprepared.Group = b.Group(t, false)
+		source := openSource(t, newPool(t), prepared)
+		require.NoError(t, source.Prepare(t.Context()))
+
+		b.Store(t, prepared.Topic, numbered(40)...)
+		require.Len(t, conformance.Receive(t, source, 40), 40)
+		for _, d := range conformance.Receive(t, openSource(t, newPool(t), unprepared), 4) {
+			require.Contains(t, []string{"36", "37", "38", "39"}, string(d.Body), "the broker is not set up for the harsh case")
+		}
+	})
+}
+
+// Its one poll is filled by the first queue. The others must get their offsets all the same.
+func TestPrepareOnABacklogPinsEveryQueueAndLosesNothingItTook(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		options := newBuffer(t, b, false)
+		options.Group = b.Group(t, false)
+		b.Store(t, options.Topic, numbered(4)...)
+		pool := newPool(t)
+		preparer := openSource(t, pool, options)
+		require.NoError(t, preparer.Prepare(t.Context()))
+		require.NoError(t, preparer.Close())
+		pool.Close()
+
+		b.Store(t, options.Topic, numbered(40)...)
+		require.Len(t, conformance.Receive(t, openSource(t, newPool(t), options), 44), 44)
+	})
+}
+
+func TestTagFilter(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		options := newBuffer(t, b, false)
+		options.TagFilter = "a || c"
+		messages := numbered(12)
+		for i := range messages {
+			messages[i].Tag = []string{"b", "a", "c"}[i/4]
+		}
+		b.Store(t, options.Topic, messages...)
+		for _, d := range conformance.Receive(t, openSource(t, newPool(t), options), 8) {
+			require.NotEqual(t, "b", d.Tag)
+		}
+	})
+}
+
+func compress(t *testing.T, codec string, plain []byte) []byte {
+	t.Helper()
+	var (
+		packed bytes.Buffer
+		writer io.WriteCloser
+		err    error
+	)
+	switch codec {
+	case "gzip":
+		writer = gzip.NewWriter(&packed)
+	case "zlib":
+		writer = zlib.NewWriter(&packed)
+	case "lz4":
+		writer = lz4.NewWriter(&packed)
+	default:
+		writer, err = zstd.NewWriter(&packed)
+		require.NoError(t, err)
+	}
+	_, err = writer.Write(plain)
+	require.NoError(t, err)
+	require.NoError(t, writer.Close())
+	return packed.Bytes()
+}
+
+func TestCompressedBodiesAreDecoded(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		options := newBuffer(t, b, false)
+		plain := bytes.Repeat([]byte("order "), 2000)
+		bodies := map[string][]byte{
+			"garbled": []byte("not compressed at all"),
+			"bomb":    compress(t, "zstd", make([]byte, maxInflated+1)),
+			"a file":  compress(t, "gzip", plain), // a user's own gzip, which is not marked
+		}
+		for _, codec := range []string{"gzip", "zlib", "lz4", "zstd"} {
+			bodies[codec] = compress(t, codec, plain)
+		}
+		for id, body := range bodies {
+			b.Store(t, options.Topic, testenv.Stored{ID: id, Body: body, Compressed: id != "a file"})
+		}
+		for _, d := range conformance.Receive(t, openSource(t, newPool(t), options), len(bodies)) {
+			want, defective := plain, d.ID == "garbled" || d.ID == "bomb"
+			if defective || d.ID == "a file" {
+				want = bodies[d.ID]
+			}
+			require.Equal(t, want, d.Body, d.ID)
+			require.Equal(t, defective, d.Defect != nil, d.ID)
+		}
+	})
+}
+
+func TestSendTellsABadMessageFromABadTopic(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		topic := b.Topic(t, false)
+		sink, body := openSink(t, Endpoint{Address: b.Address()}, topic), []byte("x")
+		for name, message := range map[string]broker.Message{
+			"empty":               {},
+			"oversize":            {Body: make([]byte, 4<<20+1)},
+			"control in property": {Body: body, Headers: []broker.Header{{Name: "a", Value: []byte("1\n2")}}},
+			"binary property":     {Body: body, Headers: []broker.Header{{Name: "a", Value: []byte{0xff}}}},
+			"large property":      {Body: body, Headers: []broker.Header{{Name: "a", Value: bytes.Repeat(body, 17<<10)}}},
+			"bar in tag":          {Body: body, Tag: "a|b"},
+			"tab in key":          {Body: body, Keys: []string{"a\tb"}},
+		} {
+			_, err := sink.Send(t.Context(), &message)
+			require.ErrorIs(t, err, broker.ErrRefused, name)
+		}
+
+		_, err := sink.Send(t.Context(), &broker.Message{Body: body, OrderKey: "g"})
+		require.ErrorContains(t, err, "must be FIFO")
+		require.NotErrorIs(t, err, broker.ErrRefused)
+		require.Empty(t, b.Read(t, topic))
+	})
+}
+
+func TestDeadLetters(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		options := newBuffer(t, b, false)
+		options.DeadLetterTopic = b.Topic(t, false)
+		b.Store(t, options.Topic,
+			testenv.Stored{ID: "plain", Body: []byte("1"), Tag: "t", Group: "g", Properties: map[string]string{"a": "1"}},
+			testenv.Stored{ID: "illegal", Body: []byte("2"), Tag: "t|u", Properties: map[string]string{"a": "1\n2"}},
+			testenv.Stored{ID: "huge", Body: []byte("3"), Properties: map[string]string{"a": strings.Repeat("x", 20<<10)}},
+		)
+		source := openSource(t, newPool(t), options)
+		places := make(map[string]string)
+		for _, d := range conformance.Receive(t, source, 3) {
+			where, err := source.Reject(t.Context(), d, "property \"a\"\nis bad")
+			require.NoError(t, err)
+			places[d.ID] = where
+		}
+		queue := "%DLQ%" + options.Group
+		require.Equal(t, map[string]string{"plain": options.DeadLetterTopic, "illegal": options.DeadLetterTopic, "huge": queue}, places)
+		require.Equal(t, []byte("3"), b.Read(t, queue)[0].Body)
+
+		letters := make(map[string]testenv.Stored)
+		for _, letter := range b.Read(t, options.DeadLetterTopic) {
+			letters[letter.Properties[broker.SourceIDHeader]] = letter
+		}
+		require.Equal(t, map[string]string{
+			"a": "1", "bufferbridge_source_id": "plain", "bufferbridge_message_group": "g", "bufferbridge_reason": `property "a"\nis bad`,
+		}, letters["plain"].Properties)
+		require.Equal(t, "t", letters["plain"].Tag)
+
+		packed, err := base64.StdEncoding.DecodeString(letters["illegal"].Properties["bufferbridge_metadata"])
+		require.NoError(t, err)
+		require.True(t, json.Valid(packed))
+		require.JSONEq(t, `{"tag": "t|u", "properties": {"a": "1\n2"}}`, string(packed))
+		require.Equal(t, []byte("2"), letters["illegal"].Body)
+	})
+}
+
+func TestOpenNamesWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		open := func(options SourceOptions) error {
+			source := newPool(t).Source("test", options)
+			defer source.Close()
+			return source.Open(t.Context())
+		}
+		good := newBuffer(t, b, true)
+
+		options := good
+		options.Topic = "MISSING"
+		require.ErrorContains(t, open(options), `topic "MISSING" at `+b.Address()+": the topic does not exist")
+
+		options = good
+		options.Endpoint.Address = testenv.FreeAddress(t)
+		require.ErrorContains(t, open(options), options.Endpoint.Address+": the proxy cannot be reached")
+
+		options = good
+		options.Group = b.Group(t, false)
+		require.ErrorContains(t, open(options), "would read it out of order")
+		options.IgnoreOrder = true
+		require.NoError(t, open(options))
+	})
+}
+
+func TestTLSAndAccessKeys(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.SecureRocketMQ(t)
+	options := newBuffer(t, cluster, false)
+	good := Endpoint{Address: cluster.Proxy, AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey, UseTLS: true, TLS: TLS{CA: cluster.CA}}
+
+	// One pool, so that a good connection to the address cannot serve a bad endpoint.
+	pool := newPool(t)
+	options.Endpoint = good
+	source := openSource(t, pool, options)
+	for want, spoil := range map[string]func(*Endpoint){
+		"unknown authority":    func(e *Endpoint) { e.TLS.CA = "" },
+		"not elsewhere":        func(e *Endpoint) { e.TLS.ServerName = "elsewhere" },
+		"check the access key": func(e *Endpoint) { e.SecretKey = "wrong" },
+	} {
+		endpoint := good
+		spoil(&endpoint)
+		sink := pool.Sink(want, endpoint, options.Topic)
+		require.ErrorContains(t, sink.Open(t.Context()), want)
+	}
+
+	_, err := openSink(t, good, options.Topic).Send(t.Context(), &broker.Message{Body: []byte("x")})
+	require.NoError(t, err)
+	require.Equal(t, []error{nil}, source.Ack(t.Context(), conformance.Receive(t, source, 1)))
+}
+
+func TestTheNextLaneInheritsWithoutSpendingAnAttempt(t *testing.T) {
+	t.Parallel()
+	b := testenv.StartStandIn(t)
+	options, pool := newBuffer(t, b, false), newPool(t)
+	b.Store(t, options.Topic, numbered(5)...)
+	first, second := openSource(t, pool, options), openSource(t, pool, options)
+	before := conformance.Receive(t, first, 5)
+	require.NoError(t, first.Close())
+	require.Equal(t, before, conformance.Receive(t, second, 5))
+}
+
+func TestGivingBackNeverUsesUpTheAttempts(t *testing.T) {
+	t.Parallel()
+	b := testenv.StartStandIn(t)
+	options := newBuffer(t, b, false)
+	b.Store(t, options.Topic, testenv.Stored{ID: "patient", Body: []byte("x"), Tag: "t", Properties: map[string]string{"a": "1"}})
+	source := openSource(t, newPool(t), options)
+	first := conformance.Receive(t, source, 1)[0]
+	for d, round := first, 0; round < 40; d, round = conformance.Receive(t, source, 1)[0], round+1 {
+		require.Equal(t, first.Message, d.Message)
+		require.NoError(t, source.Defer(t.Context(), d, time.Now()))
+	}
+	require.Empty(t, b.Read(t, "%DLQ%"+options.Group))
+}
+
+// A real broker takes seconds over each redelivery, so there the last step is tried alone.
+func TestAMessageShortOfAttemptsIsPublishedAfresh(t *testing.T) {
+	t.Parallel()
+	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		options := newBuffer(t, b, false)
+		b.Store(t, options.Topic, testenv.Stored{ID: "patient", Body: []byte("x"), Tag: "t", Keys: []string{"k"}})
+		source := openSource(t, newPool(t), options)
+		first := conformance.Receive(t, source, 1)[0]
+		source.out[first].Attempt = 9
+		require.NoError(t, source.Defer(t.Context(), first, time.Now()))
+		require.Equal(t, first, conformance.Receive(t, source, 1)[0])
+		require.Len(t, b.Read(t, options.Topic), 2)
+	})
+}

@@ -1,0 +1,166 @@
+package testenv
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Cluster is a real RocketMQ from dev/stack.
+type Cluster struct {
+	Proxy, Broker, NameServer string
+	// CA, AccessKey and SecretKey are set for the secure cluster.
+	CA, AccessKey, SecretKey string
+}
+
+// RocketMQ returns dev/stack's plain cluster, or skips the test.
+func RocketMQ(tb testing.TB) Cluster {
+	tb.Helper()
+	Need(tb, "TEST_ROCKETMQ")
+	return Cluster{Proxy: "127.0.0.1:8081", Broker: "127.0.0.1:10911", NameServer: "127.0.0.1:9876"}
+}
+
+// SecureRocketMQ returns dev/stack's cluster that has a certificate and wants a key, or skips the test.
+func SecureRocketMQ(tb testing.TB) Cluster {
+	tb.Helper()
+	ca, err := os.ReadFile(Need(tb, "TEST_ROCKETMQ_SECURE"))
+	require.NoError(tb, err)
+	return Cluster{
+		Proxy: "127.0.0.1:8181", Broker: "127.0.0.1:11911", NameServer: "127.0.0.1:9976",
+		CA: string(ca), AccessKey: "bridge", SecretKey: "development-only",
+	}
+}
+
+const queues = 4
+
+// Address implements Broker.
+func (c Cluster) Address() string { return c.Proxy }
+
+// Topic implements Broker.
+func (c Cluster) Topic(tb testing.TB, fifo bool) string {
+	tb.Helper()
+	name := Unique("topic")
+	c.CreateTopic(tb, name, fifo)
+	return name
+}
+
+// CreateTopic returns once the name server knows the topic: a proxy would remember not finding it.
+func (c Cluster) CreateTopic(tb testing.TB, name string, fifo bool) {
+	tb.Helper()
+	kind := "NORMAL"
+	if fifo {
+		kind = "FIFO"
+	}
+	dial(tb, c.Broker).once(createTopic, fields{
+		"topic": name, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
+		"perm": "6", "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false", "attributes": "+message.type=" + kind,
+	}, nil)
+	nameServer := dial(tb, c.NameServer)
+	defer nameServer.Close()
+	Eventually(tb, "the topic has a route", func() bool { return nameServer.call(getRoute, fields{"topic": name}, nil).Code == 0 })
+}
+
+// Group implements Broker.
+func (c Cluster) Group(tb testing.TB, orderly bool) string {
+	tb.Helper()
+	name := Unique("group")
+	dial(tb, c.Broker).once(createGroup, fields{}, fmt.Appendf(nil, `{"groupName":%q,"consumeMessageOrderly":%t}`, name, orderly))
+	return name
+}
+
+// Pin implements Broker.
+func (c Cluster) Pin(tb testing.TB, topic, group string) {
+	tb.Helper()
+	for queue := range queues {
+		dial(tb, c.Broker).once(updateOffset, fields{
+			"consumerGroup": group, "topic": topic, "queueId": strconv.Itoa(queue), "commitOffset": "0",
+		}, nil)
+	}
+}
+
+// Store implements Broker.
+func (c Cluster) Store(tb testing.TB, topic string, messages ...Stored) {
+	tb.Helper()
+	broker := dial(tb, c.Broker)
+	defer broker.Close()
+	for i, m := range messages {
+		properties := map[string]string{"UNIQ_KEY": m.ID, "TAGS": m.Tag, "KEYS": strings.Join(m.Keys, " "), "__SHARDINGKEY": m.Group}
+		maps.Copy(properties, m.Properties)
+		var encoded strings.Builder
+		for name, value := range properties {
+			if value != "" {
+				encoded.WriteString(name + "\x01" + value + "\x02")
+			}
+		}
+		queue, flags := i%queues, "0"
+		if m.Group != "" {
+			queue = int(crc32.ChecksumIEEE([]byte(m.Group)) % queues)
+		}
+		if m.Compressed {
+			flags = "1"
+		}
+		broker.must(sendMessage, fields{
+			"producerGroup": "tests", "topic": topic, "defaultTopic": "TBW102", "defaultTopicQueueNums": "4",
+			"queueId": strconv.Itoa(queue), "sysFlag": flags, "flag": "0", "properties": encoded.String(),
+			"bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10),
+		}, m.Body)
+	}
+}
+
+// Read implements Broker. It pulls straight from the broker, and so stores no offset.
+func (c Cluster) Read(tb testing.TB, topic string) []Stored {
+	tb.Helper()
+	broker := dial(tb, c.Broker)
+	defer broker.Close()
+	var stored []Stored
+	for queue := range queues {
+		for offset := "0"; ; {
+			answer := broker.call(pullMessages, fields{
+				"consumerGroup": "TOOLS_CONSUMER", "topic": topic, "queueId": strconv.Itoa(queue), "queueOffset": offset,
+				"maxMsgNums": "32", "sysFlag": "4", "commitOffset": "0", "suspendTimeoutMillis": "0",
+				"subscription": "*", "subVersion": "0", "expressionType": "TAG",
+			}, nil)
+			// A dead-letter topic may not exist yet, and has a single queue.
+			if answer.Code == nothingNew || answer.Code != 0 && strings.HasPrefix(topic, "%DLQ%") {
+				break
+			}
+			require.Zero(tb, answer.Code, answer.Remark)
+			for body := answer.body; len(body) > 0; {
+				size := binary.BigEndian.Uint32(body)
+				stored, body = append(stored, decodeStored(body[:size])), body[size:]
+			}
+			offset = answer.Fields["nextBeginOffset"]
+		}
+	}
+	return stored
+}
+
+// decodeStored reads one record of the commit log, as written for IPv4 hosts.
+func decodeStored(record []byte) Stored {
+	const flagsAt, bornAt, storedAt, bodyAt = 36, 40, 56, 88
+	millis := func(at int) time.Time { return time.UnixMilli(int64(binary.BigEndian.Uint64(record[at:]))) }
+	bodyEnd := bodyAt + int(binary.BigEndian.Uint32(record[bodyAt-4:]))
+	topicEnd := bodyEnd + 1 + int(record[bodyEnd])
+	all := make(map[string]string)
+	for pair := range strings.SplitSeq(string(record[topicEnd+2:]), "\x02") {
+		if name, value, ok := strings.Cut(pair, "\x01"); ok {
+			all[name] = value
+		}
+	}
+	m := Stored{
+		ID: all["UNIQ_KEY"], Tag: all["TAGS"], Group: all["__SHARDINGKEY"], Properties: userProperties(all),
+		Body: record[bodyAt:bodyEnd], Compressed: record[flagsAt+3]&1 != 0, Sent: millis(bornAt), Arrived: millis(storedAt),
+	}
+	if all["KEYS"] != "" {
+		m.Keys = strings.Fields(all["KEYS"])
+	}
+	return m
+}

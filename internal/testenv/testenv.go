@@ -1,0 +1,85 @@
+// Package testenv gives tests their servers. `make test` says through the environment which real ones
+// there are; a test that needs another is skipped, so plain `go test` needs only Go.
+package testenv
+
+import (
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Patience is how long a test waits for something that should happen. It is no measure of speed.
+const Patience = 90 * time.Second
+
+// Need returns what `make test` has put in a variable, or skips the test.
+func Need(tb testing.TB, variable string) string {
+	tb.Helper()
+	value := os.Getenv(variable)
+	if value == "" {
+		tb.Skipf("needs a real server (%s): run `make test`", variable)
+	}
+	return value
+}
+
+// Unique returns a name that no other test uses.
+func Unique(prefix string) string { return prefix + "_" + rand.Text()[:10] }
+
+// Eventually waits for a condition, which it checks on the test's own goroutine.
+func Eventually(tb testing.TB, what string, condition func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// FreeAddress returns a loopback address on which nothing listens. Its port is below the range that the
+// system hands out, so that no outgoing connection takes it meanwhile.
+func FreeAddress(tb testing.TB) string {
+	tb.Helper()
+	address, err := freeAddress()
+	require.NoError(tb, err)
+	return address
+}
+
+// Start runs a program until the test ends, or the returned function is called.
+func Start(tb testing.TB, program string, args ...string) (kill func()) {
+	tb.Helper()
+	cmd := exec.Command(program, args...)
+	cmd.Dir = tb.TempDir()
+	require.NoError(tb, cmd.Start())
+	kill = func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	}
+	tb.Cleanup(kill)
+	return kill
+}
+
+// Listening reports whether something takes connections at an address.
+func Listening(address string) bool {
+	conn, err := net.DialTimeout("tcp", address, time.Second)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
+func freeAddress() (address string, err error) {
+	for range 100 {
+		address = fmt.Sprintf("127.0.0.1:%d", 15_000+mathrand.IntN(15_000))
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", address); err == nil {
+			return address, listener.Close()
+		}
+	}
+	return "", err
+}
