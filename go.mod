@@ -7,6 +7,7 @@ require (
 	github.com/alicebob/miniredis/v2 v2.41.0
 	github.com/apache/rocketmq-clients/golang/v5 v5.1.4
 	github.com/cenkalti/backoff/v5 v5.0.3
+	github.com/creack/pty v1.1.9
 	github.com/gofrs/flock v0.13.2
 	github.com/klauspost/compress v1.18.7
 	github.com/pierrec/lz4/v4 v4.2.0

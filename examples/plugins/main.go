@@ -1,0 +1,52 @@
+// Command plugins is BufferBridge with two plug-ins: a scheduler type that moves files from one folder
+// to another, and a limiter type that holds them while a flag file exists.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/limiter"
+	"github.com/bufferbridge/bufferbridge/worker"
+)
+
+func main() {
+	worker.Main(worker.SchedulerType("folder", openFolders), worker.LimiterType("gate", openGate))
+}
+
+type gateOptions struct {
+	HoldWhile string `json:"hold_while"`
+}
+
+func openGate(_ context.Context, lane worker.Lane, options gateOptions) (limiter.Limiter, error) {
+	var bucket limiter.Local
+	return limiter.Func(func(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {
+		if _, err := os.Stat(options.HoldWhile); err == nil {
+			return limiter.Grant{RetryAfter: time.Second}, nil
+		}
+		return bucket.Take(ctx, limit.Share(lane.Count), want)
+	}), nil
+}
+
+type folderOptions struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+func (o folderOptions) Validate() error {
+	if o.From == "" || o.To == "" {
+		return errors.New("name both from and to")
+	}
+	return nil
+}
+
+func openFolders(_ context.Context, _ worker.Lane, options folderOptions) (broker.Source, broker.Sink, error) {
+	sink := broker.SinkFunc(func(_ context.Context, m *broker.Message) (string, error) {
+		return m.ID, os.WriteFile(filepath.Join(options.To, m.ID), m.Body, 0o600)
+	})
+	return &folder{path: options.From}, sink, nil
+}
