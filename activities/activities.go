@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
 
 // The activities' names, as histories record them.
@@ -24,7 +25,7 @@ type activities struct {
 	connector *connect.Connector
 }
 
-// Register adds the activities to a worker.
+// Register adds the activities to a worker. It serves package worker alone.
 func Register(registry worker.ActivityRegistry, connector *connect.Connector) {
 	a := activities{connector}
 	registry.RegisterActivityWithOptions(a.plan, activity.RegisterOptions{Name: PlanName})
@@ -42,6 +43,7 @@ func (s *shift) persist(ctx context.Context, what string, step func(context.Cont
 		backoff.WithNotify(func(err error, _ time.Duration) {
 			s.log.Warn(what, "error", err)
 			s.meter.Fail(what, err)
+			s.meter.SetState(forward.CannotConnect)
 		}))
 	return err == nil
 }

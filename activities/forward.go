@@ -30,32 +30,27 @@ type ForwardResult struct {
 func (a activities) forwardBatch(ctx context.Context, in ForwardInput) (ForwardResult, error) {
 	s := a.newShift(connect.Lane{Config: in.Config, Window: in.Window, Index: in.Lane}, in.Generation)
 	s.log = s.log.With("window", in.Window, "lane", in.Lane)
-	s.supervise(ctx, func(ctx context.Context) { a.runLane(ctx, s, in.Opening) })
+	s.supervise(ctx, func(ctx context.Context) {
+		ctx, cancel := context.WithDeadline(ctx, in.Closes)
+		defer cancel()
+		if ctx.Err() == nil {
+			s.withEnds(ctx, a.connector, func(ctx context.Context, ends connect.Ends) { a.runLane(ctx, s, ends, in.Opening) })
+		}
+	})
 	return ForwardResult{Progress: s.progress(), Closed: !time.Now().Before(in.Closes)}, nil
 }
 
-func (a activities) runLane(ctx context.Context, s *shift, opening window.Opening) {
-	connecting, cancel := context.WithDeadline(ctx, opening.Closes)
-	defer cancel()
-	if connecting.Err() != nil {
+func (a activities) runLane(ctx context.Context, s *shift, ends connect.Ends, opening window.Opening) {
+	if !s.open(ctx, ends.OpenSource, ends.OpenSink) {
 		return
 	}
-	ends, ok := s.ends(connecting, a.connector)
-	if !ok {
-		return
-	}
-	defer s.closeEnds(ends)
-	if !s.open(connecting, ends.OpenSource, ends.OpenSink) {
-		return
-	}
-
 	lane := forward.Lane{
 		Source: ends.Source, Sink: ends.Sink, Opens: opening.Opens, Closes: opening.Closes,
 		Lanes: s.Config.Lanes, MaxAttempts: s.Config.MaxAttempts, MaxBackoff: s.Config.MaxBackoff(),
 		Meter: &s.meter, Log: s.log,
 	}
 	var release func()
-	if !s.persist(connecting, "cannot set up the rate limiter", func(ctx context.Context) (err error) {
+	if !s.persist(ctx, "cannot set up the rate limiter", func(ctx context.Context) (err error) {
 		lane.Limiter, release, err = a.connector.Limiter(ctx, s.Lane)
 		return err
 	}) {

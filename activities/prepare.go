@@ -2,7 +2,8 @@ package activities
 
 import (
 	"context"
-	"errors"
+
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
@@ -23,21 +24,19 @@ func (a activities) prepare(ctx context.Context, in PrepareInput) error {
 	s := a.newShift(connect.Lane{Config: in.Config}, 0)
 	var ready bool
 	s.supervise(ctx, func(ctx context.Context) {
-		ends, ok := s.ends(ctx, a.connector)
-		if !ok {
-			return
-		}
-		defer s.closeEnds(ends)
-		ready = s.open(ctx, func(ctx context.Context) error {
-			err := ends.OpenSource(ctx)
-			if preparer, needs := ends.Source.(broker.Preparer); err == nil && needs && in.NewBuffer {
-				return preparer.Prepare(ctx)
-			}
-			return err
-		}, ends.OpenSink)
+		s.withEnds(ctx, a.connector, func(ctx context.Context, ends connect.Ends) {
+			ready = s.open(ctx, func(ctx context.Context) error {
+				err := ends.OpenSource(ctx)
+				if preparer, needs := ends.Source.(broker.Preparer); err == nil && needs && in.NewBuffer {
+					return preparer.Prepare(ctx)
+				}
+				return err
+			}, ends.OpenSink)
+		})
 	})
 	if !ready {
-		return errors.New("stopped before the buffer and the target were ready")
+		return temporal.NewApplicationErrorWithOptions("stopped before the buffer and the target were ready", "Interrupted",
+			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
 	}
 	s.log.Info("prepared")
 	return nil

@@ -92,13 +92,33 @@ func (s *shift) heartbeat(ctx context.Context) (wanted bool) {
 	return true
 }
 
-// ends makes the lane's source and sink. The caller must call closeEnds unless it reports false.
-func (s *shift) ends(ctx context.Context, connector *connect.Connector) (ends connect.Ends, ok bool) {
-	ok = s.persist(ctx, "cannot set up the buffer and the target", func(ctx context.Context) (err error) {
+// secretsPeriod is how often a shift looks whether its secrets have been rotated.
+const secretsPeriod = 2 * time.Second
+
+// withEnds runs work on the lane's source and sink. Its context ends if their secrets change, so that
+// the activity is started again with the new ones.
+func (s *shift) withEnds(ctx context.Context, connector *connect.Connector, work func(context.Context, connect.Ends)) {
+	var ends connect.Ends
+	if !s.persist(ctx, "cannot set up the buffer and the target", func(ctx context.Context) (err error) {
 		ends, err = connector.Ends(ctx, s.Lane)
 		return err
-	})
-	return ends, ok
+	}) {
+		return
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for ticks := time.Tick(secretsPeriod); ends.Outdated != nil && ctx.Err() == nil; <-ticks {
+			if ends.Outdated() {
+				s.log.Info("a secret has changed; starting again")
+				stop()
+			}
+		}
+	}()
+	work(ctx, ends)
+	if err := ends.Close(); err != nil {
+		s.log.Warn("cannot close the buffer or the target", "error", err)
+	}
 }
 
 // open readies both ends side by side, so that each names its own fault.
@@ -108,10 +128,4 @@ func (s *shift) open(ctx context.Context, source, sink func(context.Context) err
 	both.Go(func() { s.persist(ctx, "cannot open the target", sink) })
 	both.Wait()
 	return ctx.Err() == nil
-}
-
-func (s *shift) closeEnds(ends connect.Ends) {
-	if err := ends.Close(); err != nil {
-		s.log.Warn("cannot close the buffer or the target", "error", err)
-	}
 }

@@ -50,6 +50,10 @@ func (f SinkFunc) Send(ctx context.Context, message *Message) (string, error) { 
 // as a missing permission, is not one.
 var ErrRefused = errors.New("refused for good")
 
+// ErrUnavailable marks a failure that says nothing about the message, such as flow control or a
+// timeout. However often it comes, the message is not dead-lettered for it.
+var ErrUnavailable = errors.New("the target is unavailable")
+
 // ErrExpired tells that the broker has taken a message back, and will deliver it again.
 var ErrExpired = errors.New("the message was held past its lease")
 
@@ -57,6 +61,12 @@ var ErrExpired = errors.New("the message was held past its lease")
 // the window, and again after each error. Open must neither receive nor send.
 type Opener interface {
 	Open(ctx context.Context) error
+}
+
+// Lender is a Source whose loans can run out although it renews them, as when its broker is down. The
+// lane defers such a message instead of sending what is sure to be delivered again.
+type Lender interface {
+	Expired(delivery *Delivery) bool
 }
 
 // Preparer is a Source that would skip messages published before it first receives. Prepare is called

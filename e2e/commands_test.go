@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -126,7 +127,14 @@ time_windows:
 	s.write("hold", "")
 	s.write("in/a.msg", "hello")
 	require.NoError(t, os.Mkdir(s.path("out"), 0o700))
-	s.launch(s.command(context.Background(), s.binary, s.embedding().Args[1:]...))
+
+	// A worker of the stock build refuses the config, and the watcher says so.
+	s.write("empty.yml", "schedulers: []")
+	stock := s.launch(s.embedding("-c", "empty.yml"))
+	stock.awaitLog("worker started")
+	s.start("apply", "--watch").awaitLog("a worker refused the config")
+	stock.stop(syscall.SIGTERM)
+	s.launch(s.command(context.Background(), s.binary, s.embedding("-c", "conf/conf.yml").Args[1:]...))
 	s.await("the lane has the message", func(status starter.Status) bool { return status.Reason == "forwarding" })
 	require.NoFileExists(t, s.path("out/a.msg"))
 	require.NoError(t, os.Remove(s.path("hold")))

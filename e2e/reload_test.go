@@ -86,6 +86,21 @@ func TestEveryKindOfChangeUnderLoad(t *testing.T) {
 	require.NotContains(t, process.log()+s.workflow("show", "--detailed"), secure.SecretKey)
 }
 
+func TestAMendedSecretIsUsedWithoutARestart(t *testing.T) {
+	s := newSite(t)
+	secure := testenv.SecureRocketMQ(t)
+	p := newPipe(t, testenv.StartStandIn(t), false)
+	p.to, p.target = secure, secure.Topic(t, false)
+	p.rocketMQKeys = "target_producer_access_key: bridge\n  target_producer_secret_key_ref: file:key"
+	s.save(p, allDay("local", "rate: 100"))
+	s.write("secrets/key", "wrong")
+	p.publish(20, nil)
+	s.start("run", "--secrets-dir", "secrets").awaitLog("check the access key")
+	s.write("secrets/key", secure.SecretKey)
+	p.awaitArrivals(20)
+	s.await("it is prepared", prepared)
+}
+
 func TestAReloadDoesNotRefillABucket(t *testing.T) {
 	s := newSite(t)
 	p := newPipe(t, testenv.StartStandIn(t), false)

@@ -247,8 +247,12 @@ func TestFaultsAreNamedAndRetried(t *testing.T) {
 	}
 
 	s.await("the topic is named", errorHas(fmt.Sprintf("%q at %s: the topic does not exist", p.target, cluster.Proxy)))
+	s.await("the reason says so", func(status starter.Status) bool { return strings.Contains(status.Reason, "cannot connect") })
 	cluster.CreateTopic(t, p.target, false)
-	s.await("Redis is named", errorHas("Redis at "+redis.Address))
+	require.Contains(t, s.await("Redis is named", errorHas("Redis at "+redis.Address)).LastError.Message, "on_error: hold")
+	s.await("the reason says so", func(status starter.Status) bool {
+		return strings.Contains(status.Reason, "limiter is failing, so messages wait")
+	})
 	require.Empty(t, p.arrived())
 	redis.Start(t)
 	requireExactlyOnce(t, published, p)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
@@ -61,7 +62,9 @@ func (s Starter) Apply(ctx context.Context, entries []config.Entry, options Appl
 		strays, err = s.strays(ctx, entries)
 		steps = append(steps, strays...)
 	}
-	return s.take(ctx, steps), err
+	outcomes := s.take(ctx, steps)
+	s.awaitVerdicts(ctx, steps, outcomes)
+	return outcomes, err
 }
 
 // step is the work for one scheduler.
@@ -123,16 +126,23 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 		scheduler.Timezone = cmp.Or(e.memo(workflows.MemoTimezone), scheduler.Timezone)
 	}
 	outcome := Outcome{Action: Started, Timezone: scheduler.Timezone}
+	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
 	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest && !step.force
 	switch {
 	case sameFile && e.haltedOnPurpose():
 		outcome.Action, outcome.Detail = LeftStopped, "start it again with `bufferbridge apply --force "+step.Name+"`"
 		return outcome, nil
 	case sameFile && e.running():
-		// While a workflow has signals to read, its memo may be out of date. It ignores a file that it has.
 		if outcome.Action = Unchanged; e.GetPendingWorkflowTask() == nil {
 			return outcome, nil
 		}
+		// While a workflow has signals to read, its memo may be out of date. It ignores a file that it has.
+		// One of those signals may be a stop, so this must not start it again.
+		err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalUpdateConfig, input)
+		if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
+			return s.applyOne(ctx, step)
+		}
+		return outcome, err
 	case e.running():
 		outcome.Action = Updated
 	}
@@ -141,20 +151,22 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 			"To forward that too, pause the scheduler and run: mqadmin resetOffsetByTime -n NAME_SERVER -g %[1]s -t %[2]s -s 0 "+
 			"(it also repeats whatever the group has already read)", mq.BufferGroup, mq.BufferTopic)
 	}
-	return outcome, s.signalWithStart(ctx, &scheduler, workflows.File{Digest: step.Digest, Force: step.force})
+	return outcome, s.signalWithStart(ctx, input)
+}
+
+// fileInput is a config as a workflow takes it from a file.
+type fileInput struct {
+	*config.Scheduler
+	workflows.Origin
 }
 
 // signalWithStart is one atomic call, so a workflow that ends just now is started again.
-func (s Starter) signalWithStart(ctx context.Context, scheduler *config.Scheduler, file workflows.File) error {
-	input := struct {
-		*config.Scheduler
-		workflows.Origin
-	}{scheduler, workflows.Origin{File: &file}}
-	id := workflows.ID(scheduler.Name)
+func (s Starter) signalWithStart(ctx context.Context, input fileInput) error {
+	id := workflows.ID(input.Name)
 	_, err := s.Client.SignalWithStartWorkflow(ctx, id, workflows.SignalUpdateConfig, input, client.StartWorkflowOptions{
 		ID: id, TaskQueue: s.TaskQueue,
 		Memo: map[string]any{
-			workflows.MemoFileDigest: file.Digest, workflows.MemoTimezone: scheduler.Timezone, workflows.MemoBuffer: scheduler.Buffer(),
+			workflows.MemoFileDigest: input.File.Digest, workflows.MemoTimezone: input.Timezone, workflows.MemoBuffer: input.Buffer(),
 		},
 	}, workflows.Type, input)
 	if err != nil {

@@ -20,8 +20,10 @@ func (s Starter) Control(ctx context.Context, name, signal, reason string) (inEf
 	switch {
 	case err != nil:
 		return false, err
-	case !e.running() && signal == workflows.SignalStop:
+	case e.haltedOnPurpose() && signal == workflows.SignalStop:
 		return true, nil
+	case !e.running() && !e.haltedOnPurpose():
+		return false, fmt.Errorf("its workflow has failed, and is not running: `bufferbridge status %s` says why", name)
 	case !e.running():
 		return false, fmt.Errorf("it is not running: start it with `bufferbridge apply --force %s`", name)
 	}
@@ -52,7 +54,7 @@ func (s *Status) obeys(signal string) bool {
 	case workflows.SignalPause:
 		return s.State == workflows.StatePaused && len(s.Lanes) == 0
 	case workflows.SignalResume:
-		return s.State != workflows.StatePaused
+		return s.State != workflows.StatePaused && s.State != StateUnknown
 	default:
 		return s.State == StateStopped
 	}

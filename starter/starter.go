@@ -1,5 +1,7 @@
 // Package starter makes Temporal match the config files, and is the operator's side of a running
 // scheduler: it signals it and reads its status.
+//
+// Apply and Watch take types that are internal to this module, and serve the bufferbridge command alone.
 package starter
 
 import (

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,7 @@ const (
 	StateStopped  workflows.State = "stopped"
 	StateFailed   workflows.State = "failed"
 	StateNoWorker workflows.State = "no_worker"
+	StateUnknown  workflows.State = "unknown"
 )
 
 // Status is the workflow's own status, completed from the heartbeats of its lanes.
@@ -87,13 +89,8 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 	status := Status{Status: workflows.Status{Scheduler: name, Timezone: e.memo(workflows.MemoTimezone), Lanes: []workflows.LaneStatus{}}}
 	if e.running() || e.haltedOnPurpose() {
 		// The query comes second, so a lane that ends in between is counted by it alone.
-		answered, err := r.query(ctx, name, &status.Status)
-		if err != nil && e.running() {
+		if err := r.query(ctx, name, &status.Status); err != nil && e.running() {
 			return Status{}, err
-		}
-		if !answered {
-			status.State = StateNoWorker
-			status.Reason = fmt.Sprintf("no worker is polling task queue %q: start one with `bufferbridge worker`", r.TaskQueue)
 		}
 	}
 	if !e.running() {
@@ -106,25 +103,32 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 	return status, nil
 }
 
-func (r *statusReader) query(ctx context.Context, name string, into *workflows.Status) (answered bool, err error) {
+// query fills in the workflow's answer, or the reason why there is none.
+func (r *statusReader) query(ctx context.Context, name string, into *workflows.Status) error {
+	into.State = StateNoWorker
+	into.Reason = fmt.Sprintf("no worker is polling task queue %q: start one with `bufferbridge worker`", r.TaskQueue)
 	if r.timedOut.Load() && !r.answered.Load() {
-		return false, nil
+		return nil
 	}
 	call, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	answer, err := r.Client.QueryWorkflow(call, workflows.ID(name), "", workflows.QueryStatus)
 	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
 	_, noPoller := errors.AsType[*serviceerror.FailedPrecondition](err)
-	_, notBegun := errors.AsType[*serviceerror.WorkflowNotReady](err)
+	_, notReady := errors.AsType[*serviceerror.WorkflowNotReady](err)
+	_, queryFailed := errors.AsType[*serviceerror.QueryFailed](err)
 	switch {
 	case err == nil:
 		r.answered.Store(true)
-		return true, answer.Get(into)
-	case ctx.Err() == nil && (late || noPoller || notBegun || call.Err() != nil):
+		return answer.Get(into)
+	case notReady || queryFailed:
+		into.State, into.Reason = StateUnknown, fmt.Sprintf("the workflow cannot answer; see its history in the Temporal UI: %v", err)
+		return nil
+	case ctx.Err() == nil && (late || noPoller || call.Err() != nil):
 		r.timedOut.Store(true)
-		return false, nil
+		return nil
 	default:
-		return false, fmt.Errorf("query the workflow: %w", err)
+		return fmt.Errorf("query the workflow: %w", err)
 	}
 }
 
@@ -158,7 +162,7 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo) {
 			continue
 		}
 		lane := &s.Lanes[i]
-		lane.Worker, lane.LastHeartbeat, lane.Reading = activity.GetLastWorkerIdentity(), activity.GetLastHeartbeatTime().AsTime(), &progress.Reading
+		lane.Worker, lane.LastHeartbeat, lane.Reading = strings.TrimSuffix(activity.GetLastWorkerIdentity(), "@"), activity.GetLastHeartbeatTime().AsTime(), &progress.Reading
 		s.Counts.Add(progress.Counts)
 		s.Rate += progress.Rate
 		s.LastError = forward.Later(s.LastError, progress.LastError)
@@ -179,8 +183,12 @@ func (s *Status) activity() string {
 	switch {
 	case states[forward.TargetFailing]:
 		return "the target is failing, so messages wait in the buffer"
+	case states[forward.CannotConnect]:
+		return "a lane cannot connect, so messages wait in the buffer; see the last error"
 	case states[forward.LimiterFailing]:
-		return "the rate limiter is failing"
+		return "the rate limiter is failing, and messages go on as on_error says"
+	case states[forward.LimiterHolding]:
+		return "the rate limiter is failing, so messages wait in the buffer"
 	case states[forward.BufferFailing]:
 		return "the buffer cannot be read"
 	case states[forward.Connecting]:

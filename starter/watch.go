@@ -15,13 +15,14 @@ const (
 	lookPeriod = 250 * time.Millisecond
 	// quietPeriod is how long files must stay the same before they count as saved.
 	quietPeriod = 500 * time.Millisecond
-	retryPeriod = 2 * time.Second
+	// The wait before another try doubles between these.
+	firstRetry, longestRetry = time.Second, 30 * time.Second
 )
 
 // Watch applies the loaded files, and then every change to them, until ctx ends. Force holds only for
 // the first time. A scheduler that is taken out of the main file meanwhile is stopped, even without Prune.
 func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config.Set, options ApplyOptions, log *slog.Logger) {
-	w := &watcher{Starter: s, log: log, options: options, applied: make(map[string]config.Entry)}
+	w := &watcher{Starter: s, log: log, options: options, applied: make(map[string]config.Entry), unheard: make(map[string]bool)}
 	w.accept(loaded)
 	var (
 		seen      = loaded.Snapshot
@@ -31,7 +32,7 @@ func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config
 	for looks := time.Tick(lookPeriod); ; {
 		if !w.settled && !time.Now().Before(retryAt) {
 			w.apply(ctx)
-			retryAt = time.Now().Add(retryPeriod)
+			retryAt, w.wait = time.Now().Add(w.wait), min(2*w.wait, longestRetry)
 		}
 		select {
 		case <-ctx.Done():
@@ -61,11 +62,13 @@ type watcher struct {
 
 	set     *config.Set
 	applied map[string]config.Entry // what Temporal is known to match
-	settled bool                    // Temporal matches set
+	unheard map[string]bool         // of those, the ones on which no worker has yet given a verdict
+	wait    time.Duration
+	settled bool // Temporal matches set
 }
 
 func (w *watcher) accept(set *config.Set) {
-	w.set, w.settled = set, false
+	w.set, w.settled, w.wait = set, false, firstRetry
 	for _, problem := range set.Problems {
 		if problem.Warning {
 			problem.Warning = false
@@ -77,6 +80,7 @@ func (w *watcher) accept(set *config.Set) {
 }
 
 func (w *watcher) apply(ctx context.Context) {
+	w.hearVerdicts(ctx)
 	w.settled = true
 	steps := w.changes()
 	if w.options.Prune {
@@ -94,7 +98,8 @@ func (w *watcher) apply(ctx context.Context) {
 			return
 		case outcome.Action == Failed:
 			w.settled = false
-			w.applied[outcome.Scheduler] = w.applied[outcome.Scheduler] // so that a stray is tried again
+			w.applied[outcome.Scheduler] = config.Entry{} // The signal may have landed, so nothing is known.
+			delete(w.unheard, outcome.Scheduler)
 			log.Warn("cannot apply the config; trying again", "error", outcome.Detail)
 			continue
 		case steps[i].removed:
@@ -102,9 +107,27 @@ func (w *watcher) apply(ctx context.Context) {
 		default:
 			w.applied[outcome.Scheduler] = steps[i].Entry
 		}
+		if delete(w.unheard, outcome.Scheduler); outcome.awaitsVerdict() {
+			w.unheard[outcome.Scheduler] = true
+		}
 		outcome.log(log)
 	}
 	w.options.Force = w.options.Force && !w.settled
+	w.settled = w.settled && len(w.unheard) == 0
+}
+
+// hearVerdicts has a file that was refused applied again, since the next worker may accept it.
+func (w *watcher) hearVerdicts(ctx context.Context) {
+	for name := range w.unheard {
+		v := w.verdictOn(ctx, name, w.applied[name].Digest)
+		if v == refused {
+			w.applied[name] = config.Entry{}
+			w.log.Error(refusalDetail, "scheduler", name)
+		}
+		if v != undecided {
+			delete(w.unheard, name)
+		}
+	}
 }
 
 func (w *watcher) changes() []step {

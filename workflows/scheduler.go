@@ -68,7 +68,7 @@ const (
 // the YAML's field names.
 func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) error {
 	// Cancellation is one more way to ask for a stop, and a stop has work to do.
-	cancellation := ctx.Done()
+	cancellable := ctx
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 
 	s := &scheduler{name: Name(workflow.GetInfo(ctx).WorkflowExecution.ID)}
@@ -84,6 +84,10 @@ func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) er
 		if inbox.Len() > 0 {
 			continue // It came while planning. From here to the wait, nothing blocks.
 		}
+		if cancellable.Err() != nil && !s.cancelled {
+			s.cancelled = true
+			s.stop(ctx, Control{Reason: "the workflow was cancelled"})
+		}
 		s.renewing = s.renewing || s.historyIsLong(ctx)
 		s.steerLanes(ctx)
 		if len(s.lanes) == 0 && (s.stopReason != "" || s.renewing) {
@@ -91,7 +95,7 @@ func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) er
 		}
 		s.steerPreparation(ctx)
 		s.setAlarm(ctx)
-		s.wait(ctx, inbox, cancellation)
+		s.wait(ctx, inbox, cancellable.Done())
 	}
 }
 
@@ -114,7 +118,7 @@ func (s *scheduler) begin(ctx workflow.Context, input json.RawMessage, carried *
 	return nil
 }
 
-func (s *scheduler) wait(ctx workflow.Context, inbox workflow.ReceiveChannel, cancellation workflow.ReceiveChannel) {
+func (s *scheduler) wait(ctx workflow.Context, inbox, cancellation workflow.ReceiveChannel) {
 	selector := workflow.NewSelector(ctx)
 	selector.AddReceive(inbox, func(workflow.ReceiveChannel, bool) {
 		var l letter
@@ -122,10 +126,7 @@ func (s *scheduler) wait(ctx workflow.Context, inbox workflow.ReceiveChannel, ca
 		s.handle(ctx, l)
 	})
 	if !s.cancelled {
-		selector.AddReceive(cancellation, func(workflow.ReceiveChannel, bool) {
-			s.cancelled = true
-			s.stop(ctx, Control{Reason: "the workflow was cancelled"})
-		})
+		selector.AddReceive(cancellation, func(workflow.ReceiveChannel, bool) {})
 	}
 	for _, l := range s.lanes {
 		if l.result != nil {

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
 	sdklog "go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -220,6 +221,17 @@ func TestAFailingLaneIsRestartedWithBackOff(t *testing.T) {
 		seconds = append(seconds, start[9:11])
 	}
 	require.Equal(t, []string{"55", "55", "55", "57", "02", "10", "20", "30"}, seconds)
+}
+
+func TestACancellationIsNotLostToContinuingAsNew(t *testing.T) {
+	b := newBench(t)
+	b.RegisterDelayedCallback(func() {
+		b.SetCurrentHistoryLength(renewAnyway * 2)
+		b.SignalWorkflowSkippingWorkflowTask(SignalPause, nil)
+		b.CancelWorkflow()
+	}, time.Hour)
+	b.ExecuteWorkflow(Type, json.RawMessage(nightly), (*Carried)(nil))
+	require.True(t, temporal.IsCanceledError(b.GetWorkflowError()), b.GetWorkflowError())
 }
 
 func TestContinuingAsNewKeepsTheStateAndEverySignal(t *testing.T) {

@@ -90,7 +90,7 @@ func hiddenRetries(t *testing.T, b testenv.StandIn, options SourceOptions) {
 		require.EqualValues(t, 3, sends.Swap(0))
 	}
 	_, err := openSink(t, options.Endpoint, options.Topic).Send(t.Context(), &broker.Message{Body: []byte("x")})
-	require.ErrorContains(t, err, "PROXY_TIMEOUT")
+	require.ErrorIs(t, err, broker.ErrUnavailable)
 	require.EqualValues(t, 1, sends.Load())
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
@@ -21,6 +22,7 @@ type lease struct {
 	address   string
 	invisible time.Duration
 	serial    uint64 // its place among its source's deliveries
+	expires   atomic.Pointer[time.Time]
 
 	// mu is held across calls to the proxy, because each renewal makes the handle before it worthless.
 	mu      sync.Mutex
@@ -33,11 +35,14 @@ const longestInvisible = 12 * time.Hour
 
 func (c *consumer) newLease(delivery broker.Delivery, address, handle string, invisible time.Duration) *lease {
 	l := &lease{Delivery: delivery, consumer: c, address: address, invisible: invisible, handle: handle}
+	l.expires.Store(new(time.Now().Add(invisible)))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.renewal = time.AfterFunc(invisible/2, l.renew)
 	return l
 }
+
+func (l *lease) expired() bool { return time.Now().After(*l.expires.Load()) }
 
 func (l *lease) renew() {
 	l.mu.Lock()
@@ -50,8 +55,8 @@ func (l *lease) renew() {
 	switch err := l.hide(ctx, l.invisible); {
 	case err == nil:
 		l.renewal.Reset(l.invisible / 2)
-	case errors.Is(err, broker.ErrExpired):
-		l.consumer.log.Warn("a message outlived its invisible time, and may be forwarded twice", "topic", l.consumer.topic)
+	case errors.Is(err, broker.ErrExpired), l.expired():
+		l.consumer.log.Warn("cannot renew a message's invisible time, so the broker will deliver it again", "topic", l.consumer.topic)
 	case l.consumer.life.Err() == nil:
 		l.renewal.Reset(time.Second)
 	}
@@ -80,6 +85,7 @@ func (l *lease) hide(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	l.handle = answer.GetReceiptHandle()
+	l.expires.Store(new(time.Now().Add(d)))
 	return nil
 }
 
@@ -87,6 +93,10 @@ func (l *lease) hide(ctx context.Context, d time.Duration) error {
 // broker gives a message up after its last; so one that has used half is published to the buffer
 // afresh instead. A message with a group cannot be, as it would lose its place.
 func (l *lease) giveBack(ctx context.Context, until time.Time) error {
+	if l.expired() {
+		l.finish()
+		return nil // The broker has it already.
+	}
 	c := l.consumer
 	allowed := int(c.settings.Load().GetBackoffPolicy().GetMaxAttempts())
 	if l.Attempt > allowed/2 && l.OrderKey == "" && l.Defect == nil {

@@ -122,6 +122,17 @@ func TestPrepareOnABacklogPinsEveryQueueAndLosesNothingItTook(t *testing.T) {
 	})
 }
 
+func TestPreparingAgainPollsNoBrokerTwice(t *testing.T) {
+	t.Parallel()
+	b := testenv.StartStandIn(t)
+	options := newBuffer(t, b, false)
+	b.Store(t, options.Topic, numbered(8)...)
+	source := openSource(t, newPool(t), options)
+	require.NoError(t, source.Prepare(t.Context()))
+	b.Stop()
+	require.NoError(t, source.Prepare(t.Context()))
+}
+
 func TestTagFilter(t *testing.T) {
 	t.Parallel()
 	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {

@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,6 +26,7 @@ type Source struct {
 
 	// The rest is guarded by consumer.mu.
 	brokers    map[string]*polling
+	prepared   map[string]bool // by broker
 	pollsEnded int
 	ready      []*lease // received from the broker, and not yet by the lane
 	out        map[*broker.Delivery]*lease
@@ -36,7 +38,7 @@ type Source struct {
 func (p *Pool) Source(owner string, options SourceOptions) *Source {
 	s := &Source{
 		pool: p, owner: owner, options: options,
-		brokers: make(map[string]*polling), out: make(map[*broker.Delivery]*lease),
+		brokers: make(map[string]*polling), prepared: make(map[string]bool), out: make(map[*broker.Delivery]*lease),
 	}
 	if options.DeadLetterTopic != "" {
 		s.deadLetters = p.Sink(owner+"\x00dead letters", options.Endpoint, options.DeadLetterTopic)
@@ -91,7 +93,10 @@ func (s *Source) connect(ctx context.Context) error {
 // queue. One poll of a broker stores offsets for all its queues, so nothing published later is skipped.
 func (s *Source) Prepare(ctx context.Context) error {
 	c := s.consumer
-	brokers := c.route.Load().readable
+	c.mu.Lock()
+	// Each poll may cost a message an attempt, so a retry leaves out the brokers that have answered.
+	brokers := slices.DeleteFunc(slices.Clone(c.route.Load().readable), func(b brokerRoute) bool { return s.prepared[b.name] })
+	c.mu.Unlock()
 	results := make(chan error, len(brokers))
 	for _, b := range brokers {
 		c.background.Go(func() {
@@ -99,20 +104,27 @@ func (s *Source) Prepare(ctx context.Context) error {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.abandon(leases)
+			s.prepared[b.name] = err == nil
 			results <- err
 		})
 	}
+	var errs []error
 	for range brokers {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case err := <-results:
-			if err != nil {
-				return err
-			}
+			errs = append(errs, err)
 		}
 	}
-	return nil
+	return errors.Join(errs...)
+}
+
+// Expired implements broker.Lender.
+func (s *Source) Expired(delivery *broker.Delivery) bool {
+	s.consumer.mu.Lock()
+	defer s.consumer.mu.Unlock()
+	return s.out[delivery].expired()
 }
 
 // Ack implements broker.Source.

@@ -34,7 +34,24 @@ func (e *statusError) Error() string {
 }
 
 func (e *statusError) Is(target error) bool {
-	return target == broker.ErrExpired && e.code == v2.Code_INVALID_RECEIPT_HANDLE
+	switch e.code {
+	case v2.Code_INVALID_RECEIPT_HANDLE:
+		return target == broker.ErrExpired
+	case v2.Code_TOO_MANY_REQUESTS, v2.Code_PROXY_TIMEOUT, v2.Code_REQUEST_TIMEOUT, v2.Code_HA_NOT_AVAILABLE,
+		v2.Code_MASTER_PERSISTENCE_TIMEOUT, v2.Code_SLAVE_PERSISTENCE_TIMEOUT:
+		return target == broker.ErrUnavailable
+	default:
+		return false
+	}
+}
+
+// unreachableError is a call that got no answer.
+type unreachableError string
+
+func (e unreachableError) Error() string { return string(e) }
+
+func (unreachableError) Is(target error) bool {
+	return target == broker.ErrUnavailable
 }
 
 // outcome folds the two ways in which a call can fail into one error.
@@ -60,9 +77,12 @@ func explain(err error) error {
 	}
 	switch s := status.Convert(err); s.Code() {
 	case codes.Unavailable:
-		return fmt.Errorf("the proxy cannot be reached: %s", s.Message())
+		if strings.Contains(s.Message(), "preface") {
+			return unreachableError("what answers is not a proxy's gRPC port (usually 8081), or it wants TLS: " + s.Message())
+		}
+		return unreachableError("the proxy cannot be reached: " + s.Message())
 	case codes.DeadlineExceeded:
-		return errors.New("the proxy did not answer in time")
+		return unreachableError("the proxy did not answer in time")
 	default:
 		return err
 	}

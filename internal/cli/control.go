@@ -73,7 +73,7 @@ func (a *app) control(ctx context.Context, s starter.Starter, c control, names [
 			inEffect, err := s.Control(ctx, name, c.signal, reason)
 			results[i], rows[i] = controlResult{Scheduler: name, Signal: c.signal, InEffect: inEffect}, []string{name, c.done}
 			if err != nil {
-				results[i].Error, rows[i][1], failures[i] = err.Error(), "failed", fmt.Errorf("scheduler %q: %w", name, err)
+				results[i].Error, rows[i][1], failures[i] = err.Error(), "not signalled", fmt.Errorf("scheduler %q: %w", name, err)
 			} else if !inEffect {
 				rows[i][1] = "recorded, but not yet in effect: is a worker running?"
 			}

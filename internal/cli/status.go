@@ -99,7 +99,7 @@ func statusRows(s starter.Status, now time.Time) [][]string {
 	if s.Prepared {
 		add("prepared", "yes")
 	} else {
-		add("prepared", "not yet: a new group may skip what is published now")
+		add("prepared", "not yet: the buffer and the target are being checked; if the group is new, it may skip what is published now")
 	}
 	if s.Drifted {
 		add("drift", "a signal has changed the config since its file was applied; `bufferbridge apply --force` undoes that")

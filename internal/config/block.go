@@ -116,12 +116,16 @@ func (b *block) done() {
 		}
 		key := *b.entries[name].key
 		// In {redis_password:hunter2}, for want of a space, the value is part of the key.
-		if before, _, glued := strings.Cut(key.Value, ":"); glued {
-			key.Value = before
-			b.at(&key, nil).fail("put a space after the colon")
-			continue
+		var glued bool
+		key.Value, _, glued = strings.Cut(key.Value, ":")
+		switch place := b.at(&key, nil); {
+		case strings.Contains(name, noBreakSpace):
+			place.fail(noBreakSpaceFix)
+		case glued:
+			place.fail("put a space after the colon")
+		default:
+			place.fail("unknown key: the nearest is %s (keys that begin with x- are ignored)", nearest(name, b.known))
 		}
-		b.at(&key, nil).fail("unknown key: the nearest is %s (keys that begin with x- are ignored)", nearest(name, b.known))
 	}
 }
 

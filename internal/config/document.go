@@ -27,7 +27,7 @@ func (r *report) document(text []byte) *block {
 		case errors.Is(err, io.EOF):
 			return value{report: r, line: top.Line, node: top}.block()
 		case err != nil:
-			r.add(syntaxProblem(err))
+			r.add(syntaxProblem(err, text))
 			return nil
 		case isNull(document.Content[0]):
 		case top != nil:
@@ -39,7 +39,13 @@ func (r *report) document(text []byte) *block {
 	}
 }
 
-func syntaxProblem(err error) Problem {
+// noBreakSpace comes with text copied from a web page, and cannot be told from a space by eye.
+const (
+	noBreakSpace    = "\u00a0"
+	noBreakSpaceFix = "replace the no-break spaces (U+00A0) with plain ones"
+)
+
+func syntaxProblem(err error, text []byte) Problem {
 	parts := yamlError.FindStringSubmatch(err.Error())
 	if parts == nil {
 		return Problem{Message: err.Error()}
@@ -52,6 +58,8 @@ func syntaxProblem(err error) Problem {
 	case strings.HasPrefix(cause, "unknown anchor"):
 		// The library quotes the name, which may be a password that begins with a star.
 		cause, fix = "unknown anchor", "put quotes around a value that begins with *"
+	case bytes.Contains(text, []byte(noBreakSpace)):
+		fix = noBreakSpaceFix
 	}
 	return Problem{Line: line, Message: "not valid YAML (" + cause + "): " + fix}
 }

@@ -39,6 +39,8 @@ func (r schedulerReader) readWindows(list value) []Window {
 			append([]string{LimiterLocal, LimiterRedis}, slices.Sorted(maps.Keys(r.catalog.Limiters))...)...)
 		if limit := b.get("rate_limiter_config"); !limit.absent() {
 			w.Limiter = r.readLimiter(limit, &w)
+		} else if limit.node != nil {
+			limit.unquoted().fail("is empty: give it a rate, or remove the key for a window with no limit")
 		} else if w.Enable {
 			limit.warn(`is not given, so the window has no limit; for one, add rate_limiter_config: {rate: 100}`)
 		}

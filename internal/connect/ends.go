@@ -19,6 +19,8 @@ import (
 type Ends struct {
 	Source broker.Source
 	Sink   broker.Sink
+	// Outdated reports whether a secret that they were made with has changed. It is nil if there is none.
+	Outdated func() bool
 }
 
 // Ends makes a lane's source and sink, not yet opened.
@@ -38,6 +40,13 @@ func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) 
 	target, errTarget := TargetEndpoint(mq, c.Secrets)
 	if err := errors.Join(errBuffer, errTarget); err != nil {
 		return ends, err
+	}
+	if buffer != (rocketmq.Endpoint{Address: buffer.Address}) || target != (rocketmq.Endpoint{Address: target.Address}) {
+		ends.Outdated = func() bool {
+			newBuffer, errBuffer := BufferEndpoint(mq, c.Secrets)
+			newTarget, errTarget := TargetEndpoint(mq, c.Secrets)
+			return errBuffer == nil && errTarget == nil && (newBuffer != buffer || newTarget != target)
+		}
 	}
 	ends.Sink = c.rocketmq.Sink(s.Name, target, mq.TargetTopic)
 	ends.Source = c.rocketmq.Source(s.Name, rocketmq.SourceOptions{

@@ -21,6 +21,10 @@ import (
 // change whenever Temporal's SQLite schema does.
 const dataFormat = "1"
 
+// This stops compiling, with a duplicate key, when a new Temporal brings a schema that format 1 does not
+// have. Folders that users hold then need a migration.
+var _ = map[bool]struct{}{false: {}, sqlite.Version == "0.11" && sqlite.VisibilityVersion == "0.1": {}}
+
 // openDataDir locks the folder, sets it up if it is new, and returns its database.
 func openDataDir(dir string) (database *config.SQL, unlock func(), err error) {
 	if dir, err = filepath.Abs(dir); err != nil {

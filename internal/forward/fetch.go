@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -10,7 +11,8 @@ import (
 type fetcher struct {
 	receiving       bool
 	receiveFailures int
-	receiveAt       time.Time
+	receiveAt       time.Time // the earliest for the next receive
+	receivedAt      time.Time // when one last brought messages
 }
 
 // emptyPause keeps a source that does not wait for messages from spinning.
@@ -44,7 +46,7 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 			case len(deliveries) == 0:
 				l.receiveFailures, l.receiveAt = 0, now.Add(emptyPause)
 			default:
-				l.receiveFailures = 0
+				l.receiveFailures, l.receivedAt = 0, time.Now()
 			}
 		}
 	})
@@ -57,7 +59,7 @@ func (l *loop) room(now time.Time) int {
 	case l.hand.bytes >= maxHeldBytes || l.hand.size >= maxHeld || l.limiterHolding:
 		return 0
 	case l.targetFailing:
-		return l.witnessesWanted()
+		return l.witnessesWanted(now)
 	}
 	want := maxHeld
 	if l.Limiter != nil {
@@ -76,15 +78,19 @@ func (l *loop) room(now time.Time) int {
 }
 
 // witnessesWanted is 1 if only a new message can show whether the target or the messages are at fault.
-func (l *loop) witnessesWanted() int {
-	candidates := l.hand.next(maxWitnesses, func(time.Time) bool { return true })
-	if l.sends > 0 || len(candidates) == maxWitnesses {
+func (l *loop) witnessesWanted(now time.Time) int {
+	if l.sends > 0 {
 		return 0
 	}
-	for _, m := range candidates {
-		if m.failures == 0 {
-			return 0
-		}
+	heads := l.hand.heads(func(time.Time) bool { return true })
+	switch {
+	case slices.ContainsFunc(heads, func(m *held) bool { return m.failures == 0 }):
+		return 0
+	case len(heads) < fewWitnesses:
+		return 1
+	case len(heads) < maxWitnesses && l.messageSuspected && l.due(l.receivedAt.Add(l.MaxBackoff), now):
+		return 1
+	default:
+		return 0
 	}
-	return 1
 }

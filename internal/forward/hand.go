@@ -15,8 +15,9 @@ type held struct {
 	serial    uint64
 	notBefore time.Time
 	failures  int
-	// strikes counts the failures that came while other messages succeeded.
-	strikes int
+	// setbacks counts the failures that came while other messages succeeded, and strikes those of them
+	// that could be this message's fault.
+	setbacks, strikes int
 	// successesSeen is the lane's count of successes when this message last failed.
 	successesSeen uint64
 }
@@ -62,6 +63,16 @@ func (h *hand) next(n int, due func(time.Time) bool) []*held {
 		}
 	}
 	return ready
+}
+
+// heads returns the messages that could each go alone: those of next that lead their partition.
+func (h *hand) heads(due func(time.Time) bool) []*held {
+	met := make(map[string]bool)
+	return slices.DeleteFunc(h.next(len(h.waiting), due), func(m *held) bool {
+		follows := met[m.Partition]
+		met[m.Partition] = m.Partition != ""
+		return follows
+	})
 }
 
 // take marks a waiting message as under way.

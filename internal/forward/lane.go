@@ -43,9 +43,10 @@ const (
 	// any broker's lease.
 	lookahead = time.Second
 
-	// maxWitnesses is how many messages must have failed before the target alone is blamed. With
-	// fewer, one more is fetched: otherwise a single bad message would pass for an outage, for ever.
-	maxWitnesses = 4
+	// While every message in hand fails, one more is fetched as a witness: otherwise a few bad messages
+	// would pass for an outage, for ever. The first few come at once, and the rest slowly.
+	fewWitnesses = 4
+	maxWitnesses = 64
 
 	firstBackoff = 100 * time.Millisecond
 	callTimeout  = 15 * time.Second // bounds a send, an ack or a rejection

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -115,6 +116,8 @@ func (w *world) Reject(_ context.Context, d *broker.Delivery, reason string) (st
 
 func (*world) Defer(context.Context, *broker.Delivery, time.Time) error { return nil }
 
+func (*world) Expired(d *broker.Delivery) bool { return d.Tag == "expired" }
+
 func (*world) Close() error { return nil }
 
 func (w *world) requireInsideWindow() {
@@ -205,7 +208,7 @@ func TestADeadTargetStopsTheFetchingAndCostsNoMessage(t *testing.T) {
 		})
 		w.respond = func(*broker.Message) error {
 			if time.Now().Before(returns) {
-				return errors.New("down")
+				return broker.ErrUnavailable
 			}
 			return nil
 		}
@@ -277,6 +280,50 @@ func TestOrderIsKeptThroughFailuresAndAStopLeavesNoGap(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSeveralBadMessagesDoNotPassForAnOutage(t *testing.T) {
+	for name, c := range map[string]struct{ bad, partitions int }{"in a row": {6, 0}, "ahead of another group in its partition": {1, 2}} {
+		inWorld(t, 20, func(w *world) {
+			w.limit(2, 1)
+			w.MaxAttempts = 3
+			for i, d := range w.backlog[:c.partitions] {
+				d.Partition, d.OrderKey = "p", fmt.Sprint(i)
+			}
+			w.respond = func(m *broker.Message) error {
+				if n, _ := strconv.Atoi(m.ID); n < c.bad {
+					return errors.New("internal error")
+				}
+				return nil
+			}
+			w.Run(w.t.Context())
+			require.Len(t, w.acked, 20-c.bad, name)
+		})
+	}
+}
+
+func TestFlowControlDeadLettersNothing(t *testing.T) {
+	inWorld(t, 500, func(w *world) {
+		w.limit(10, 1)
+		w.MaxAttempts = 2
+		w.respond = func(m *broker.Message) error {
+			if m.ID == "0" && time.Since(w.Opens) < 30*time.Second {
+				return broker.ErrUnavailable
+			}
+			return nil
+		}
+		w.Run(w.t.Context())
+		require.Empty(t, w.rejected)
+		require.Len(t, w.acked, 500)
+	})
+}
+
+func TestAMessageThatTheBrokerTookBackIsNotSent(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		w.backlog[1].Tag, w.backlog[2].Tag, w.backlog[2].OrderKey = "expired", "expired", "g"
+		w.Run(w.t.Context())
+		require.ElementsMatch(t, []string{"0", "2"}, w.acked)
+	})
 }
 
 func TestARefusedAckIsCounted(t *testing.T) {

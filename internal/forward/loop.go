@@ -99,6 +99,8 @@ func (l *loop) state() State {
 	switch {
 	case l.targetFailing:
 		return TargetFailing
+	case l.limiterHolding:
+		return LimiterHolding
 	case l.limiterFailing:
 		return LimiterFailing
 	case l.receiveFailures > 0:

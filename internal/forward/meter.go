@@ -12,12 +12,14 @@ type State string
 // The states of a lane.
 const (
 	Connecting     State = "connecting"
+	CannotConnect  State = "cannot_connect"
 	Waiting        State = "waiting" // for the window to open
 	Forwarding     State = "forwarding"
 	Idle           State = "idle" // the buffer gives nothing
 	BufferFailing  State = "buffer_failing"
 	TargetFailing  State = "target_failing"
-	LimiterFailing State = "limiter_failing"
+	LimiterFailing State = "limiter_failing" // and its fallback lets messages go
+	LimiterHolding State = "limiter_holding" // failing, and nothing goes
 	Draining       State = "draining"
 )
 

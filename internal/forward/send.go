@@ -18,12 +18,14 @@ type sender struct {
 
 	askAt          time.Time // when the limiter is worth asking again
 	limiterFailing bool
-	limiterHolding bool // failing, and granting nothing
+	limiterHolding bool // failing, and has granted nothing since
 
 	// While the target is failing, one message at a time probes it.
 	targetFailing bool
 	failedProbes  int
 	probeAt       time.Time
+	// messageSuspected tells that the last failure could be the fault of its message.
+	messageSuspected bool
 }
 
 // send begins as many sends as the order, the target and the limit allow. Tokens are taken last, for
@@ -33,10 +35,13 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		return
 	}
 	ready := l.candidates(now)
-	// Stop at a defective message: those behind it must not pass before it is rejected.
-	if i := slices.IndexFunc(ready, func(m *held) bool { return m.Defect != nil }); i == 0 {
-		l.hand.take(ready[0])
-		l.reject(ready[0])
+	// Stop at a message that is not to be sent: those behind it must not pass before it is settled.
+	if i := slices.IndexFunc(ready, func(m *held) bool { return m.Defect != nil || l.expired(m) }); i == 0 {
+		if l.hand.take(ready[0]); ready[0].Defect != nil {
+			l.reject(ready[0])
+		} else {
+			l.letGo(ready[0])
+		}
 		l.wake = now
 		return
 	} else if i > 0 {
@@ -59,15 +64,17 @@ func (l *loop) candidates(now time.Time) []*held {
 		return nil
 	}
 	// Take turns, so that a message that fails by its own fault does not hide the target's return.
-	var probe []*held
-	partitions := make(map[string]bool)
-	for _, m := range l.hand.next(maxHeld, due) {
-		if !partitions[m.Partition] && (probe == nil || m.failures < probe[0].failures) {
-			probe = []*held{m}
-		}
-		partitions[m.Partition] = m.Partition != ""
+	probes := l.hand.heads(due)
+	if len(probes) == 0 {
+		return nil
 	}
-	return probe
+	return []*held{slices.MinFunc(probes, func(a, b *held) int { return a.failures - b.failures })}
+}
+
+// expired leaves out a message with a place in some order: were it skipped, the next could overtake it.
+func (l *loop) expired(m *held) bool {
+	lender, ok := l.Source.(broker.Lender)
+	return ok && m.OrderKey == "" && m.Partition == "" && lender.Expired(m.Delivery)
 }
 
 // admit returns how many of n sends may begin now.
@@ -80,7 +87,9 @@ func (l *loop) admit(ctx context.Context, n int) int {
 		return 0
 	}
 	tokens := min(max(grant.Tokens, 0), n)
-	l.limiterFailing, l.limiterHolding = err != nil, err != nil && tokens == 0
+	// A fallback grants nothing between its tokens, and is not holding for that.
+	l.limiterHolding = err != nil && tokens == 0 && (l.limiterHolding || !l.limiterFailing)
+	l.limiterFailing = err != nil
 	if err != nil {
 		l.fail("the rate limiter is failing", err)
 	}
@@ -144,8 +153,11 @@ func (l *loop) failed(m *held, err error, probing bool) {
 	l.Meter.add(Counts{SendFailures: 1})
 
 	// The first failure may be the start of an outage, so it is no strike until a second follows.
+	l.messageSuspected = !errors.Is(err, broker.ErrUnavailable)
 	if m.failures > 0 && m.successesSeen != l.successes {
-		m.strikes++
+		if m.setbacks++; l.messageSuspected {
+			m.strikes++
+		}
 	}
 	m.failures++
 	m.successesSeen = l.successes
@@ -156,7 +168,7 @@ func (l *loop) failed(m *held, err error, probing bool) {
 	}
 
 	now := time.Now()
-	m.notBefore = now.Add(l.backoff(m.strikes + 1))
+	m.notBefore = now.Add(l.backoff(m.setbacks + 1))
 	l.hand.putBack(m)
 	l.targetFailing = true
 	if probing {

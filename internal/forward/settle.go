@@ -43,6 +43,15 @@ func (l *loop) ack() {
 	})
 }
 
+// letGo gives up a message that is under way and that the broker has taken back.
+func (l *loop) letGo(m *held) {
+	l.hand.drop(m.Delivery)
+	l.call(func() func() {
+		_ = l.Source.Defer(l.settling, m.Delivery, time.Now()) // It returns either way.
+		return func() {}
+	})
+}
+
 // reject dead-letters a message that is under way and has a defect.
 func (l *loop) reject(m *held) {
 	l.sends++
