@@ -25,7 +25,8 @@ import (
 
 var recordTo = flag.String("record", "", "a new folder in which to save workflow histories for the replay test")
 
-var identity = regexp.MustCompile(`"identity":\s*"[^"]*"`)
+// hostNames finds the recording machine's name, in identities and in the names of sticky task queues.
+var hostNames = regexp.MustCompile(`("identity":\s*")[^"]*|("name":\s*")[^":]*:`)
 
 // record saves the history of the scheduler's latest run, or of the one that args name.
 func (s *site) record(name string, args ...string) {
@@ -34,7 +35,7 @@ func (s *site) record(name string, args ...string) {
 	}
 	history := s.workflow(append([]string{"show", "--output", "json"}, args...)...)
 	var compact bytes.Buffer
-	require.NoError(s.t, json.Compact(&compact, identity.ReplaceAll([]byte(history), []byte(`"identity":""`))))
+	require.NoError(s.t, json.Compact(&compact, hostNames.ReplaceAll([]byte(history), []byte("$1$2"))))
 	require.NoError(s.t, os.MkdirAll(*recordTo, 0o700))
 	file, err := os.OpenFile(filepath.Join(*recordTo, name+".json"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	require.NoError(s.t, err, "a recorded history is never replaced")
