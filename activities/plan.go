@@ -45,7 +45,7 @@ const (
 
 func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
 	if err := config.CheckName(in.Name); err != nil {
-		return Plan{Refusal: "the workflow's id must be scheduler/<name>: " + err.Error()}, nil
+		return Plan{Refusal: "the workflow's id must be scheduler/<name>: " + err.Error()}, nil //nolint:nilerr // A verdict, not a failure to retry.
 	}
 	s, problems := config.ParseJSON(in.Config, in.Name, in.Timezone, a.connector.Plugins.Catalog())
 	if s == nil {

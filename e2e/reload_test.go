@@ -45,11 +45,11 @@ func TestEveryKindOfChangeUnderLoad(t *testing.T) {
 	process := s.start("run", "--secrets-dir", "secrets", "--limiter_redis_address", redis.Address)
 	first.awaitMore()
 	generation := 1
-	change := func(p pipe, window string) starter.Status {
+	change := func(p pipe, window string) {
 		t.Helper()
 		s.save(p, window)
 		generation++
-		return s.await("the change is in force", func(status starter.Status) bool { return status.Generation == generation })
+		s.await("the change is in force", func(status starter.Status) bool { return status.Generation == generation })
 	}
 	for i, p := range []pipe{otherTarget, otherCluster, otherGroup, otherBuffer, first} {
 		change(p, allDay([]string{"redis", "local"}[i%2], "rate: 30"))

@@ -12,7 +12,7 @@ import (
 // input stops nothing, since a service has none.
 func (a *app) untilStopped(ctx context.Context) context.Context {
 	ctx, stop := context.WithCancel(ctx)
-	if term.IsTerminal(int(os.Stdin.Fd())) { //nolint:gosec // A descriptor fits.
+	if term.IsTerminal(int(os.Stdin.Fd())) {
 		allowBackgroundRead()
 		a.log.Info("press Enter or Ctrl-C to stop")
 		go func() {

@@ -52,7 +52,7 @@ func (a *app) withTemporal(ctx context.Context, use func(client.Client) error) e
 		backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) { a.log.Warn("waiting for Temporal", "error", err) }))
 	if err != nil {
-		return nil //nolint:nilerr // Only a request to stop ends the retries.
+		return nil // Only a request to stop ends the retries.
 	}
 	defer temporal.Close()
 	return use(temporal)
