@@ -1,3 +1,6 @@
+// The bare client has data races of its own.
+//go:build !race
+
 package rocketmq
 
 import (
@@ -42,9 +45,6 @@ func bareReceive(t *testing.T, consumer rmq.SimpleConsumer) *rmq.MessageView {
 }
 
 func TestBareClient(t *testing.T) {
-	if raceDetector {
-		t.Log("the bare client has data races of its own, so its half of each test is left to the run without -race")
-	}
 	rmq.EnableSsl = false // Only bare clients read it.
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T, testenv.StandIn, SourceOptions){
@@ -66,10 +66,9 @@ func TestBareClient(t *testing.T) {
 func refusedAck(t *testing.T, b testenv.StandIn, options SourceOptions) {
 	b.Store(t, options.Topic, numbered(2)...)
 	b.SetFaults(standin.Faults{Ack: func() v2.Code { return v2.Code_INVALID_RECEIPT_HANDLE }})
-	if !raceDetector {
-		bare := bareConsumer(t, options)
-		require.NoError(t, bare.Ack(t.Context(), bareReceive(t, bare)))
-	}
+	bare := bareConsumer(t, options)
+	require.NoError(t, bare.Ack(t.Context(), bareReceive(t, bare)))
+
 	source := openSource(t, newPool(t), options)
 	require.ErrorIs(t, source.Ack(t.Context(), conformance.Receive(t, source, 1))[0], broker.ErrExpired)
 }
@@ -80,16 +79,15 @@ func hiddenRetries(t *testing.T, b testenv.StandIn, options SourceOptions) {
 		sends.Add(1)
 		return v2.Code_PROXY_TIMEOUT
 	}})
-	if !raceDetector {
-		bare, err := rmq.NewProducer(&rmq.Config{Endpoint: b.Address()}, rmq.WithTopics(options.Topic), rmq.WithMaxAttempts(1))
-		require.NoError(t, err)
-		require.NoError(t, bare.Start())
-		defer func() { _ = bare.GracefulStop() }()
-		_, err = bare.Send(t.Context(), &rmq.Message{Topic: options.Topic, Body: []byte("x")})
-		require.Error(t, err)
-		require.EqualValues(t, 3, sends.Swap(0))
-	}
-	_, err := openSink(t, options.Endpoint, options.Topic).Send(t.Context(), &broker.Message{Body: []byte("x")})
+	bare, err := rmq.NewProducer(&rmq.Config{Endpoint: b.Address()}, rmq.WithTopics(options.Topic), rmq.WithMaxAttempts(1))
+	require.NoError(t, err)
+	require.NoError(t, bare.Start())
+	defer func() { _ = bare.GracefulStop() }()
+	_, err = bare.Send(t.Context(), &rmq.Message{Topic: options.Topic, Body: []byte("x")})
+	require.Error(t, err)
+	require.EqualValues(t, 3, sends.Swap(0))
+
+	_, err = openSink(t, options.Endpoint, options.Topic).Send(t.Context(), &broker.Message{Body: []byte("x")})
 	require.ErrorIs(t, err, broker.ErrUnavailable)
 	require.EqualValues(t, 1, sends.Load())
 }
@@ -97,18 +95,15 @@ func hiddenRetries(t *testing.T, b testenv.StandIn, options SourceOptions) {
 func undecodedBody(t *testing.T, b testenv.StandIn, options SourceOptions) {
 	message := testenv.Stored{ID: "1", Body: compress(t, "lz4", []byte("plain")), Compressed: true}
 	b.Store(t, options.Topic, message, message)
-	if !raceDetector {
-		require.Equal(t, message.Body, bareReceive(t, bareConsumer(t, options)).GetBody())
-	}
+	require.Equal(t, message.Body, bareReceive(t, bareConsumer(t, options)).GetBody())
+
 	require.Equal(t, "plain", string(conformance.Receive(t, openSource(t, newPool(t), options), 1)[0].Body))
 }
 
 func proxyRestart(t *testing.T, b testenv.StandIn, options SourceOptions) {
-	var bare rmq.SimpleConsumer
-	if !raceDetector {
-		bare = bareConsumer(t, options)
-		time.Sleep(3 * time.Second) // It sends its settings once more, a second after it starts.
-	}
+	bare := bareConsumer(t, options)
+	time.Sleep(3 * time.Second) // It sends its settings once more, a second after it starts.
+
 	source := openSource(t, newPool(t), options)
 	b.Stop()
 	require.NoError(t, b.Resume())
@@ -118,24 +113,22 @@ func proxyRestart(t *testing.T, b testenv.StandIn, options SourceOptions) {
 		deliveries, _ := source.Receive(t.Context(), 1)
 		return len(deliveries) > 0
 	})
-	if bare != nil {
-		testenv.Eventually(t, "the bare client reaches the proxy", func() bool {
-			_, err := bare.Receive(t.Context(), 1, time.Minute)
-			require.Error(t, err)
-			return hasCode(explain(err), v2.Code_INTERNAL_SERVER_ERROR)
-		})
-	}
+	testenv.Eventually(t, "the bare client reaches the proxy", func() bool {
+		_, err := bare.Receive(t.Context(), 1, time.Minute)
+		require.Error(t, err)
+		return hasCode(explain(err), v2.Code_INTERNAL_SERVER_ERROR)
+	})
+
 }
 
 func lostHandle(t *testing.T, b testenv.StandIn, options SourceOptions) {
 	b.Store(t, options.Topic, numbered(2)...)
-	if !raceDetector {
-		bare := bareConsumer(t, options)
-		view := bareReceive(t, bare)
-		view.ReceiptHandle = "stale"
-		require.Error(t, bare.ChangeInvisibleDuration(view, time.Minute))
-		require.Empty(t, view.ReceiptHandle)
-	}
+	bare := bareConsumer(t, options)
+	view := bareReceive(t, bare)
+	view.ReceiptHandle = "stale"
+	require.Error(t, bare.ChangeInvisibleDuration(view, time.Minute))
+	require.Empty(t, view.ReceiptHandle)
+
 	source := openSource(t, newPool(t), options)
 	l := source.settle(conformance.Receive(t, source, 1)...)[0]
 	l.finish()
@@ -152,21 +145,20 @@ func emptyBroker(t *testing.T, b testenv.StandIn, options SourceOptions) {
 		messages[i].Group = "one queue"
 	}
 	b.Store(t, options.Topic, messages...)
-	if !raceDetector {
-		bare, empty := bareConsumer(t, options), false
-		for turn := 0; turn < 8 && !empty; turn++ {
-			_, err := bare.Receive(t.Context(), 1, time.Minute)
-			empty = err != nil && hasCode(explain(err), v2.Code_MESSAGE_NOT_FOUND)
-		}
-		require.True(t, empty)
+	bare, empty := bareConsumer(t, options), false
+	for turn := 0; turn < 8 && !empty; turn++ {
+		_, err := bare.Receive(t.Context(), 1, time.Minute)
+		empty = err != nil && hasCode(explain(err), v2.Code_MESSAGE_NOT_FOUND)
 	}
-	source, empty := openSource(t, newPool(t), options), 0
+	require.True(t, empty)
+
+	source, misses := openSource(t, newPool(t), options), 0
 	for range 40 {
 		deliveries, err := source.Receive(t.Context(), 1)
 		require.NoError(t, err)
-		empty += 1 - len(deliveries)
+		misses += 1 - len(deliveries)
 	}
-	require.Less(t, empty, 10, "only the rare end of the empty broker's own poll may return nothing")
+	require.Less(t, misses, 10, "only the rare end of the empty broker's own poll may return nothing")
 }
 
 // Not parallel: it sets a variable of the library.

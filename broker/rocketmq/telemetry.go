@@ -87,7 +87,10 @@ type telemetryStream struct {
 }
 
 func (s *telemetryStream) SendMsg(m any) error {
-	s.link.greeting.Store(proto.CloneOf(m.(*v2.TelemetryCommand)))
+	// The settings never change, and later copies share memory that the client writes without a lock.
+	if s.link.greeting.Load() == nil {
+		s.link.greeting.Store(proto.CloneOf(m.(*v2.TelemetryCommand)))
+	}
 	s.link.greet(s.peer)
 	select {
 	case <-s.peer.greeted:

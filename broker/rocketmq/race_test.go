@@ -1,5 +1,0 @@
-//go:build race
-
-package rocketmq
-
-const raceDetector = true
