@@ -56,8 +56,10 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 // attempt, so it is no more than the limit will soon pass.
 func (l *loop) room(now time.Time) int {
 	switch {
-	case l.hand.bytes >= maxHeldBytes || l.hand.size >= maxHeld || l.limiterHolding:
+	case l.hand.bytes >= maxHeldBytes || l.hand.size >= maxHeld:
 		return 0
+	case l.limiterHolding && len(l.hand.waiting) > 0:
+		return 0 // The limiter is asked only for a message in hand, so with none its return would go unseen.
 	case l.targetFailing:
 		return l.witnessesWanted(now)
 	}

@@ -326,6 +326,22 @@ func TestAMessageThatTheBrokerTookBackIsNotSent(t *testing.T) {
 	})
 }
 
+func TestALimiterOutageThatEmptiesTheHandDoesNotStallTheLane(t *testing.T) {
+	inWorld(t, 5, func(w *world) {
+		first, failed := w.backlog[0], false
+		w.Limit = limiter.Limit{Rate: 1, Burst: 1}
+		w.Limiter = limiter.Func(func(context.Context, limiter.Limit, int) (limiter.Grant, error) {
+			if !failed {
+				failed, first.Tag = true, "expired"
+				return limiter.Grant{RetryAfter: time.Second}, errors.New("down")
+			}
+			return limiter.Grant{Tokens: 1, RetryAfter: time.Second}, nil
+		})
+		w.Run(w.t.Context())
+		require.ElementsMatch(t, []string{"1", "2", "3", "4"}, w.acked)
+	})
+}
+
 func TestARefusedAckIsCounted(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		w.ackErr = errors.New("refused")
