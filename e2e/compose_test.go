@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
@@ -26,30 +27,30 @@ func TestTheComposeFilesCommandsRunTheSample(t *testing.T) {
 			Environment map[string]string
 		}
 	}
-	require.NoError(t, json.Unmarshal([]byte(s.must(testenv.Need(t, "TEST_COMPOSE"), "--file", file, "config", "--format", "json")), &project))
+	require.NoError(t, json.Unmarshal([]byte(s.Must(testenv.Need(t, "TEST_COMPOSE"), "--file", file, "config", "--format", "json")), &project))
 
 	own := testenv.Unique("PRIORITY") + "_"
 	for _, name := range []string{"conf.yml", "schedulers/high_priority_scheduler.yml", "schedulers/low_priority_scheduler.yml"} {
 		text, err := os.ReadFile("../conf/" + name)
 		require.NoError(t, err)
-		s.write("conf/"+name, strings.ReplaceAll(string(text), "PRIORITY_", own))
+		s.Write("conf/"+name, strings.ReplaceAll(string(text), "PRIORITY_", own))
 	}
 	for _, topic := range []string{"HIGH_%BUFFER", "HIGH_%TARGET", "LOW_%BUFFER", "LOW_%TARGET"} {
 		cluster.CreateTopic(t, strings.Replace(topic, "%", own, 1), false)
 	}
 
-	local := strings.NewReplacer("temporal:7233", s.temporal, "redis:6379", redis.Address)
+	local := strings.NewReplacer("temporal:7233", s.Temporal, "redis:6379", redis.Address)
 	for _, name := range []string{"worker", "worker", "starter"} {
 		service := project.Services[name]
-		s.env = []string{"BUFFERBRIDGE_TEMPORAL_ADDRESS=" + testenv.FreeAddress(t)} // unless the file sets it
+		s.Env = []string{"BUFFERBRIDGE_TEMPORAL_ADDRESS=" + testenv.FreeAddress(t)} // unless the file sets it
 		for variable, value := range service.Environment {
-			s.env = append(s.env, variable+"="+local.Replace(value))
+			s.Env = append(s.Env, variable+"="+local.Replace(value))
 		}
-		s.start(service.Command...)
+		s.Start(service.Command...)
 	}
-	s.awaitOf("low_priority_scheduler", "it is prepared", prepared)
-	s.awaitOf("high_priority_scheduler", "it is prepared", prepared)
-	s.do("publish", "high_priority_scheduler", "--count", "200")
-	s.awaitOf("high_priority_scheduler", "all are forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 200 })
+	s.AwaitOf("low_priority_scheduler", "it is prepared", rig.Prepared)
+	s.AwaitOf("high_priority_scheduler", "it is prepared", rig.Prepared)
+	s.Do("publish", "high_priority_scheduler", "--count", "200")
+	s.AwaitOf("high_priority_scheduler", "all are forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 200 })
 	require.Len(t, cluster.Read(t, "HIGH_"+own+"TARGET"), 200)
 }

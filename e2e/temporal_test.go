@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,9 +14,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/client"
 
 	"github.com/bufferbridge/bufferbridge/internal/judge"
+	"github.com/bufferbridge/bufferbridge/internal/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -33,7 +32,7 @@ func (s *site) record(name string, args ...string) {
 	if *recordTo == "" {
 		return
 	}
-	history := s.workflow(append([]string{"show", "--output", "json"}, args...)...)
+	history := s.Workflow(append([]string{"show", "--output", "json"}, args...)...)
 	var compact bytes.Buffer
 	require.NoError(s.t, json.Compact(&compact, hostNames.ReplaceAll([]byte(history), []byte("$1$2"))))
 	require.NoError(s.t, os.MkdirAll(*recordTo, 0o700))
@@ -47,7 +46,7 @@ func (s *site) record(name string, args ...string) {
 func (s *site) query(name string) json.RawMessage {
 	s.t.Helper()
 	var answer struct{ QueryResult []json.RawMessage }
-	require.NoError(s.t, json.Unmarshal([]byte(s.workflow("query", "--type", name, "--output", "json")), &answer))
+	require.NoError(s.t, json.Unmarshal([]byte(s.Workflow("query", "--type", name, "--output", "json")), &answer))
 	return answer.QueryResult[0]
 }
 
@@ -62,77 +61,75 @@ func (s *site) awaitQuery(what string, condition func(workflows.Status) bool) {
 
 func TestTheTemporalCLIAloneDrivesAScheduler(t *testing.T) {
 	s := newSite(t)
-	p := newPipe(t, testenv.RocketMQ(t), false)
-	require.NoError(t, os.RemoveAll(s.path("conf")))
-	s.start("worker")
-	published := p.publish(900, nil)
+	p := rig.NewPipe(t, testenv.RocketMQ(t), false)
+	require.NoError(t, os.RemoveAll(s.Path("conf")))
+	s.Start("worker")
+	published := p.Publish(900, nil)
 	config := fmt.Sprintf(`{"timezone": "Asia/Shanghai", "rocketmq": {
 		"buffer_consumer_topic": %q, "buffer_consumer_access_point": %[4]q, "buffer_consumer_group": %[2]q,
 		"target_producer_topic": %[3]q, "target_producer_access_point": %[4]q},
 		"time_windows": [{"id": 1, "start": "00:00", "end": "24:00", "enable": true, "rate_limiter_config": {"rate": 15}}]}`,
-		p.buffer, p.group, p.target, p.from.Address())
+		p.Buffer, p.Group, p.Target, p.From.Address())
 	start := func(input string) {
-		s.workflow("start", "--type", "Scheduler", "--task-queue", s.taskQueue, "--input", input)
+		s.Workflow("start", "--type", "Scheduler", "--task-queue", s.TaskQueue, "--input", input)
 	}
 	closedAs := func(status string) {
 		testenv.Eventually(t, "the workflow is "+status, func() bool {
-			return strings.Contains(s.workflow("describe", "--output", "json"), "WORKFLOW_EXECUTION_STATUS_"+status)
+			return strings.Contains(s.Workflow("describe", "--output", "json"), "WORKFLOW_EXECUTION_STATUS_"+status)
 		})
 	}
 
 	start(`{"timezone": "Mars"}`)
 	closedAs("FAILED")
-	require.Contains(t, s.do("status", s.name), `timezone is "Mars"`)
+	require.Contains(t, s.Do("status", s.Name), `timezone is "Mars"`)
 	s.record("refused")
 
 	start(config)
-	p.awaitMore()
-	s.workflow("signal", "--name", "pause")
+	p.AwaitMore()
+	s.Workflow("signal", "--name", "pause")
 	s.awaitQuery("it is paused", func(status workflows.Status) bool {
 		return status.State == workflows.StatePaused && len(status.Lanes) == 0
 	})
-	held := len(p.arrived())
-	s.workflow("signal", "--name", "update-config", "--input", "not even JSON", "--input-meta", "encoding=binary/plain")
+	held := p.Count()
+	s.Workflow("signal", "--name", "update-config", "--input", "not even JSON", "--input-meta", "encoding=binary/plain")
 	s.awaitQuery("the payload is refused", func(status workflows.Status) bool { return status.Refused != nil && status.Limit.Rate == 15 })
-	s.workflow("signal", "--name", "update-config", "--input", strings.Replace(string(s.query("config")), `"rate": 15`, `"rate": 20`, 1))
+	s.Workflow("signal", "--name", "update-config", "--input", strings.Replace(string(s.query("config")), `"rate": 15`, `"rate": 20`, 1))
 	s.awaitQuery("the config is taken back", func(status workflows.Status) bool { return status.Refused == nil && status.Limit.Rate == 20 })
-	require.Len(t, p.arrived(), held)
+	require.Len(t, p.Arrived(), held)
 
-	s.workflow("signal", "--name", "resume")
-	p.awaitMore()
-	s.workflow("signal", "--name", "stop")
+	s.Workflow("signal", "--name", "resume")
+	p.AwaitMore()
+	s.Workflow("signal", "--name", "stop")
 	closedAs("COMPLETED")
-	require.Contains(t, s.workflow("show", "--detailed"), "window 1, lane 0, 20 msg/s")
+	require.Contains(t, s.Workflow("show", "--detailed"), "window 1, lane 0, 20 msg/s")
 	s.record("signals")
 
 	start(config)
-	p.awaitMore()
-	s.workflow("cancel")
+	p.AwaitMore()
+	s.Workflow("cancel")
 	closedAs("CANCELED")
 	s.record("cancelled")
 
 	start(config)
-	p.awaitMore()
-	s.workflow("terminate")
+	p.AwaitMore()
+	s.Workflow("terminate")
 	start(strings.Replace(config, `"rate": 15`, `"rate": 500`, 1))
 	requireExactlyOnce(t, published, p)
 }
 
 func TestContinuingAsNewUnderLoadDropsNoSignalAndNoMessage(t *testing.T) {
 	s := newSite(t)
-	p := newPipe(t, testenv.StartStandIn(t), false)
-	s.save(p, allDay("local", "rate: 20"))
-	published := p.publish(1500, nil)
-	s.start("run")
-	p.awaitMore()
+	p := rig.NewPipe(t, testenv.StartStandIn(t), false)
+	s.Save(p, rig.AllDay("local", "rate: 20"))
+	published := p.Publish(1500, nil)
+	s.Start("run")
+	p.AwaitMore()
 
-	temporal, err := client.DialContext(t.Context(), client.Options{HostPort: s.temporal, Logger: slog.New(slog.DiscardHandler)})
-	require.NoError(t, err)
-	defer temporal.Close()
-	runID := func() string { return temporal.GetWorkflow(t.Context(), workflows.ID(s.name), "").GetRunID() }
-	firstRun, config, sent := runID(), s.do("render", s.name), 0
+	temporal := s.Client()
+	runID := func() string { return temporal.GetWorkflow(t.Context(), workflows.ID(s.Name), "").GetRunID() }
+	firstRun, config, sent := runID(), s.Do("render", s.Name), 0
 	signal := func(name, input string) {
-		require.NoError(t, temporal.SignalWorkflow(t.Context(), workflows.ID(s.name), "", name, json.RawMessage(input)))
+		require.NoError(t, temporal.SignalWorkflow(t.Context(), workflows.ID(s.Name), "", name, json.RawMessage(input)))
 	}
 	// Each config differs from the one before, so the generation counts those that were read.
 	for afterwards := 0; afterwards < 10; sent++ {
@@ -144,9 +141,9 @@ func TestContinuingAsNewUnderLoadDropsNoSignalAndNoMessage(t *testing.T) {
 		}
 	}
 	signal("update-config", strings.Replace(config, `"rate": 20`, `"rate": 500`, 1))
-	require.Equal(t, sent+2, s.await("the last config is in force", limitedTo(500)).Generation)
+	require.Equal(t, sent+2, s.Await("the last config is in force", rig.LimitedTo(500)).Generation)
 	requireExactlyOnce(t, published, p)
-	s.await("the counts were carried over", func(status starter.Status) bool { return status.Counts.Forwarded == 1500 })
+	s.Await("the counts were carried over", func(status starter.Status) bool { return status.Counts.Forwarded == 1500 })
 	s.record("continued")
 
 	// A paused scheduler has no lanes to disturb, and so continues as new much sooner.
@@ -159,108 +156,108 @@ func TestContinuingAsNewUnderLoadDropsNoSignalAndNoMessage(t *testing.T) {
 		signal("pause", `"still"`)
 		time.Sleep(20 * time.Millisecond)
 	}
-	require.Equal(t, "still", s.await("it is still paused", in(workflows.StatePaused)).Reason)
+	require.Equal(t, "still", s.Await("it is still paused", rig.In(workflows.StatePaused)).Reason)
 	s.record("continuing", "--run-id", idleRun)
 }
 
 func TestApplyUndoesNothingUnlessForced(t *testing.T) {
 	s := newSite(t)
-	p := newPipe(t, testenv.StartStandIn(t), false)
-	s.write("conf/conf.yml", fmt.Sprintf("schedulers: [{name: %s, config_file: %[1]s.yml}]", s.name))
-	s.save(p, allDay("local", "rate: 1"))
-	s.env = []string{"TZ=Asia/Tokyo"}
-	stdout, stderr, err := s.execute(s.binary, "apply")
+	p := rig.NewPipe(t, testenv.StartStandIn(t), false)
+	s.Write("conf/conf.yml", fmt.Sprintf("schedulers: [{name: %s, config_file: %[1]s.yml}]", s.Name))
+	s.Save(p, rig.AllDay("local", "rate: 1"))
+	s.Env = []string{"TZ=Asia/Tokyo"}
+	stdout, stderr, err := s.Execute(s.Binary, "apply")
 	require.NoError(t, err)
 	require.Contains(t, stdout, "started")
 	require.Contains(t, stderr, "takes this host's, Asia/Tokyo")
 	require.Contains(t, stderr, "resetOffsetByTime")
 
 	// With no worker the memo stands still, yet going back to the first file must not be missed.
-	s.env = []string{"TZ=UTC"}
-	require.Contains(t, s.do("status", s.name), "no worker is polling")
-	require.Contains(t, s.do("pause", s.name), "not yet in effect")
+	s.Env = []string{"TZ=UTC"}
+	require.Contains(t, s.Do("status", s.Name), "no worker is polling")
+	require.Contains(t, s.Do("pause", s.Name), "not yet in effect")
 	for _, rate := range []string{"2", "1"} {
-		s.save(p, allDay("local", "rate: "+rate))
-		s.do("apply")
+		s.Save(p, rig.AllDay("local", "rate: "+rate))
+		s.Do("apply")
 	}
-	worker := s.start("worker")
-	status := s.await("the signals are read", in(workflows.StatePaused))
+	worker := s.Start("worker")
+	status := s.Await("the signals are read", rig.In(workflows.StatePaused))
 	require.Equal(t, "1 3 Asia/Tokyo", fmt.Sprint(status.Limit.Rate, status.Generation, " ", status.Timezone))
 
-	s.workflow("signal", "--name", "update-config", "--input", strings.Replace(string(s.query("config")), `"rate": 1`, `"rate": 7`, 1))
-	s.await("the signal is in force", limitedTo(7))
-	require.Contains(t, s.do("apply"), "unchanged")
-	require.Contains(t, s.do("status", "--all"), "drift")
-	require.Contains(t, s.do("apply", "--force"), "updated")
-	require.False(t, s.await("the file is in force", limitedTo(1)).Drifted)
+	s.Workflow("signal", "--name", "update-config", "--input", strings.Replace(string(s.query("config")), `"rate": 1`, `"rate": 7`, 1))
+	s.Await("the signal is in force", rig.LimitedTo(7))
+	require.Contains(t, s.Do("apply"), "unchanged")
+	require.Contains(t, s.Do("status", "--all"), "drift")
+	require.Contains(t, s.Do("apply", "--force"), "updated")
+	require.False(t, s.Await("the file is in force", rig.LimitedTo(1)).Drifted)
 
-	s.do("stop", "--all", "--reason", "an incident")
-	require.Contains(t, s.do("apply"), "left_stopped")
-	require.Contains(t, s.do("status", s.name), "stopped: an incident")
-	require.Contains(t, s.refuse("resume", s.name), "apply --force")
-	require.Contains(t, s.do("apply", "--force", s.name), "started")
+	s.Do("stop", "--all", "--reason", "an incident")
+	require.Contains(t, s.Do("apply"), "left_stopped")
+	require.Contains(t, s.Do("status", s.Name), "stopped: an incident")
+	require.Contains(t, s.Refuse("resume", s.Name), "apply --force")
+	require.Contains(t, s.Do("apply", "--force", s.Name), "started")
 
-	s.list()
-	require.NotContains(t, s.do("apply"), s.name)
-	testenv.Eventually(t, "Temporal lists it for pruning", func() bool { return strings.Contains(s.do("apply", "--prune"), "removed") })
-	s.await("it is pruned", in(starter.StateStopped))
+	s.List()
+	require.NotContains(t, s.Do("apply"), s.Name)
+	testenv.Eventually(t, "Temporal lists it for pruning", func() bool { return strings.Contains(s.Do("apply", "--prune"), "removed") })
+	s.Await("it is pruned", rig.In(starter.StateStopped))
 
-	s.list(s.name)
-	s.do("apply")
-	s.await("it is back", in(workflows.StateOpen))
-	worker.stop(syscall.SIGTERM)
-	require.Contains(t, s.do("status", s.name), "no worker is polling")
-	require.Contains(t, s.refuse("status", "nobody"), "no such scheduler")
+	s.List(s.Name)
+	s.Do("apply")
+	s.Await("it is back", rig.In(workflows.StateOpen))
+	worker.Stop(syscall.SIGTERM)
+	require.Contains(t, s.Do("status", s.Name), "no worker is polling")
+	require.Contains(t, s.Refuse("status", "nobody"), "no such scheduler")
 }
 
 func TestALaneOutlivesItsWorker(t *testing.T) {
 	s := newSite(t)
-	p := newPipe(t, testenv.RocketMQ(t), false)
-	s.save(p, allDay("local", "rate: 50"))
-	run := judge.Run{Published: p.publish(800, nil)}
-	doomed := s.start("worker")
-	s.do("apply")
-	p.awaitMore()
-	s.start("worker").awaitLog("worker started")
-	require.NoError(t, doomed.cmd.Process.Kill())
+	p := rig.NewPipe(t, testenv.RocketMQ(t), false)
+	s.Save(p, rig.AllDay("local", "rate: 50"))
+	run := judge.Run{Published: p.Publish(800, nil)}
+	doomed := s.Start("worker")
+	s.Do("apply")
+	p.AwaitMore()
+	s.Worker()
+	doomed.Kill()
 	testenv.Eventually(t, "nothing is lost", func() bool {
 		time.Sleep(time.Second)
-		run.Arrived = p.arrived()
+		run.Arrived = p.Arrived()
 		return run.Tally().Lost == 0
 	})
-	require.Contains(t, s.do("status", s.name), "its worker stopped answering")
+	require.Contains(t, s.Do("status", s.Name), "its worker stopped answering")
 	s.record("crash")
 }
 
 func TestFaultsAreNamedAndRetried(t *testing.T) {
 	s := newSite(t)
 	cluster := testenv.RocketMQ(t)
-	p, redis := newPipe(t, cluster, false), testenv.StartRedis(t, "--requirepass", "hunter2")
+	p, redis := rig.NewPipe(t, cluster, false), testenv.StartRedis(t, "--requirepass", "hunter2")
 	redis.Kill()
-	p.target = testenv.Unique("late")
-	s.save(p, allDay("redis", fmt.Sprintf("rate: 100, redis_address: %q, redis_password: hunter2", redis.Address)))
-	published := p.publish(30, nil)
-	process := s.start("run")
+	p.Target = testenv.Unique("late")
+	s.Save(p, rig.AllDay("redis", fmt.Sprintf("rate: 100, redis_address: %q, redis_password: hunter2", redis.Address)))
+	published := p.Publish(30, nil)
+	process := s.Start("run")
 	errorHas := func(text string) func(starter.Status) bool {
 		return func(status starter.Status) bool {
 			return status.LastError != nil && strings.Contains(status.LastError.Message, text)
 		}
 	}
 
-	s.await("the topic is named", errorHas(fmt.Sprintf("%q at %s: the topic does not exist", p.target, cluster.Proxy)))
-	s.await("the reason says so", func(status starter.Status) bool { return strings.Contains(status.Reason, "cannot connect") })
-	cluster.CreateTopic(t, p.target, false)
-	require.Contains(t, s.await("Redis is named", errorHas("Redis at "+redis.Address)).LastError.Message, "on_error: hold")
-	s.await("the reason says so", func(status starter.Status) bool {
+	s.Await("the topic is named", errorHas(fmt.Sprintf("%q at %s: the topic does not exist", p.Target, cluster.Proxy)))
+	s.Await("the reason says so", func(status starter.Status) bool { return strings.Contains(status.Reason, "cannot connect") })
+	cluster.CreateTopic(t, p.Target, false)
+	require.Contains(t, s.Await("Redis is named", errorHas("Redis at "+redis.Address)).LastError.Message, "on_error: hold")
+	s.Await("the reason says so", func(status starter.Status) bool {
 		return strings.Contains(status.Reason, "limiter is failing, so messages wait")
 	})
-	require.Empty(t, p.arrived())
+	require.Empty(t, p.Arrived())
 	redis.Start(t)
 	requireExactlyOnce(t, published, p)
 
-	require.Less(t, strings.Count(process.log(), "the rate limiter is failing"), 10, "repeats are collapsed")
-	history := s.workflow("show", "--detailed")
+	require.Less(t, strings.Count(process.Log(), "the rate limiter is failing"), 10, "repeats are collapsed")
+	history := s.Workflow("show", "--detailed")
 	require.Contains(t, history, "redis_password_in_file")
-	require.NotContains(t, history+process.log(), "hunter2")
+	require.NotContains(t, history+process.Log(), "hunter2")
 	require.NotContains(t, history, "confidential")
 }

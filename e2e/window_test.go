@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/judge"
+	"github.com/bufferbridge/bufferbridge/internal/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -20,36 +21,36 @@ import (
 // The main job, on real Temporal, RocketMQ and Redis, with two workers and a group that has no offsets.
 func TestABacklogWaitsForItsWindowAndLeavesAtTheRate(t *testing.T) {
 	s := newSite(t)
-	p, redis := newPipe(t, testenv.RocketMQ(t), false), testenv.StartRedis(t)
-	p.group, p.topLevel = p.from.Group(t, false), "lanes: 2"
-	s.save(p)
-	s.start("worker", "--limiter_redis_address", redis.Address)
-	s.start("run", "--limiter_redis_address", redis.Address)
-	s.await("the scheduler is prepared", prepared)
-	published := p.publish(2500, nil)
+	p, redis := rig.NewPipe(t, testenv.RocketMQ(t), false), testenv.StartRedis(t)
+	p.Group, p.TopLevel = p.From.Group(t, false), "lanes: 2"
+	s.Save(p)
+	s.Start("worker", "--limiter_redis_address", redis.Address)
+	s.Start("run", "--limiter_redis_address", redis.Address)
+	s.Await("the scheduler is prepared", rig.Prepared)
+	published := p.Publish(2500, nil)
 
-	night := opening(10*time.Second, 40*time.Second)
-	s.save(p, between("night", night, "redis", "rate: 20, burst: 5"))
-	p.awaitArrivals(120)
+	night := rig.Opening(10*time.Second, 40*time.Second)
+	s.Save(p, rig.Between("night", night, "redis", "rate: 20, burst: 5"))
+	p.AwaitArrivals(120)
 
 	saved := time.Now()
-	s.save(p, between("night", night, "redis", "rate: 60, burst: 5"))
-	s.await("the file is in force", limitedTo(60))
-	p.awaitArrivals(len(p.arrived()) + 300)
+	s.Save(p, rig.Between("night", night, "redis", "rate: 60, burst: 5"))
+	s.Await("the file is in force", rig.LimitedTo(60))
+	p.AwaitArrivals(p.Count() + 300)
 
 	signalled := time.Now()
-	s.workflow("signal", "--name", "update-config", "--input", strings.Replace(s.do("render", s.name), `"rate": 60`, `"rate": 10`, 1))
-	s.await("every lane runs on the signalled config", func(status starter.Status) bool {
-		return limitedTo(10)(status) && status.Drifted && len(status.Lanes) == 2 && strings.HasSuffix(status.Lanes[0].ActivityID, "start-5")
+	s.Workflow("signal", "--name", "update-config", "--input", strings.Replace(s.Do("render", s.Name), `"rate": 60`, `"rate": 10`, 1))
+	s.Await("every lane runs on the signalled config", func(status starter.Status) bool {
+		return rig.LimitedTo(10)(status) && status.Drifted && len(status.Lanes) == 2 && strings.HasSuffix(status.Lanes[0].ActivityID, "start-5")
 	})
 	slowed := time.Now()
 
-	s.await("the window has closed", func(status starter.Status) bool {
+	s.Await("the window has closed", func(status starter.Status) bool {
 		return status.State == workflows.StateClosed && len(status.Lanes) == 0
 	})
-	require.Less(t, len(p.arrived()), len(published), "the window was meant to close on a backlog")
-	morning := opening(8*time.Second, time.Hour)
-	s.save(p, between("morning", morning, "redis", "rate: 500, burst: 50"))
+	require.Less(t, p.Count(), len(published), "the window was meant to close on a backlog")
+	morning := rig.Opening(8*time.Second, time.Hour)
+	s.Save(p, rig.Between("morning", morning, "redis", "rate: 500, burst: 50"))
 	run := requireExactlyOnce(t, published, p)
 
 	require.NoError(t, run.CheckWindows(night, morning))
@@ -67,7 +68,7 @@ func TestABacklogWaitsForItsWindowAndLeavesAtTheRate(t *testing.T) {
 		require.NoError(t, run.CheckRate(sends, phase.limit))
 	}
 	require.Error(t, run.CheckRate(run.Sends(saved, signalled), limiter.Limit{Rate: 20, Burst: 5}), "the saved rate was never used")
-	s.await("status has counted every message", func(status starter.Status) bool { return status.Counts.Forwarded == int64(len(published)) })
+	s.Await("status has counted every message", func(status starter.Status) bool { return status.Counts.Forwarded == int64(len(published)) })
 
 	t.Logf("first send %s after the opening; %.2f msg/s at 20, %.2f at 60, %.2f at 10; send latency spread %s",
 		run.Sends(night.Opens, night.Closes)[0].Sub(night.Opens), judge.Rate(run.Sends(night.Opens, saved), 5),
@@ -77,46 +78,46 @@ func TestABacklogWaitsForItsWindowAndLeavesAtTheRate(t *testing.T) {
 
 func TestOrderSurvivesLanesReloadsAndAWorkerStop(t *testing.T) {
 	s := newSite(t)
-	p := newPipe(t, testenv.RocketMQ(t), true)
-	p.topLevel = "lanes: 3"
-	s.save(p, allDay("local", "rate: 60"))
-	published := p.publish(1500, func(i int, m *testenv.Stored) { m.Group = fmt.Sprint("customer-", i%7) })
-	first := s.start("worker")
-	s.do("apply")
-	p.awaitMore()
+	p := rig.NewPipe(t, testenv.RocketMQ(t), true)
+	p.TopLevel = "lanes: 3"
+	s.Save(p, rig.AllDay("local", "rate: 60"))
+	published := p.Publish(1500, func(i int, m *testenv.Stored) { m.Group = fmt.Sprint("customer-", i%7) })
+	first := s.Start("worker")
+	s.Do("apply")
+	p.AwaitMore()
 
-	s.start("worker").awaitLog("worker started")
-	first.stop(syscall.SIGTERM)
-	p.awaitMore()
-	require.Contains(t, s.do("pause", s.name), "paused")
+	s.Worker()
+	first.Stop(syscall.SIGTERM)
+	p.AwaitMore()
+	require.Contains(t, s.Do("pause", s.Name), "paused")
 	time.Sleep(3 * time.Second) // past the wait for a successor, so that what was in hand goes back
-	s.do("resume", s.name)
-	p.awaitMore()
-	s.save(p, allDay("local", "rate: 600"))
-	s.do("apply")
+	s.Do("resume", s.Name)
+	p.AwaitMore()
+	s.Save(p, rig.AllDay("local", "rate: 600"))
+	s.Do("apply")
 	requireExactlyOnce(t, published, p)
 	s.record("handover")
 }
 
 func TestPoisonIsDeadLetteredAndEachMessageIsTraced(t *testing.T) {
 	s := newSite(t)
-	p := newPipe(t, testenv.RocketMQ(t), false)
-	dead := p.from.Topic(t, false)
-	p.topLevel = "dead_letter_topic: " + dead
-	s.save(p, allDay("local", "rate: 100"))
-	poison := p.publish(2, func(i int, m *testenv.Stored) { m.Properties["note"], m.Compressed = "two\nlines", i == 1 })
-	published := p.publish(50, nil)
-	process := s.start("run", "--log-level", "debug", "--log-format", "json")
+	p := rig.NewPipe(t, testenv.RocketMQ(t), false)
+	dead := p.From.Topic(t, false)
+	p.TopLevel = "dead_letter_topic: " + dead
+	s.Save(p, rig.AllDay("local", "rate: 100"))
+	poison := p.Publish(2, func(i int, m *testenv.Stored) { m.Properties["note"], m.Compressed = "two\nlines", i == 1 })
+	published := p.Publish(50, nil)
+	process := s.Start("run", "--log-level", "debug", "--log-format", "json")
 
 	run := requireExactlyOnce(t, published, p)
 	reasons := make(map[string]string)
-	for _, letter := range p.from.Read(t, dead) {
+	for _, letter := range p.From.Read(t, dead) {
 		reasons[letter.Properties["bufferbridge_source_id"]] = letter.Properties["bufferbridge_reason"]
 	}
 	require.Len(t, reasons, 2)
 	require.Contains(t, reasons[poison[0].ID], "control character")
 	require.Contains(t, reasons[poison[1].ID], "does not decode")
-	require.Contains(t, s.do("status"), "50 forwarded, 2 dead-lettered")
+	require.Contains(t, s.Do("status"), "50 forwarded, 2 dead-lettered")
 
 	type entry struct {
 		Msg, Scheduler, Age string
@@ -125,15 +126,15 @@ func TestPoisonIsDeadLetteredAndEachMessageIsTraced(t *testing.T) {
 		Attempt             int
 	}
 	traced := make(map[string]string)
-	for line := range strings.Lines(process.log()) {
+	for line := range strings.Lines(process.Log()) {
 		var e entry
 		require.NoError(t, json.Unmarshal([]byte(line), &e), line)
-		if e.Msg == "forwarded" && e.Scheduler == s.name && e.Attempt > 0 && e.Age != "" {
+		if e.Msg == "forwarded" && e.Scheduler == s.Name && e.Attempt > 0 && e.Age != "" {
 			traced[e.SourceID] = e.TargetID
 		}
 	}
 	for _, m := range run.Arrived {
 		require.Equal(t, m.ID, traced[m.Properties["bufferbridge_source_id"]])
 	}
-	require.NotContains(t, process.log(), "confidential")
+	require.NotContains(t, process.Log(), "confidential")
 }

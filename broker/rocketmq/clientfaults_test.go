@@ -93,7 +93,7 @@ func hiddenRetries(t *testing.T, b testenv.StandIn, options SourceOptions) {
 }
 
 func undecodedBody(t *testing.T, b testenv.StandIn, options SourceOptions) {
-	message := testenv.Stored{ID: "1", Body: compress(t, "lz4", []byte("plain")), Compressed: true}
+	message := testenv.Stored{ID: "1", Body: testenv.Compress(t, "lz4", []byte("plain")), Compressed: true}
 	b.Store(t, options.Topic, message, message)
 	require.Equal(t, message.Body, bareReceive(t, bareConsumer(t, options)).GetBody())
 
@@ -176,6 +176,6 @@ func TestBareClientTrustsAnyCertificate(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, conn.Close())
 
-	err = newPool(t).Sink("test", Endpoint{Address: address, UseTLS: true}, "topic").Open(context.Background())
+	err = newPool(t).Sink(Endpoint{Address: address, UseTLS: true}, "topic").Open(context.Background())
 	require.ErrorContains(t, err, "unknown authority")
 }

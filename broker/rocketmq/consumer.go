@@ -67,7 +67,7 @@ func (c *consumer) stop() {
 }
 
 // orderly reports whether the group takes each queue's messages in order.
-func (c *consumer) orderly() bool { return c.settings.Load().GetSubscription().GetFifo() }
+func (c *consumer) orderly() bool { return isOrderly(c.settings.Load()) }
 
 // notify must be called with c.mu held.
 func (c *consumer) notify() {

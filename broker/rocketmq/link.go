@@ -34,6 +34,9 @@ type link struct {
 	life context.Context
 	end  context.CancelFunc
 
+	accepted chan struct{} // closed when a proxy has first answered the client's settings
+	started  chan struct{} // closed when the client's Start has returned
+
 	route    atomic.Pointer[route]
 	greeting atomic.Pointer[v2.TelemetryCommand] // the client's settings
 	settings atomic.Pointer[v2.Settings]         // the proxy's answer to them
@@ -50,7 +53,10 @@ type peer struct {
 }
 
 func newLink(endpoint Endpoint, topic string) (*link, error) {
-	l := &link{endpoint: endpoint, topic: topic, transport: insecure.NewCredentials(), peers: make(map[string]*peer)}
+	l := &link{
+		endpoint: endpoint, topic: topic, transport: insecure.NewCredentials(),
+		accepted: make(chan struct{}), started: make(chan struct{}), peers: make(map[string]*peer),
+	}
 	if endpoint.UseTLS {
 		config, err := secret.PEM(endpoint.TLS).Config()
 		if err != nil {
@@ -79,41 +85,6 @@ func (l *link) newClient(config *rmq.Config, options ...rmq.ClientOption) (rmq.C
 	l.client = client
 	links.Store(client.GetClientID(), l)
 	return client, nil
-}
-
-type startable interface {
-	SetRequestTimeout(timeout time.Duration)
-	Start() error
-}
-
-// start checks the topic first: a Start that fails leaks goroutines, and flattens its cause to text.
-func (l *link) start(ctx context.Context, client startable) error {
-	err := l.check(ctx)
-	if err == nil {
-		client.SetRequestTimeout(callTimeout)
-		if err = client.Start(); err != nil {
-			err = fmt.Errorf("start a client of %s: %w", l.endpoint.Address, err)
-		}
-	}
-	if err != nil {
-		l.disconnect()
-	}
-	return err
-}
-
-func (l *link) stop() {
-	_ = l.client.GracefulStop() // It fails only if called twice.
-	l.disconnect()
-}
-
-func (l *link) disconnect() {
-	links.Delete(l.client.GetClientID())
-	l.end()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, p := range l.peers {
-		_ = p.conn.Close()
-	}
 }
 
 // peerAt takes an address as the client writes it: "ip:///a:1;b:1" or "name:1".

@@ -51,4 +51,5 @@ const (
 	// connectTimeout keeps an unreachable proxy from looking like a hang.
 	connectTimeout = 4 * time.Second
 	maxBatchSize   = 32
+	defaultMaxBody = 4 << 20
 )

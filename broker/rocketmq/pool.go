@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Pool keeps a process's clients from one window to the next. A client takes a second to start, and
-// leaves goroutines behind when it stops.
+// Pool shares a process's clients among its sources and sinks, and keeps each for a while after its
+// last use, so that a lane can hand what it holds to the next.
 type Pool struct {
 	log       *slog.Logger
 	consumers shelf[consumerKey, *consumer]
@@ -25,17 +25,16 @@ func (p *Pool) Close() {
 	p.producers.close()
 }
 
-// idleLife is how long an unused client is kept: over the gap between daily windows, but not for ever,
-// since nothing tells a worker that a scheduler was removed.
-const idleLife = 50 * time.Hour
+// idleLife outlasts a parked poll and the wait for its orphans' adoption. It is no longer, because a
+// client that is kept goes on talking to its proxy.
+const idleLife = 30 * time.Second
 
 type stoppable interface{ stop() }
 
-// shelf holds started clients. One stays while it is in use, or is the last that some owner asked for.
+// shelf holds started clients.
 type shelf[K comparable, C stoppable] struct {
 	mu       sync.Mutex
 	slots    map[K]*slot[C]
-	named    map[string]K // by owner
 	stopping sync.WaitGroup
 }
 
@@ -49,9 +48,9 @@ type slot[C stoppable] struct {
 }
 
 // acquire returns the client for key, starting it if need be, and a function to call when done with it.
-func (s *shelf[K, C]) acquire(ctx context.Context, owner string, key K, start func(context.Context) (C, error)) (C, func(), error) {
-	sl := s.enter(owner, key)
-	release := sync.OnceFunc(func() { s.leave(key, sl) })
+func (s *shelf[K, C]) acquire(ctx context.Context, key K, start func(context.Context) (C, error)) (C, func(), error) {
+	sl := s.enter(key)
+	release := sync.OnceFunc(func() { s.leave(sl) })
 
 	sl.starting.Lock()
 	defer sl.starting.Unlock()
@@ -66,11 +65,11 @@ func (s *shelf[K, C]) acquire(ctx context.Context, owner string, key K, start fu
 	return sl.client, release, nil
 }
 
-func (s *shelf[K, C]) enter(owner string, key K) *slot[C] {
+func (s *shelf[K, C]) enter(key K) *slot[C] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.slots == nil {
-		s.slots, s.named = make(map[K]*slot[C]), make(map[string]K)
+		s.slots = make(map[K]*slot[C])
 	}
 	sl := s.slots[key]
 	if sl == nil {
@@ -83,31 +82,14 @@ func (s *shelf[K, C]) enter(owner string, key K) *slot[C] {
 		s.slots[key] = sl
 	}
 	sl.users++
-	previous, moved := s.named[owner]
-	s.named[owner] = key
-	if moved && previous != key && !s.isNamed(previous) {
-		s.evict(previous)
-	}
 	return sl
 }
 
-func (s *shelf[K, C]) leave(key K, sl *slot[C]) {
+func (s *shelf[K, C]) leave(sl *slot[C]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sl.users--
 	sl.idle.Reset(idleLife)
-	if !s.isNamed(key) {
-		s.evict(key)
-	}
-}
-
-func (s *shelf[K, C]) isNamed(key K) bool {
-	for _, named := range s.named {
-		if named == key {
-			return true
-		}
-	}
-	return false
 }
 
 // evict stops a client, unless it is in use.
@@ -125,7 +107,6 @@ func (s *shelf[K, C]) evict(key K) {
 
 func (s *shelf[K, C]) close() {
 	s.mu.Lock()
-	clear(s.named)
 	for key := range s.slots {
 		s.evict(key)
 	}

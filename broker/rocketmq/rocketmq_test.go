@@ -2,20 +2,15 @@ package rocketmq
 
 import (
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"log/slog"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -43,7 +38,7 @@ func newBuffer(t *testing.T, b testenv.Broker, fifo bool) SourceOptions {
 
 func openSource(t *testing.T, pool *Pool, options SourceOptions) *Source {
 	t.Helper()
-	source := pool.Source("test", options)
+	source := pool.Source(options)
 	t.Cleanup(func() { _ = source.Close() })
 	require.NoError(t, source.Open(t.Context()))
 	return source
@@ -51,7 +46,7 @@ func openSource(t *testing.T, pool *Pool, options SourceOptions) *Source {
 
 func openSink(t *testing.T, endpoint Endpoint, topic string) *Sink {
 	t.Helper()
-	sink := newPool(t).Sink("test", endpoint, topic)
+	sink := newPool(t).Sink(endpoint, topic)
 	t.Cleanup(func() { _ = sink.Close() })
 	require.NoError(t, sink.Open(t.Context()))
 	return sink
@@ -149,30 +144,6 @@ func TestTagFilter(t *testing.T) {
 	})
 }
 
-func compress(t *testing.T, codec string, plain []byte) []byte {
-	t.Helper()
-	var (
-		packed bytes.Buffer
-		writer io.WriteCloser
-		err    error
-	)
-	switch codec {
-	case "gzip":
-		writer = gzip.NewWriter(&packed)
-	case "zlib":
-		writer = zlib.NewWriter(&packed)
-	case "lz4":
-		writer = lz4.NewWriter(&packed)
-	default:
-		writer, err = zstd.NewWriter(&packed)
-		require.NoError(t, err)
-	}
-	_, err = writer.Write(plain)
-	require.NoError(t, err)
-	require.NoError(t, writer.Close())
-	return packed.Bytes()
-}
-
 func TestCompressedBodiesAreDecoded(t *testing.T) {
 	t.Parallel()
 	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
@@ -180,11 +151,11 @@ func TestCompressedBodiesAreDecoded(t *testing.T) {
 		plain := bytes.Repeat([]byte("order "), 2000)
 		bodies := map[string][]byte{
 			"garbled": []byte("not compressed at all"),
-			"bomb":    compress(t, "zstd", make([]byte, maxInflated+1)),
-			"a file":  compress(t, "gzip", plain), // a user's own gzip, which is not marked
+			"bomb":    testenv.Compress(t, "zstd", make([]byte, maxInflated+1)),
+			"a file":  testenv.Compress(t, "gzip", plain), // a user's own gzip, which is not marked
 		}
-		for _, codec := range []string{"gzip", "zlib", "lz4", "zstd"} {
-			bodies[codec] = compress(t, codec, plain)
+		for _, codec := range testenv.Codecs {
+			bodies[codec] = testenv.Compress(t, codec, plain)
 		}
 		for id, body := range bodies {
 			b.Store(t, options.Topic, testenv.Stored{ID: id, Body: body, Compressed: id != "a file"})
@@ -267,7 +238,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
 		open := func(options SourceOptions) error {
-			source := newPool(t).Source("test", options)
+			source := newPool(t).Source(options)
 			defer source.Close()
 			return source.Open(t.Context())
 		}
@@ -306,7 +277,7 @@ func TestTLSAndAccessKeys(t *testing.T) {
 	} {
 		endpoint := good
 		spoil(&endpoint)
-		sink := pool.Sink(want, endpoint, options.Topic)
+		sink := pool.Sink(endpoint, options.Topic)
 		require.ErrorContains(t, sink.Open(t.Context()), want)
 	}
 

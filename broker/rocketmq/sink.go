@@ -27,7 +27,7 @@ func (k producerKey) start(ctx context.Context) (*producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := rmq.NewProducer(l.config(""), rmq.WithClientFunc(l.newClient), rmq.WithTopics(k.topic))
+	client, err := rmq.NewProducer(l.config(""), rmq.WithClientFunc(l.newClient), rmq.WithTopics(k.topic), rmq.WithMaxAttempts(1))
 	if err != nil {
 		return nil, err
 	}
@@ -36,24 +36,23 @@ func (k producerKey) start(ctx context.Context) (*producer, error) {
 
 // Sink sends to one topic. It must be opened before use, and closed after.
 type Sink struct {
-	pool  *Pool
-	owner string
-	key   producerKey
+	pool *Pool
+	key  producerKey
 
 	producer *producer
 	release  func()
 }
 
-// Sink returns a sink for a topic. The pool keeps its client until owner asks for another sink.
-func (p *Pool) Sink(owner string, endpoint Endpoint, topic string) *Sink {
-	return &Sink{pool: p, owner: owner, key: producerKey{endpoint, topic}}
+// Sink returns a sink for a topic.
+func (p *Pool) Sink(endpoint Endpoint, topic string) *Sink {
+	return &Sink{pool: p, key: producerKey{endpoint, topic}}
 }
 
 // Open implements broker.Opener. It fails unless the topic exists.
 func (s *Sink) Open(ctx context.Context) (err error) {
 	if s.producer == nil {
 		var p *producer
-		if p, s.release, err = s.pool.producers.acquire(ctx, s.owner, s.key, s.key.start); err != nil {
+		if p, s.release, err = s.pool.producers.acquire(ctx, s.key, s.key.start); err != nil {
 			return err
 		}
 		s.producer = p
@@ -70,6 +69,9 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 	}
 	if largest := int(s.producer.settings.Load().GetPublishing().GetMaxBodySize()); len(message.Body) > largest {
 		return "", fmt.Errorf("%w: the body has %d bytes, and the proxy takes %d", broker.ErrRefused, len(message.Body), largest)
+	}
+	if len(message.Body) > defaultMaxBody {
+		<-s.producer.started // Until then the client does not know that this proxy takes more.
 	}
 	receipts, err := s.producer.client.Send(ctx, outgoing)
 	if err == nil && len(receipts) == 0 {

@@ -17,7 +17,6 @@ import (
 // Source reads a buffer topic. It must be opened before use, and closed after.
 type Source struct {
 	pool        *Pool
-	owner       string
 	options     SourceOptions
 	deadLetters *Sink // nil without a dead-letter topic
 
@@ -34,14 +33,14 @@ type Source struct {
 	closed     bool
 }
 
-// Source returns a source for a topic. The pool keeps its clients until owner asks for another source.
-func (p *Pool) Source(owner string, options SourceOptions) *Source {
+// Source returns a source for a topic.
+func (p *Pool) Source(options SourceOptions) *Source {
 	s := &Source{
-		pool: p, owner: owner, options: options,
+		pool: p, options: options,
 		brokers: make(map[string]*polling), prepared: make(map[string]bool), out: make(map[*broker.Delivery]*lease),
 	}
 	if options.DeadLetterTopic != "" {
-		s.deadLetters = p.Sink(owner+"\x00dead letters", options.Endpoint, options.DeadLetterTopic)
+		s.deadLetters = p.Sink(options.Endpoint, options.DeadLetterTopic)
 	}
 	return s
 }
@@ -63,7 +62,7 @@ func (s *Source) connect(ctx context.Context) error {
 			endpoint: o.Endpoint, topic: o.Topic, group: o.Group, filter: cmp.Or(o.TagFilter, "*"),
 			await: min(max(o.Await, 5*time.Second), 20*time.Second),
 		}
-		c, release, err := s.pool.consumers.acquire(ctx, s.owner, key, func(ctx context.Context) (*consumer, error) {
+		c, release, err := s.pool.consumers.acquire(ctx, key, func(ctx context.Context) (*consumer, error) {
 			return key.start(ctx, s.pool.log)
 		})
 		if err != nil {

@@ -27,12 +27,16 @@ func newSession() session {
 	return session{begin: new(sync.Once), again: make(chan struct{}, 1), greeted: make(chan struct{})}
 }
 
-// greet makes sure that the proxy gets the client's settings, and gets them again whenever it returns.
-func (l *link) greet(p *peer) {
+func (s session) greetAgain() {
 	select {
-	case p.again <- struct{}{}:
+	case s.again <- struct{}{}:
 	default:
 	}
+}
+
+// greet makes sure that the proxy gets the client's settings, and gets them again whenever it returns.
+func (l *link) greet(p *peer) {
+	p.greetAgain()
 	p.begin.Do(func() {
 		answered := sync.OnceFunc(func() { close(p.greeted) })
 		go func() {
@@ -63,12 +67,14 @@ func (l *link) converse(p *peer, answered func()) {
 				return
 			}
 			if settings := command.GetSettings(); settings != nil {
-				l.settings.Store(settings)
+				if previous := l.settings.Swap(settings); isOrderly(previous) != isOrderly(settings) {
+					p.greetAgain()
+				}
 				answered()
 			}
 		}
 	}()
-	for stream.Send(l.greeting.Load()) == nil {
+	for stream.Send(l.currentGreeting()) == nil {
 		select {
 		case <-ctx.Done():
 			return
@@ -76,6 +82,18 @@ func (l *link) converse(p *peer, answered func()) {
 		}
 	}
 }
+
+// currentGreeting says that the group is orderly, once a proxy has said so. A proxy goes by the client's
+// word while it cannot look the group up, as when a broker is down, and would read it out of order.
+func (l *link) currentGreeting() *v2.TelemetryCommand {
+	greeting := proto.CloneOf(l.greeting.Load())
+	if subscription := greeting.GetSettings().GetSubscription(); subscription != nil {
+		subscription.Fifo = new(isOrderly(l.settings.Load()))
+	}
+	return greeting
+}
+
+func isOrderly(settings *v2.Settings) bool { return settings.GetSubscription().GetFifo() }
 
 // telemetryStream is what the client takes for the telemetry stream. It answers once and never breaks.
 type telemetryStream struct {
@@ -88,12 +106,16 @@ type telemetryStream struct {
 
 func (s *telemetryStream) SendMsg(m any) error {
 	// The settings never change, and later copies share memory that the client writes without a lock.
-	if s.link.greeting.Load() == nil {
-		s.link.greeting.Store(proto.CloneOf(m.(*v2.TelemetryCommand)))
+	first := s.link.greeting.Load() == nil
+	if first {
+		first = s.link.greeting.CompareAndSwap(nil, proto.CloneOf(m.(*v2.TelemetryCommand)))
 	}
 	s.link.greet(s.peer)
 	select {
 	case <-s.peer.greeted:
+		if first {
+			close(s.link.accepted)
+		}
 		return nil
 	case <-time.After(connectTimeout):
 		return errors.New("the proxy did not accept the client's settings")
@@ -106,10 +128,9 @@ func (s *telemetryStream) RecvMsg(m any) error {
 		select {
 		case <-s.peer.greeted:
 			settings := proto.CloneOf(s.link.settings.Load())
-			// Left alone, the producer tries three times in one Send: three sends for one token, and
-			// some perhaps after the close.
-			settings.BackoffPolicy = &v2.RetryPolicy{MaxAttempts: 1}
-			settings.Metric = nil
+			// Given the proxy's policy, the producer tries three times in one Send: three sends for one
+			// token, and some perhaps after the close.
+			settings.BackoffPolicy, settings.Metric = nil, nil
 			m.(*v2.TelemetryCommand).Command = &v2.TelemetryCommand_Settings{Settings: settings}
 			return nil
 		case <-s.link.life.Done():

@@ -51,7 +51,7 @@ func (a *app) publishCommand() *cobra.Command {
 			}
 			pool := rocketmq.NewPool(a.log)
 			defer pool.Close()
-			sink := pool.Sink("publish", endpoint, mq.BufferTopic)
+			sink := pool.Sink(endpoint, mq.BufferTopic)
 			defer sink.Close()
 			if err := sink.Open(cmd.Context()); err != nil {
 				return err

@@ -42,7 +42,7 @@ func (a *app) tailCommand() *cobra.Command {
 			group = cmp.Or(group, mq.BufferGroup+"_TAIL")
 			pool := rocketmq.NewPool(a.log)
 			defer pool.Close()
-			source := pool.Source("tail", rocketmq.SourceOptions{
+			source := pool.Source(rocketmq.SourceOptions{
 				Endpoint: endpoint, Topic: mq.TargetTopic, Group: group,
 				Invisible: 30 * time.Second, BatchSize: 32, Polls: 1, IgnoreOrder: true,
 			})

@@ -48,8 +48,8 @@ func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) 
 			return errBuffer == nil && errTarget == nil && (newBuffer != buffer || newTarget != target)
 		}
 	}
-	ends.Sink = c.rocketmq.Sink(s.Name, target, mq.TargetTopic)
-	ends.Source = c.rocketmq.Source(s.Name, rocketmq.SourceOptions{
+	ends.Sink = c.rocketmq.Sink(target, mq.TargetTopic)
+	ends.Source = c.rocketmq.Source(rocketmq.SourceOptions{
 		Endpoint: buffer, Topic: mq.BufferTopic, Group: mq.BufferGroup, TagFilter: mq.TagFilter,
 		Await:           time.Duration(mq.AwaitSeconds) * time.Second,
 		Invisible:       time.Duration(mq.InvisibleSeconds) * time.Second,

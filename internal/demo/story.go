@@ -101,7 +101,7 @@ func (s *Story) Play(ctx context.Context, schedulers starter.Starter) error {
 
 	pool := rocketmq.NewPool(s.Log)
 	defer pool.Close()
-	sink := pool.Sink(name, rocketmq.Endpoint{Address: s.proxy.Address()}, buffer)
+	sink := pool.Sink(rocketmq.Endpoint{Address: s.proxy.Address()}, buffer)
 	defer sink.Close()
 	if err := sink.Open(ctx); err != nil {
 		return err

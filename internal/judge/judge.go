@@ -81,7 +81,7 @@ func (r Run) Sends(from, until time.Time) []time.Time {
 
 // Spread is the longest send's latency less the shortest's, plus the millisecond to which brokers round.
 // It is how much a busy machine may have moved one send against another, so the judge widens each
-// interval by it.
+// interval by it. A send that a fault held up must not excuse the rest, so there is a most.
 func (r Run) Spread() time.Duration {
 	var least, most time.Duration
 	for i, m := range r.Arrived {
@@ -90,8 +90,10 @@ func (r Run) Spread() time.Duration {
 			least = latency
 		}
 	}
-	return most - least + time.Millisecond
+	return min(most-least+time.Millisecond, widestSpread)
 }
+
+const widestSpread = 500 * time.Millisecond
 
 // Opening is a stretch of time in which sends may begin.
 type Opening struct{ Opens, Closes time.Time }
@@ -124,13 +126,4 @@ func (r Run) CheckRate(sends []time.Time, limit limiter.Limit) error {
 		}
 	}
 	return nil
-}
-
-// Rate is the sends per second after the first burst.
-func Rate(sends []time.Time, burst int) float64 {
-	if len(sends) < burst+2 {
-		return 0
-	}
-	sends = sends[burst:]
-	return float64(len(sends)-1) / sends[len(sends)-1].Sub(sends[0]).Seconds()
 }

@@ -54,10 +54,28 @@ func TestTheJudgeCanFail(t *testing.T) {
 		"a swap":         {func(r *Run) { r.Arrived[5], r.Arrived[6] = r.Arrived[6], r.Arrived[5] }, "{0 0 0 1} false false"},
 		"an early send":  {func(r *Run) { r.sendAt(0, -time.Millisecond) }, "{0 0 0 0} true false"},
 		"a late send":    {func(r *Run) { r.sendAt(99, 10*time.Second+20*time.Millisecond) }, "{0 0 0 0} true false"},
-		"a burst":        {func(r *Run) { r.sendAt(50, 4950*time.Millisecond) }, "{0 0 0 0} false true"},
+		"a burst behind a stuck send": {func(r *Run) {
+			r.Arrived[0].Arrived = opens.Add(time.Minute)
+			for i := range 8 {
+				r.sendAt(50+i, 5*time.Second)
+			}
+		}, "{0 0 0 0} false true"},
+		"a burst": {func(r *Run) { r.sendAt(50, 4950*time.Millisecond) }, "{0 0 0 0} false true"},
 	} {
 		r := flawless()
 		c.spoil(&r)
 		require.Equal(t, c.want, verdict(r), name)
 	}
+}
+
+func TestMeasures(t *testing.T) {
+	r := flawless()
+	r.sendAt(50, 4910*time.Millisecond)
+	sends := r.Sends(opening.Opens, opening.Closes)
+	require.Equal(t, 11, Busiest(sends, time.Second))
+	require.Equal(t, 190*time.Millisecond, r.LongestGap(opens, opening.Closes))
+	require.Equal(t, 1100*time.Millisecond, r.LongestGap(opens, opening.Closes.Add(time.Second)))
+	require.Equal(t, time.Second, r.LongestGap(opens.Add(-time.Second), opening.Closes))
+	require.Equal(t, 99, Quantile([]int{99, 1, 2, 3}, 0.99))
+	require.Equal(t, 2, Quantile([]int{3, 2, 1}, 0.5))
 }

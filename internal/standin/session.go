@@ -49,7 +49,9 @@ func (p *Proxy) Telemetry(stream v2.MessagingService_TelemetryServer) error {
 		p.mu.Lock()
 		p.clients[clientID(stream.Context())] = true
 		if subscription := settings.GetSubscription(); subscription != nil {
-			subscription.Fifo = proto.Bool(p.orderly[subscription.GetGroup().GetName()])
+			if !p.faults.GroupsHidden {
+				subscription.Fifo = proto.Bool(p.orderly[subscription.GetGroup().GetName()])
+			}
 			settings.BackoffPolicy = &v2.RetryPolicy{MaxAttempts: deliveryAttempts}
 		} else {
 			settings.PubSub = &v2.Settings_Publishing{Publishing: &v2.Publishing{MaxBodySize: maxBodyBytes, ValidateMessageType: true}}

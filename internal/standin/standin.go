@@ -34,6 +34,8 @@ type Proxy struct {
 type Faults struct {
 	Send func(*v2.Message) v2.Code
 	Ack  func() v2.Code
+	// GroupsHidden is a proxy that cannot look groups up, and so echoes what a client says of its own.
+	GroupsHidden bool
 }
 
 // Start listens on a free loopback port.

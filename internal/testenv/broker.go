@@ -25,6 +25,8 @@ type Broker interface {
 	Store(tb testing.TB, topic string, messages ...Stored)
 	// Read returns all of a topic, each queue in order.
 	Read(tb testing.TB, topic string) []Stored
+	// Count is the number of messages in a topic.
+	Count(tb testing.TB, topic string) int
 }
 
 // Stored is a message as a broker keeps it.
@@ -111,6 +113,9 @@ func (s StandIn) Read(_ testing.TB, topic string) []Stored {
 	}
 	return stored
 }
+
+// Count implements Broker.
+func (s StandIn) Count(_ testing.TB, topic string) int { return len(s.Messages(topic)) }
 
 // userProperties relies on the tests' habit of naming their own properties in lower case.
 func userProperties(all map[string]string) map[string]string {

@@ -16,8 +16,10 @@ import (
 const (
 	sendMessage  = 10
 	pullMessages = 11
+	getOffset    = 14
 	updateOffset = 15
 	createTopic  = 17
+	getMaxOffset = 30
 	getRoute     = 105
 	createGroup  = 200
 

@@ -1,10 +1,9 @@
 package testenv
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
-	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -39,6 +38,25 @@ func SecureRocketMQ(tb testing.TB) Cluster {
 	}
 }
 
+// FragileRocketMQ returns dev/stack's cluster that tests may kill, once for each of its two brokers, or
+// skips the test.
+func FragileRocketMQ(tb testing.TB) (first, second Cluster) {
+	tb.Helper()
+	Need(tb, "TEST_ROCKETMQ_FRAGILE")
+	first = Cluster{Proxy: "127.0.0.1:8281", Broker: "127.0.0.1:12911", NameServer: "127.0.0.1:10076"}
+	second = first
+	second.Broker = "127.0.0.1:13911"
+	return first, second
+}
+
+// Behind returns the cluster with a relay in front of its proxy.
+func (c Cluster) Behind(tb testing.TB) (Cluster, *Relay) {
+	tb.Helper()
+	relay := StartRelay(tb, c.Proxy)
+	c.Proxy = relay.Address
+	return c, relay
+}
+
 const queues = 4
 
 // Address implements Broker.
@@ -65,15 +83,23 @@ func (c Cluster) CreateTopic(tb testing.TB, name string, fifo bool) {
 	}, nil)
 	nameServer := dial(tb, c.NameServer)
 	defer nameServer.Close()
-	Eventually(tb, "the topic has a route", func() bool { return nameServer.call(getRoute, fields{"topic": name}, nil).Code == 0 })
+	Eventually(tb, "the topic has a route", func() bool {
+		return bytes.Contains(nameServer.call(getRoute, fields{"topic": name}, nil).body, []byte(c.Broker))
+	})
 }
 
 // Group implements Broker.
 func (c Cluster) Group(tb testing.TB, orderly bool) string {
 	tb.Helper()
 	name := Unique("group")
-	dial(tb, c.Broker).once(createGroup, fields{}, fmt.Appendf(nil, `{"groupName":%q,"consumeMessageOrderly":%t}`, name, orderly))
+	c.CreateGroup(tb, name, orderly)
 	return name
+}
+
+// CreateGroup is Group with a given name.
+func (c Cluster) CreateGroup(tb testing.TB, name string, orderly bool) {
+	tb.Helper()
+	dial(tb, c.Broker).once(createGroup, fields{}, fmt.Appendf(nil, `{"groupName":%q,"consumeMessageOrderly":%t}`, name, orderly))
 }
 
 // Pin implements Broker.
@@ -86,33 +112,29 @@ func (c Cluster) Pin(tb testing.TB, topic, group string) {
 	}
 }
 
-// Store implements Broker.
-func (c Cluster) Store(tb testing.TB, topic string, messages ...Stored) {
+// Count implements Broker.
+func (c Cluster) Count(tb testing.TB, topic string) int {
+	tb.Helper()
+	return c.sumOffsets(tb, getMaxOffset, topic, "")
+}
+
+// Fetched is how many of a topic's messages the broker has handed to a group, redeliveries aside.
+func (c Cluster) Fetched(tb testing.TB, topic, group string) int {
+	tb.Helper()
+	return c.sumOffsets(tb, getOffset, topic, group)
+}
+
+func (c Cluster) sumOffsets(tb testing.TB, code int, topic, group string) (sum int) {
 	tb.Helper()
 	broker := dial(tb, c.Broker)
 	defer broker.Close()
-	for i, m := range messages {
-		properties := map[string]string{"UNIQ_KEY": m.ID, "TAGS": m.Tag, "KEYS": strings.Join(m.Keys, " "), "__SHARDINGKEY": m.Group}
-		maps.Copy(properties, m.Properties)
-		var encoded strings.Builder
-		for name, value := range properties {
-			if value != "" {
-				encoded.WriteString(name + "\x01" + value + "\x02")
-			}
-		}
-		queue, flags := i%queues, "0"
-		if m.Group != "" {
-			queue = int(crc32.ChecksumIEEE([]byte(m.Group)) % queues)
-		}
-		if m.Compressed {
-			flags = "1"
-		}
-		broker.must(sendMessage, fields{
-			"producerGroup": "tests", "topic": topic, "defaultTopic": "TBW102", "defaultTopicQueueNums": "4",
-			"queueId": strconv.Itoa(queue), "sysFlag": flags, "flag": "0", "properties": encoded.String(),
-			"bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10),
-		}, m.Body)
+	for queue := range queues {
+		answer := broker.call(code, fields{"consumerGroup": group, "topic": topic, "queueId": strconv.Itoa(queue)}, nil)
+		offset, err := strconv.Atoi(answer.Fields["offset"])
+		require.NoError(tb, err, answer.Remark)
+		sum += offset
 	}
+	return sum
 }
 
 // Read implements Broker. It pulls straight from the broker, and so stores no offset.
@@ -128,8 +150,8 @@ func (c Cluster) Read(tb testing.TB, topic string) []Stored {
 				"maxMsgNums": "32", "sysFlag": "4", "commitOffset": "0", "suspendTimeoutMillis": "0",
 				"subscription": "*", "subVersion": "0", "expressionType": "TAG",
 			}, nil)
-			// A dead-letter topic may not exist yet, and has a single queue.
-			if answer.Code == nothingNew || answer.Code != 0 && strings.HasPrefix(topic, "%DLQ%") {
+			// A group's dead-letter or retry topic may not exist yet, and has a single queue.
+			if answer.Code == nothingNew || answer.Code != 0 && strings.HasPrefix(topic, "%") {
 				break
 			}
 			require.Zero(tb, answer.Code, answer.Remark)

@@ -22,7 +22,9 @@ const Patience = 90 * time.Second
 func Need(tb testing.TB, variable string) string {
 	tb.Helper()
 	value := os.Getenv(variable)
-	if value == "" {
+	if value == "" && os.Getenv("TEST_NO_SKIP") != "" {
+		tb.Fatalf("needs a real server (%s), which could not be started", variable)
+	} else if value == "" {
 		tb.Skipf("needs a real server (%s): run `make test`", variable)
 	}
 	return value
