@@ -148,3 +148,44 @@ func TestAScriptThatGrantsOneTokenACall(t *testing.T) {
 	}
 	require.Regexp(t, `^2 0.5 \d{13} 3600 9$`, client.Get(t.Context(), "arguments").Val())
 }
+
+func TestARedisThatConnectsButIsTooSlowStaysDown(t *testing.T) {
+	relay := testenv.StartRelay(t, miniredis.RunT(t).Addr())
+	relay.Set(testenv.Fault{Delay: 60 * time.Millisecond})
+	client := redis.NewClient(&redis.Options{Addr: relay.Address, ContextTimeoutEnabled: true, MaxRetries: -1})
+	defer client.Close()
+	counted := &scripter{Scripter: client}
+	bucket := limiter.NewRedis(t.Context(), counted, limiter.RedisOptions{Key: "k", CheckTimeout: 20 * time.Millisecond, LoadTimeout: testenv.Patience})
+	defer bucket.Close()
+	for range 150 {
+		_, err := bucket.Take(t.Context(), limiter.Limit{Rate: 1, Burst: 1}, 1)
+		require.Error(t, err)
+		time.Sleep(10 * time.Millisecond)
+	}
+	require.Equal(t, 1, counted.runs, "each run makes its caller wait")
+}
+
+func TestTokensThatAreReadTooLateAreVoid(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})
+	defer client.Close()
+	frozen := &scripter{Scripter: client, freeze: 100 * time.Millisecond}
+	bucket := limiter.NewRedis(t.Context(), frozen, limiter.RedisOptions{Key: "k", CheckTimeout: 50 * time.Millisecond, LoadTimeout: testenv.Patience})
+	defer bucket.Close()
+	require.Zero(t, take(t, bucket, limiter.Limit{Rate: 1, Burst: 5}, 5))
+}
+
+// scripter counts the runs of a script, and can stall between an answer and its reading.
+type scripter struct {
+	redis.Scripter
+	freeze time.Duration
+	runs   int
+}
+
+func (s *scripter) EvalSha(ctx context.Context, sha string, keys []string, args ...any) *redis.Cmd {
+	s.runs++
+	if s.freeze > 0 {
+		ctx = context.WithoutCancel(ctx)
+		defer time.Sleep(s.freeze)
+	}
+	return s.Scripter.EvalSha(ctx, sha, keys, args...)
+}

@@ -49,7 +49,7 @@ func NewRedis(ctx context.Context, client redis.Scripter, options RedisOptions) 
 	options.LoadTimeout = cmp.Or(options.LoadTimeout, time.Second)
 	b := &Redis{client: client, script: redis.NewScript(cmp.Or(options.Script, conf.RedisScript())), options: options}
 	b.life, b.end = context.WithCancel(context.WithoutCancel(ctx))
-	if err := b.load(ctx); err != nil {
+	if err := b.load(ctx, options.LoadTimeout); err != nil {
 		b.beginOutage(err)
 	}
 	return b
@@ -60,7 +60,8 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 	if err := b.outage.Load(); err != nil {
 		return Grant{RetryAfter: redisRetryPeriod}, *err
 	}
-	ctx, cancel := context.WithTimeout(ctx, b.options.CheckTimeout)
+	deadline := time.Now().Add(b.options.CheckTimeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 
 	// An expired bucket comes back full, so it must live at least as long as it takes to fill.
@@ -71,6 +72,10 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 		err = fmt.Errorf("run the limiter script: %w", err)
 		b.beginOutage(err)
 		return Grant{RetryAfter: redisRetryPeriod}, err
+	}
+	if time.Now().After(deadline) {
+		// The process was frozen while the answer came. These tokens would add to those earned since.
+		return Grant{}, nil
 	}
 	granted = min(max(granted, 0), want)
 	return Grant{Tokens: granted, RetryAfter: b.retryAfter(limit, want, granted)}, nil
@@ -96,8 +101,8 @@ func (b *Redis) Close() error {
 	return nil
 }
 
-func (b *Redis) load(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, b.options.LoadTimeout)
+func (b *Redis) load(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := b.script.Load(ctx, b.client).Err(); err != nil {
 		return fmt.Errorf("load the limiter script: %w", err)
@@ -116,7 +121,11 @@ func (b *Redis) beginOutage(cause error) {
 				return
 			case <-time.After(redisRetryPeriod):
 			}
-			err := b.load(b.life)
+			err := b.load(b.life, b.options.LoadTimeout)
+			if err == nil {
+				// A Redis that is too slow for Take is not back, and each try would stall its caller.
+				err = b.load(b.life, b.options.CheckTimeout)
+			}
 			if err == nil {
 				b.outage.Store(nil)
 				return

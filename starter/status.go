@@ -1,24 +1,19 @@
 package starter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
-	workflowpb "go.temporal.io/api/workflow/v1"
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -35,6 +30,10 @@ type Status struct {
 	workflows.Status
 	// Rate is messages forwarded per second, over the last few seconds.
 	Rate float64 `json:"rate"`
+	// CappedByLanes tells that a backlog leaves as fast as the lanes can move it, and below the limit.
+	CappedByLanes bool `json:"capped_by_lanes"`
+	// IdleWorkers are those that run none of the open window's lanes. One that has died stays for a minute.
+	IdleWorkers []string `json:"idle_workers,omitempty"`
 }
 
 // queryTimeout decides that no worker is polling. Temporal's list of pollers cannot: it keeps a worker
@@ -55,6 +54,7 @@ func (s Starter) Statuses(ctx context.Context, names ...string) ([]Status, error
 		reader   = &statusReader{Starter: s}
 		group    errgroup.Group
 	)
+	reader.workers = sync.OnceValues(func() ([]string, error) { return s.workers(ctx) })
 	group.SetLimit(atOnce)
 	for i, name := range names {
 		group.Go(func() (err error) {
@@ -77,6 +77,7 @@ func (s Starter) Statuses(ctx context.Context, names ...string) ([]Status, error
 type statusReader struct {
 	Starter
 	answered, timedOut atomic.Bool
+	workers            func() ([]string, error)
 }
 
 func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
@@ -100,7 +101,12 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 		return status, nil
 	}
 	status.merge(e.GetPendingActivities())
-	return status, nil
+	if status.State != workflows.StateOpen {
+		return status, nil
+	}
+	workers, err := r.workers()
+	status.assess(workers)
+	return status, err
 }
 
 // query fills in the workflow's answer, or the reason why there is none.
@@ -145,61 +151,4 @@ func (s Starter) whyEnded(ctx context.Context, name string, e execution) (workfl
 		return StateFailed, refusal.Message()
 	}
 	return StateFailed, fmt.Sprint(err)
-}
-
-// merge adds what the running activities have heartbeated.
-func (s *Status) merge(pending []*workflowpb.PendingActivityInfo) {
-	for _, activity := range pending {
-		var progress activities.Progress
-		if details := activity.GetHeartbeatDetails(); details != nil {
-			_ = converter.GetDefaultDataConverter().FromPayloads(details, &progress) // Then it reads as not begun.
-		}
-		if activity.GetActivityType().GetName() == activities.PrepareName && !s.Prepared {
-			s.LastError = forward.Later(s.LastError, progress.LastError)
-		}
-		i := slices.IndexFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.ActivityID == activity.GetActivityId() })
-		if i < 0 || progress.State == "" {
-			continue
-		}
-		lane := &s.Lanes[i]
-		lane.Worker, lane.LastHeartbeat, lane.Reading = strings.TrimSuffix(activity.GetLastWorkerIdentity(), "@"), activity.GetLastHeartbeatTime().AsTime(), &progress.Reading
-		s.Counts.Add(progress.Counts)
-		s.Rate += progress.Rate
-		s.LastError = forward.Later(s.LastError, progress.LastError)
-	}
-	if s.State == workflows.StateOpen {
-		s.Reason = cmp.Or(s.activity(), s.Reason)
-	}
-}
-
-// activity says what the open window's lanes are doing, the worst news first.
-func (s *Status) activity() string {
-	states := make(map[forward.State]bool)
-	for _, lane := range s.Lanes {
-		if lane.Window == s.Window && lane.Reading != nil {
-			states[lane.State] = true
-		}
-	}
-	switch {
-	case states[forward.TargetFailing]:
-		return "the target is failing, so messages wait in the buffer"
-	case states[forward.CannotConnect]:
-		return "a lane cannot connect, so messages wait in the buffer; see the last error"
-	case states[forward.LimiterFailing]:
-		return "the rate limiter is failing, and messages go on as on_error says"
-	case states[forward.LimiterHolding]:
-		return "the rate limiter is failing, so messages wait in the buffer"
-	case states[forward.BufferFailing]:
-		return "the buffer cannot be read"
-	case states[forward.Connecting]:
-		return "connecting to the buffer and the target"
-	case states[forward.Forwarding]:
-		return "forwarding"
-	case states[forward.Idle]:
-		return "the buffer has nothing to forward"
-	case len(states) == 0:
-		return "waiting for a worker to take the lanes"
-	default:
-		return ""
-	}
 }

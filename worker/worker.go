@@ -35,11 +35,16 @@ func run(ctx context.Context, temporal client.Client, taskQueue string, options 
 	connector := connect.New(options)
 	defer connector.Close()
 
+	spreader := newSpreader()
+	tuner, err := spreader.tuner()
+	if err != nil {
+		return fmt.Errorf("set up the worker: %w", err)
+	}
 	fatal := make(chan error, 1)
 	w := worker.New(temporal, taskQueue, worker.Options{
-		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()},
-		// Lanes last for hours, so a limit on them would not queue work but starve it.
-		MaxConcurrentActivityExecutionSize: 100_000,
+		Interceptors:                     []interceptor.WorkerInterceptor{workflows.Interceptor(), spreader},
+		Tuner:                            tuner,
+		MaxConcurrentActivityTaskPollers: 1,
 		// Time for a lane's last sends and acks.
 		WorkerStopTimeout: 30 * time.Second,
 		// How long a workflow waits for a worker that has died before it takes another.

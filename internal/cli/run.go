@@ -34,6 +34,11 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			stopProfiles, err := serveProfiles(worker.pprofAddress)
+			if err != nil {
+				return err
+			}
+			defer stopProfiles()
 			if a.temporalAddress == "" {
 				temporal.Namespace = a.namespace
 				server, err := embedded.StartTemporal(temporal)

@@ -94,7 +94,13 @@ func statusRows(s starter.Status, now time.Time) [][]string {
 	add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
 		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
 	for _, lane := range s.Lanes {
-		add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane))
+		add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
+	}
+	if s.CappedByLanes {
+		add("capped", "by the lanes, not the limit: raise `lanes`, unless the workers' CPU or the brokers are already busy")
+	}
+	if len(s.IdleWorkers) > 0 {
+		add("idle workers", "%s: no lane of this scheduler runs there", strings.Join(s.IdleWorkers, ", "))
 	}
 	if s.Prepared {
 		add("prepared", "yes")
@@ -116,9 +122,10 @@ func statusRows(s starter.Status, now time.Time) [][]string {
 	return rows
 }
 
-func describeLane(lane workflows.LaneStatus) string {
+func describeLane(lane workflows.LaneStatus, now time.Time) string {
 	if lane.Reading == nil {
 		return "waiting for a worker"
 	}
-	return fmt.Sprintf("%s on %s", strings.ReplaceAll(string(lane.State), "_", " "), lane.Worker)
+	return fmt.Sprintf("%s on %s, %.1f msg/s, heartbeat %.1fs ago",
+		strings.ReplaceAll(string(lane.State), "_", " "), lane.Worker, lane.Rate, max(now.Sub(lane.LastHeartbeat), 0).Seconds())
 }

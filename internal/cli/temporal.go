@@ -33,6 +33,7 @@ func (a *app) dial(ctx context.Context) (client.Client, error) {
 				Backoff:           grpcbackoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 2 * time.Second},
 				MinConnectTimeout: dialTimeout,
 			}),
+			grpc.WithChainUnaryInterceptor(pollWhenReady),
 		}},
 	})
 	if err != nil {
@@ -44,6 +45,18 @@ func (a *app) dial(ctx context.Context) (client.Client, error) {
 		return nil, fmt.Errorf("namespace %q at %s (create it, or give --temporal-namespace): %w", a.namespace, address, err)
 	}
 	return temporal, nil
+}
+
+// pollWhenReady has a poll wait for the connection. Otherwise it would fail, and still be backing off
+// for seconds after Temporal's return.
+func pollWhenReady(ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	if method == workflowservice.WorkflowService_PollActivityTaskQueue_FullMethodName ||
+		method == workflowservice.WorkflowService_PollWorkflowTaskQueue_FullMethodName {
+		options = append(options, grpc.WaitForReady(true))
+	}
+	return invoke(ctx, method, request, reply, conn, options...)
 }
 
 // withTemporal is for commands that keep running: they wait for Temporal to come up.

@@ -19,7 +19,7 @@ import (
 type workerFlags struct {
 	secrets                       secret.Store
 	redis                         connect.RedisDefaults
-	scriptPath                    string
+	scriptPath, pprofAddress      string
 	loadTimeoutMS, checkTimeoutMS int
 }
 
@@ -33,6 +33,7 @@ func secretsFlags(secrets *secret.Store) *pflag.FlagSet {
 func (w *workerFlags) flags() *pflag.FlagSet {
 	flags := secretsFlags(&w.secrets)
 	flags.StringVar(&w.redis.KeyPrefix, "redis-key-prefix", "", "put before every Redis key; the same on all workers")
+	flags.StringVar(&w.pprofAddress, "pprof-address", "", "serve Go's profiles at this host:port, without authentication")
 	// These five are spelled as in BufferBridge MQ.
 	flags.StringVar(&w.scriptPath, "limiter_script_path", "", "Lua script for windows with no script_path (default: the one built in)")
 	flags.StringVar(&w.redis.Address, "limiter_redis_address", "127.0.0.1:6379", "Redis for windows with no redis_address")
@@ -75,6 +76,11 @@ func (a *app) workerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			stopProfiles, err := serveProfiles(worker.pprofAddress)
+			if err != nil {
+				return err
+			}
+			defer stopProfiles()
 			ctx := a.untilStopped(cmd.Context())
 			return a.withTemporal(ctx, func(temporal client.Client) error { return a.work(ctx, temporal, a.taskQueue, options) })
 		},

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 // fetcher is the loop's state for receiving.
@@ -13,6 +15,7 @@ type fetcher struct {
 	receiveFailures int
 	receiveAt       time.Time // the earliest for the next receive
 	receivedAt      time.Time // when one last brought messages
+	largestBody     int       // of late
 }
 
 // emptyPause keeps a source that does not wait for messages from spinning.
@@ -46,10 +49,22 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 			case len(deliveries) == 0:
 				l.receiveFailures, l.receiveAt = 0, now.Add(emptyPause)
 			default:
-				l.receiveFailures, l.receivedAt = 0, time.Now()
+				l.received(deliveries, n)
 			}
 		}
 	})
+}
+
+func (l *loop) received(deliveries []*broker.Delivery, asked int) {
+	l.receiveFailures, l.receivedAt = 0, time.Now()
+	l.largestBody /= 2
+	for _, d := range deliveries {
+		l.largestBody = max(l.largestBody, len(d.Body))
+	}
+	// A backlog would have given several messages, and old ones.
+	if len(deliveries) < min(asked, 2) || l.receivedAt.Sub(deliveries[0].Timestamp) < time.Second {
+		l.slackAt = l.receivedAt
+	}
 }
 
 // room is how many messages to ask for. Each one fetched and not sent by the close costs a delivery
@@ -76,7 +91,7 @@ func (l *loop) room(now time.Time) int {
 	if room < want/4 {
 		return 0 // A few large receives cost less than many small ones.
 	}
-	return min(room, maxHeld-l.hand.size)
+	return min(room, maxHeld-l.hand.size, 1+(maxHeldBytes-l.hand.bytes-1)/max(l.largestBody, 1))
 }
 
 // witnessesWanted is 1 if only a new message can show whether the target or the messages are at fault.

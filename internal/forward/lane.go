@@ -48,6 +48,10 @@ const (
 	fewWitnesses = 4
 	maxWitnesses = 64
 
+	// tokenLife is how long a token may wait for its send. A worker that was frozen in between would
+	// add its tokens to those that others have earned since.
+	tokenLife = 250 * time.Millisecond
+
 	firstBackoff = 100 * time.Millisecond
 	callTimeout  = 15 * time.Second // bounds a send, an ack or a rejection
 )

@@ -373,3 +373,50 @@ func TestLargeBodiesBoundWhatIsHeld(t *testing.T) {
 		require.Equal(t, maxHeldBytes>>20, w.received)
 	})
 }
+
+func TestOnceBodiesAreKnownToBeLargeFewerAreAskedFor(t *testing.T) {
+	inWorld(t, 500, func(w *world) {
+		body := make([]byte, 900<<10) // A first batch leaves room for a few more, and not for a second.
+		for _, d := range w.backlog {
+			d.Body = body
+		}
+		w.respond = func(*broker.Message) error { time.Sleep(time.Hour); return nil }
+		w.Run(w.t.Context())
+		require.Equal(t, maxHeldBytes/len(body)+1, w.received)
+	})
+}
+
+func TestNoSendBeginsOnAStaleToken(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		time.Sleep(time.Until(w.Opens))
+		l := newLoop(w.t.Context(), w.Lane)
+		l.hand.add(w.backlog[0])
+		l.begin(l.hand.waiting[0], time.Now().Add(-time.Millisecond))
+		(<-l.outcomes)()
+		require.Empty(t, w.sends)
+		require.Len(t, l.hand.waiting, 1)
+	})
+}
+
+func TestALaneKnowsWhenItIsWhatCapsTheRate(t *testing.T) {
+	for name, c := range map[string]struct {
+		messages int
+		rate     float64
+		fails    error
+		want     bool
+	}{
+		"a backlog, and a limit out of reach": {5000, 1000, nil, true},
+		"the limit is reached":                {5000, 20, nil, false},
+		"the backlog is gone":                 {100, 1000, nil, false},
+		"the target is down":                  {5000, 1000, broker.ErrUnavailable, false},
+	} {
+		inWorld(t, c.messages, func(w *world) {
+			w.limit(c.rate, c.rate)
+			w.respond = func(*broker.Message) error { time.Sleep(time.Second); return c.fails }
+			go w.Run(w.t.Context())
+			time.Sleep(time.Until(w.Opens) + 20*time.Second)
+			require.Equal(t, c.want, w.Meter.Read().Saturated, name)
+			time.Sleep(time.Hour)
+		})
+	}
+}

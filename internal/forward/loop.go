@@ -15,6 +15,8 @@ type loop struct {
 	outcomes chan func()
 	calls    int       // goroutines yet to post
 	wake     time.Time // when a step that had to wait can go on
+	// slackAt is when the lane was last seen to wait for messages, for the limit or for a fault to pass.
+	slackAt time.Time
 
 	hand hand
 	fetcher
@@ -27,6 +29,7 @@ func newLoop(ctx context.Context, lane Lane) *loop {
 		Lane:     lane,
 		settling: context.WithoutCancel(ctx),
 		outcomes: make(chan func(), maxSends),
+		slackAt:  time.Now(),
 		hand:     newHand(),
 	}
 }
@@ -48,7 +51,7 @@ func (l *loop) run(ctx context.Context) {
 			l.fetch(ctx, now)
 		}
 		l.ack()
-		l.Meter.SetState(l.state())
+		l.report(now)
 
 		timer.Reset(time.Until(l.wake))
 		select {
@@ -93,6 +96,16 @@ func (l *loop) due(t, now time.Time) bool {
 func (l *loop) fail(what string, err error) {
 	l.Log.Warn(what, "error", err)
 	l.Meter.Fail(what, err)
+}
+
+func (l *loop) report(now time.Time) {
+	state := l.state()
+	// A lane that is faster than its receives is idle between them, and yet has a backlog.
+	betweenReceives := state == Idle && now.Sub(l.receivedAt) < time.Second
+	if state != Forwarding && !betweenReceives {
+		l.slackAt = now
+	}
+	l.Meter.report(state, now.Sub(l.slackAt) >= ratePeriod)
 }
 
 func (l *loop) state() State {

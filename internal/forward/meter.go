@@ -67,8 +67,10 @@ type Reading struct {
 	State  State  `json:"state"`
 	Counts Counts `json:"counts"`
 	// Rate is messages forwarded per second, over the last few seconds.
-	Rate      float64 `json:"rate"`
-	LastError *Fault  `json:"last_error,omitempty"`
+	Rate float64 `json:"rate"`
+	// Saturated tells that for as long, the lane has had a backlog and no limit has held it back.
+	Saturated bool   `json:"saturated"`
+	LastError *Fault `json:"last_error,omitempty"`
 }
 
 // Meter shows a lane's progress to other goroutines. The zero value is ready.
@@ -101,10 +103,12 @@ func (m *Meter) Read() Reading {
 }
 
 // SetState records what the lane is doing.
-func (m *Meter) SetState(state State) {
+func (m *Meter) SetState(state State) { m.report(state, false) }
+
+func (m *Meter) report(state State, saturated bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.reading.State = state
+	m.reading.State, m.reading.Saturated = state, saturated
 }
 
 // Fail records the latest error.

@@ -50,8 +50,13 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 	if len(ready) == 0 {
 		return
 	}
-	for _, m := range ready[:l.admit(ctx, len(ready))] {
-		l.begin(m)
+	admitted := l.admit(ctx, len(ready))
+	if admitted < len(ready) {
+		l.slackAt = now
+	}
+	staleAt := time.Now().Add(tokenLife)
+	for _, m := range ready[:admitted] {
+		l.begin(m, staleAt)
 	}
 }
 
@@ -103,7 +108,7 @@ func (l *loop) admit(ctx context.Context, n int) int {
 	return tokens
 }
 
-func (l *loop) begin(m *held) {
+func (l *loop) begin(m *held, staleAt time.Time) {
 	l.hand.take(m)
 	l.sends++
 	probing := l.targetFailing
@@ -111,7 +116,7 @@ func (l *loop) begin(m *held) {
 		message := m.Stamped()
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
-		if !l.open(time.Now()) {
+		if now := time.Now(); !l.open(now) || now.After(staleAt) {
 			return func() {
 				l.sends--
 				l.hand.putBack(m)

@@ -1,0 +1,81 @@
+package starter
+
+import (
+	"cmp"
+	"slices"
+
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// merge adds what the running activities have heartbeated.
+func (s *Status) merge(pending []*workflowpb.PendingActivityInfo) {
+	for _, activity := range pending {
+		var progress activities.Progress
+		if details := activity.GetHeartbeatDetails(); details != nil {
+			_ = converter.GetDefaultDataConverter().FromPayloads(details, &progress) // Then it reads as not begun.
+		}
+		if activity.GetActivityType().GetName() == activities.PrepareName && !s.Prepared {
+			s.LastError = forward.Later(s.LastError, progress.LastError)
+		}
+		i := slices.IndexFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.ActivityID == activity.GetActivityId() })
+		if i < 0 || progress.State == "" {
+			continue
+		}
+		lane := &s.Lanes[i]
+		lane.Worker, lane.LastHeartbeat, lane.Reading = workerName(activity.GetLastWorkerIdentity()), activity.GetLastHeartbeatTime().AsTime(), &progress.Reading
+		s.Counts.Add(progress.Counts)
+		s.Rate += progress.Rate
+		s.LastError = forward.Later(s.LastError, progress.LastError)
+	}
+}
+
+// assess says what holds an open window's messages back.
+func (s *Status) assess(workers []string) {
+	lanes := slices.DeleteFunc(slices.Clone(s.Lanes), func(l workflows.LaneStatus) bool { return l.Window != s.Window || l.Reading == nil })
+	s.Reason = cmp.Or(activityOf(lanes), s.Reason)
+	s.CappedByLanes = slices.ContainsFunc(lanes, func(l workflows.LaneStatus) bool { return l.Saturated }) &&
+		(s.Limit == nil || s.Rate < nearLimit*s.Limit.Rate)
+	for _, worker := range workers {
+		if len(lanes) > 0 && !slices.ContainsFunc(lanes, func(l workflows.LaneStatus) bool { return l.Worker == worker }) {
+			s.IdleWorkers = append(s.IdleWorkers, worker)
+		}
+	}
+}
+
+// nearLimit is the part of the limit at which it counts as reached, given that the rate is a short average.
+const nearLimit = 0.95
+
+// activityOf says what lanes are doing, the worst news first.
+func activityOf(lanes []workflows.LaneStatus) string {
+	states := make(map[forward.State]bool)
+	for _, lane := range lanes {
+		states[lane.State] = true
+	}
+	switch {
+	case states[forward.TargetFailing]:
+		return "the target is failing, so messages wait in the buffer"
+	case states[forward.CannotConnect]:
+		return "a lane cannot connect, so messages wait in the buffer; see the last error"
+	case states[forward.LimiterFailing]:
+		return "the rate limiter is failing, and messages go on as on_error says"
+	case states[forward.LimiterHolding]:
+		return "the rate limiter is failing, so messages wait in the buffer"
+	case states[forward.BufferFailing]:
+		return "the buffer cannot be read"
+	case states[forward.Connecting]:
+		return "connecting to the buffer and the target"
+	case states[forward.Forwarding]:
+		return "forwarding"
+	case states[forward.Idle]:
+		return "the buffer has nothing to forward"
+	case len(states) == 0:
+		return "waiting for a worker to take the lanes"
+	default:
+		return ""
+	}
+}
