@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -32,6 +33,11 @@ func Main(plugins ...Plugin) {
 
 // run works on a task queue until ctx ends, and then drains.
 func run(ctx context.Context, temporal client.Client, taskQueue string, options connect.Options) error {
+	// A worker keeps little and discards much, so the collector would run many times a second. This is
+	// never touched, and so takes no memory, but it counts towards the heap that sets the collector's pace.
+	ballast := make([]byte, 24<<20)
+	defer runtime.KeepAlive(ballast)
+
 	connector := connect.New(options)
 	defer connector.Close()
 

@@ -12,10 +12,15 @@ import (
 // polling is a source's business with one broker.
 type polling struct {
 	open     int // polls
+	extra    int // polls that may be open beyond fewPolls
 	asked    int // messages, by the open polls
 	err      error
 	failedAt time.Time
 }
+
+// fewPolls are kept open on a broker that has no backlog. Each full answer allows one more, and any other
+// one fewer, since a poll that is parked at the close may yet take messages.
+const fewPolls = 2
 
 // failedBrokerRest keeps a broker that fails at once from being polled in a tight loop while the
 // others are well.
@@ -78,7 +83,7 @@ func (s *Source) startPolls(brokers []brokerRoute, n int) {
 		if state.err != nil && !allFailing && time.Since(state.failedAt) < failedBrokerRest {
 			continue
 		}
-		for state.open < max(s.options.Polls, 1) && state.asked < n {
+		for state.open < min(fewPolls+state.extra, max(s.options.Polls, 1)) && state.asked < n {
 			size := min(batch, n-state.asked)
 			if state.open > 0 && size < batch/2 {
 				break // not worth a call of its own
@@ -102,6 +107,11 @@ func (s *Source) poll(from brokerRoute, state *polling, size int) {
 	}
 	state.open--
 	state.asked -= size
+	if len(leases) == size {
+		state.extra = min(state.extra+1, s.options.Polls)
+	} else {
+		state.extra = max(state.extra-1, 0)
+	}
 	if state.err = err; err != nil {
 		state.failedAt = time.Now()
 		if s.failure(c.route.Load().readable) == nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -22,6 +21,9 @@ type Ends struct {
 	// Outdated reports whether a secret that they were made with has changed. It is nil if there is none.
 	Outdated func() bool
 }
+
+// defaultPolls is enough to keep a lane's sends busy. A source opens so many only under a backlog.
+const defaultPolls = 32
 
 // Ends makes a lane's source and sink, not yet opened.
 func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) {
@@ -54,7 +56,7 @@ func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) 
 		Await:           time.Duration(mq.AwaitSeconds) * time.Second,
 		Invisible:       time.Duration(mq.InvisibleSeconds) * time.Second,
 		BatchSize:       mq.BatchSize,
-		Polls:           cmp.Or(s.WorkerThreads, runtime.GOMAXPROCS(0)),
+		Polls:           cmp.Or(s.WorkerThreads, defaultPolls),
 		DeadLetterTopic: s.DeadLetterTopic, IgnoreOrder: mq.IgnoreMessageGroup,
 	})
 	return ends, nil

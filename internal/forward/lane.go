@@ -35,8 +35,8 @@ type Lane struct {
 }
 
 const (
-	maxSends     = 64       // sends under way at once
-	maxHeld      = 512      // messages received and not yet settled
+	maxSends     = 512      // sends under way at once
+	maxHeld      = 1024     // messages received and not yet settled
 	maxHeldBytes = 32 << 20 // no receive begins while the bodies in hand are larger
 
 	// lookahead is how much of the limit is fetched ahead. It covers a slow receive, and is far below

@@ -392,7 +392,8 @@ func TestNoSendBeginsOnAStaleToken(t *testing.T) {
 		l := newLoop(w.t.Context(), w.Lane)
 		l.hand.add(w.backlog[0])
 		l.begin(l.hand.waiting[0], time.Now().Add(-time.Millisecond))
-		(<-l.outcomes)()
+		l.record(<-l.outcomes)
+		close(l.spare)
 		require.Empty(t, w.sends)
 		require.Len(t, l.hand.waiting, 1)
 	})
@@ -412,9 +413,9 @@ func TestALaneKnowsWhenItIsWhatCapsTheRate(t *testing.T) {
 	} {
 		inWorld(t, c.messages, func(w *world) {
 			w.limit(c.rate, c.rate)
-			w.respond = func(*broker.Message) error { time.Sleep(time.Second); return c.fails }
+			w.respond = func(*broker.Message) error { time.Sleep(2 * time.Second); return c.fails }
 			go w.Run(w.t.Context())
-			time.Sleep(time.Until(w.Opens) + 20*time.Second)
+			time.Sleep(time.Until(w.Opens) + 11*time.Second)
 			require.Equal(t, c.want, w.Meter.Read().Saturated, name)
 			time.Sleep(time.Hour)
 		})

@@ -5,16 +5,17 @@ import (
 	"time"
 )
 
-// loop is the state of a running lane. One goroutine owns it. Every call that can block runs in a
-// goroutine of its own, and posts back a function that records the outcome.
+// loop is the state of a running lane. One goroutine owns it. Every call that can block runs in
+// another goroutine, and posts back a function that records the outcome.
 type loop struct {
 	Lane
 
 	// settling outlives a stop, so that a send that has begun is finished and acknowledged.
 	settling context.Context
 	outcomes chan func()
-	calls    int       // goroutines yet to post
-	wake     time.Time // when a step that had to wait can go on
+	spare    chan func() func() // read by the goroutines that have no work
+	calls    int                // yet to post
+	wake     time.Time          // when a step that had to wait can go on
 	// slackAt is when the lane was last seen to wait for messages, for the limit or for a fault to pass.
 	slackAt time.Time
 
@@ -29,6 +30,7 @@ func newLoop(ctx context.Context, lane Lane) *loop {
 		Lane:     lane,
 		settling: context.WithoutCancel(ctx),
 		outcomes: make(chan func(), maxSends),
+		spare:    make(chan func() func()),
 		slackAt:  time.Now(),
 		hand:     newHand(),
 	}
@@ -57,10 +59,10 @@ func (l *loop) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-timer.C:
-		case record := <-l.outcomes:
-			record()
+		case outcome := <-l.outcomes:
+			l.record(outcome)
 			for range len(l.outcomes) {
-				(<-l.outcomes)()
+				l.record(<-l.outcomes)
 			}
 		}
 	}
@@ -68,20 +70,32 @@ func (l *loop) run(ctx context.Context) {
 	stop()
 	l.Meter.SetState(Draining)
 	for l.ack(); l.calls > 0; l.ack() {
-		(<-l.outcomes)()
+		l.record(<-l.outcomes)
 	}
+	close(l.spare)
 }
 
 // call runs work aside, and then the function that it returns in the loop.
 func (l *loop) call(work func() (record func())) {
 	l.calls++
-	go func() {
-		record := work()
-		l.outcomes <- func() {
-			l.calls--
-			record()
-		}
-	}()
+	select {
+	case l.spare <- work:
+	default:
+		go l.serve(work)
+	}
+}
+
+// serve stays for more work, because a new goroutine would have to grow its stack all over again.
+func (l *loop) serve(work func() (record func())) {
+	l.outcomes <- work()
+	for work := range l.spare {
+		l.outcomes <- work()
+	}
+}
+
+func (l *loop) record(outcome func()) {
+	l.calls--
+	outcome()
 }
 
 // due reports whether t has come. If it has not, the loop will wake by then.
