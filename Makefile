@@ -1,4 +1,4 @@
-.PHONY: help build slim test lint
+.PHONY: help build slim test chaos bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/## / && !/awk/ {printf "%-6s %s\n", $$1, $$2}' Makefile
@@ -11,6 +11,12 @@ slim: ## Build ./bufferbridge without the embedded servers
 
 test: ## Start real servers, and run every test
 	dev/test
+
+chaos: ## Inject faults under load, and judge the promises; SEED=N picks another run
+	dev/chaos -seed $(or $(SEED),1)
+
+bench: ## Measure rate, delay, throughput and memory; draw docs/rate.svg
+	dev/bench
 
 lint: ## Run golangci-lint, go vet and workflowcheck
 	dev/lint

@@ -41,14 +41,18 @@ launch() {
   die "the $process of $service did not start; its log is $base.log"
 }
 
-# halt SERVICE kills outright: the data is deleted next, so there is nothing to flush.
+# slay PIDFILE kills outright, and waits for the end.
+slay() {
+  local pid
+  alive "$1" || return 0
+  read -r pid _ <"$1"
+  kill -KILL "$pid"
+  while alive "$1"; do sleep 0.1; done
+}
+
+# halt SERVICE flushes nothing, since the data is deleted next.
 halt() {
-  local file pid
-  for file in "$state/$1"/*.pid; do
-    alive "$file" || continue
-    read -r pid _ <"$file"
-    kill -KILL "$pid"
-    while alive "$file"; do sleep 0.1; done
-  done
+  local file
+  for file in "$state/$1"/*.pid; do slay "$file"; done
   rm -rf "${state:?}/$1"
 }

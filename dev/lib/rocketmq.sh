@@ -12,33 +12,37 @@ install_rocketmq() {
   mv "$jars.partial" "$jars"
 }
 
-# jvm SERVICE HEAP ROLE sets $java to the command that runs one of RocketMQ's programs.
+# jvm SERVICE HEAP ROLE sets $java to the command that runs one of RocketMQ's programs. The quick compiler
+# alone suits tests; $STACK_JAVA_OPTIONS can ask for the other.
 jvm() {
-  local home=$state/$1
+  local home=$state/$1 options
+  read -ra options <<<"${STACK_JAVA_OPTIONS:--XX:TieredStopAtLevel=1}"
   java=(env "ROCKETMQ_HOME=$home" "RMQ_PROXY_HOME=$home" java "-Xmx$2" "-Duser.home=$home"
-    -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true
+    -XX:+UseSerialGC "${options[@]}" -Djava.net.preferIPv4Stack=true
     --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED
     --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED
     "-Drmq.logback.configurationFile=rmq.$3.logback.xml" -cp "$jars/*")
 }
 
-# start_cluster SERVICE NAMESRV_PORT BROKER_PORT PROXY_PORT starts a name server, a broker and a proxy
-# from the templates in dev/rocketmq, which name the same ports.
+# start_cluster SERVICE NAMESRV_PORT PROXY_PORT starts whichever of a cluster's name server, brokers and
+# proxy is not running. Its folder in dev/rocketmq has a file for each broker, and names the same ports.
 start_cluster() {
-  local service=$1 namesrv=$2 broker=$3 proxy=$4 file
-  local conf=$state/$service/conf
+  local service=$1 namesrv=$2 proxy=$3 file
+  local conf=$state/$service/conf fill_in="s|@HOME@|$state/$service|g"
   mkdir -p "$conf"
-  cat "$here/rocketmq/broker.conf" "$here/rocketmq/$service/broker.conf" >"$conf/broker.conf.in"
-  cp "$here/rocketmq/$service/proxy.json" "$conf/rmq-proxy.json.in"
-  for file in "$conf"/*.in; do sed "s|@HOME@|$state/$service|g" "$file" >"${file%.in}"; done
   printf 'bindAddress=127.0.0.1\nlistenPort=%s\n' "$namesrv" >"$conf/namesrv.properties"
-
   jvm "$service" 192m namesrv
   launch "$service" namesrv "$namesrv" 'boot success' \
     "${java[@]}" org.apache.rocketmq.namesrv.NamesrvStartup -c "$conf/namesrv.properties"
+
   jvm "$service" 768m broker
-  launch "$service" broker "$broker" 'boot success' \
-    "${java[@]}" org.apache.rocketmq.broker.BrokerStartup -c "$conf/broker.conf"
+  for file in "$here/rocketmq/$service"/broker*.conf; do
+    sed "$fill_in" "$here/rocketmq/broker.conf" "$file" >"$conf/${file##*/}"
+    launch "$service" "$(basename "$file" .conf)" "$(sed -n 's/^listenPort=//p' "$file")" 'boot success' \
+      "${java[@]}" org.apache.rocketmq.broker.BrokerStartup -c "$conf/${file##*/}"
+  done
+
+  sed "$fill_in" "$here/rocketmq/$service/proxy.json" >"$conf/rmq-proxy.json"
   jvm "$service" 512m proxy
   launch "$service" proxy "$proxy" 'startup successfully' \
     "${java[@]}" org.apache.rocketmq.proxy.ProxyStartup -pm cluster -pc "$conf/rmq-proxy.json"
@@ -46,7 +50,7 @@ start_cluster() {
 
 up_rocketmq() {
   install_rocketmq
-  start_cluster rocketmq 9876 10911 8081
+  start_cluster rocketmq 9876 8081
   [ -e "$state/rocketmq/has-samples" ] && return
   local name
   for name in HIGH_PRIORITY LOW_PRIORITY; do
@@ -64,7 +68,12 @@ up_rocketmq_secure() {
   mkdir -p "$home"
   [ -f "$home/cert.pem" ] || openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=localhost \
     -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout "$home/key.pem" -out "$home/cert.pem" 2>/dev/null
-  start_cluster rocketmq-secure 9976 11911 8181
+  start_cluster rocketmq-secure 9976 8181
+}
+
+up_rocketmq_fragile() {
+  install_rocketmq
+  start_cluster rocketmq-fragile 10076 8281
 }
 
 mqadmin() {

@@ -1,0 +1,34 @@
+# Gives tests their real servers, through the variables that internal/testenv reads. It is sourced at the
+# top of the checkout.
+
+started=()
+
+# offer_servers SERVICE... starts those that can be had, and finds the programs. A test that needs
+# another is skipped.
+offer_servers() {
+  local service cache=${BUFFERBRIDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bufferbridge}
+  for service; do
+    dev/stack is-up "$service" || started+=("$service")
+    dev/stack up "$service" || continue
+    case $service in
+    rocketmq) export TEST_ROCKETMQ=1 ;;
+    rocketmq-secure) export TEST_ROCKETMQ_SECURE=$cache/stack/rocketmq-secure/cert.pem ;;
+    rocketmq-fragile) export TEST_ROCKETMQ_FRAGILE=1 ;;
+    esac
+  done
+  TEST_REDIS_SERVER=$(dev/stack tool redis-server) || true
+  TEST_TEMPORAL=$(dev/stack tool temporal) || true
+  TEST_COMPOSE=$(dev/stack tool docker-compose) || true
+  export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE
+}
+
+# require_servers SERVICE... is offer_servers for a run that would mean nothing with parts skipped. It
+# lasts long enough for Java's full compiler to pay.
+require_servers() {
+  export STACK_JAVA_OPTIONS=${STACK_JAVA_OPTIONS:--XX:TieredStopAtLevel=4}
+  offer_servers "$@"
+  export TEST_NO_SKIP=1
+}
+
+# leave_servers stops those that were not running before.
+leave_servers() { [ ${#started[@]} -eq 0 ] || dev/stack down "${started[@]}"; }

@@ -1,0 +1,104 @@
+package chaos
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/internal/judge"
+	"github.com/bufferbridge/bufferbridge/internal/rig"
+	"github.com/bufferbridge/bufferbridge/internal/testenv"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// load describes a flow.
+type load struct {
+	name  string
+	lanes int
+	fifo  bool
+	// rate is that of a full run. The backlog is as much as it passes in lasts.
+	rate  float64
+	lasts time.Duration
+}
+
+// flow is one scheduler under load, with a Redis limiter.
+type flow struct {
+	rig.Pipe
+	judge.Run // set by judge
+
+	name, scheduler string
+	limit           limiter.Limit
+	limiterKeys     string          // more of rate_limiter_config
+	openings        []judge.Opening // none for an all-day window
+	published       []testenv.Stored
+	// doomed is how many bad messages belong in the group's own dead-letter queue.
+	doomed int
+	// ownRateCheck is set where the fault changes the bound, so that the trial must check it.
+	ownRateCheck bool
+}
+
+func (tr *trial) add(l load) *flow {
+	if !*full {
+		l.rate /= 4
+	}
+	f := &flow{
+		Pipe: rig.NewPipe(tr.t, tr.cluster, l.fifo), name: l.name, scheduler: tr.Name + "_" + l.name,
+		limit: limiter.Limit{Rate: l.rate, Burst: l.rate},
+	}
+	f.TopLevel = fmt.Sprint("lanes: ", l.lanes)
+	f.published = f.Publish(int(l.rate*l.lasts.Seconds()), func(_ int, m *testenv.Stored) {
+		if l.fifo {
+			m.Group = fmt.Sprint("customer-", tr.random.IntN(100))
+		}
+	})
+	tr.flows = append(tr.flows, f)
+	return f
+}
+
+// addMixed adds the flows that meet every kill. The one with a single lane shows how long a lane is away.
+func (tr *trial) addMixed(lasts time.Duration) (single *flow) {
+	tr.add(load{name: "shared", lanes: 3, rate: 200, lasts: lasts})
+	tr.add(load{name: "fifo", lanes: 3, fifo: true, rate: 100, lasts: lasts})
+	return tr.add(load{name: "single", lanes: 1, rate: 100, lasts: lasts})
+}
+
+func (f *flow) windows() (windows []string) {
+	limit := fmt.Sprintf("rate: %g, burst: %g, %s", f.limit.Rate, f.limit.Burst, f.limiterKeys)
+	if len(f.openings) == 0 {
+		return []string{rig.AllDay("redis", limit)}
+	}
+	for i, o := range f.openings {
+		windows = append(windows, rig.Between(fmt.Sprint(i), o, "redis", limit))
+	}
+	return windows
+}
+
+func (f *flow) judge(t *testing.T) (duplicates int) {
+	t.Helper()
+	f.Run = judge.Run{Published: f.published, Arrived: f.Pipe.Arrived()}
+	tally := f.Tally()
+	require.Equal(t, judge.Tally{Duplicated: tally.Duplicated}, tally, f.name)
+	require.Len(t, f.From.Read(t, "%DLQ%"+f.Group), f.doomed, "%s: the group's dead letters", f.name)
+
+	openings := f.openings
+	if len(openings) == 0 {
+		openings = []judge.Opening{{Closes: time.Now()}}
+	}
+	require.NoError(t, f.CheckWindows(openings...), f.name)
+	for _, o := range openings { // Each window has a bucket of its own.
+		if !f.ownRateCheck {
+			require.NoError(t, f.CheckRate(f.Sends(o.Opens, o.Closes), f.limit), f.name)
+		}
+	}
+	return tally.Duplicated
+}
+
+// resumedAfter is the time from t to the next send.
+func (f *flow) resumedAfter(t time.Time) time.Duration {
+	if sends := f.Sends(t, time.Now()); len(sends) > 0 {
+		return max(sends[0].Sub(t), 0)
+	}
+	return time.Since(t)
+}
