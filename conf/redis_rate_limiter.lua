@@ -7,7 +7,9 @@
 -- ARGV[3]  the caller's time in ms; unused, since workers' clocks differ and Redis has only one
 -- ARGV[4]  seconds until an unused bucket expires
 -- ARGV[5]  tokens wanted
--- Returns the number of tokens granted.
+-- ARGV[6]  present if the caller can also take the second form of answer
+-- Returns the number of tokens granted, or {that number, microseconds until there is another token}.
+-- With the first form the caller has to poll, which loses some of the rate when the capacity is 1.
 local capacity, rate = tonumber(ARGV[1]), tonumber(ARGV[2])
 local ttl, wanted = tonumber(ARGV[4]) or 3600, tonumber(ARGV[5]) or 1
 
@@ -28,4 +30,5 @@ local granted = math.max(math.min(math.floor(level), wanted), 0)
 redis.call('HSET', KEYS[1], 'tokens', string.format('%.9f', level - granted),
   'last_refill_ms', string.format('%.3f', now), 'rate', ARGV[2])
 redis.call('EXPIRE', KEYS[1], ttl)
-return granted
+if not ARGV[6] then return granted end
+return {granted, math.ceil(math.max(1 - (level - granted), 0) / rate * 1000000)}

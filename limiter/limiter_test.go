@@ -146,7 +146,7 @@ func TestAScriptThatGrantsOneTokenACall(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, grant)
 	}
-	require.Regexp(t, `^2 0.5 \d{13} 3600 9$`, client.Get(t.Context(), "arguments").Val())
+	require.Regexp(t, `^2 0.5 \d{13} 3600 9 wait$`, client.Get(t.Context(), "arguments").Val())
 }
 
 func TestARedisThatConnectsButIsTooSlowStaysDown(t *testing.T) {
@@ -188,4 +188,18 @@ func (s *scripter) EvalSha(ctx context.Context, sha string, keys []string, args 
 		defer time.Sleep(s.freeze)
 	}
 	return s.Scripter.EvalSha(ctx, sha, keys, args...)
+}
+
+func TestTheTakerThatHasWaitedLongestAsksFirst(t *testing.T) {
+	address, limit := miniredis.RunT(t).Addr(), limiter.Limit{Rate: 0.001, Burst: 1}
+	retryAfter := func(takers, tokens int) time.Duration {
+		bucket, _ := newRedis(t, address, limiter.RedisOptions{Key: fmt.Sprint(takers), Takers: takers})
+		grant, err := bucket.Take(t.Context(), limit, 1)
+		require.NoError(t, err)
+		require.Equal(t, tokens, grant.Tokens)
+		return grant.RetryAfter
+	}
+	require.InDelta(t, 1000, retryAfter(1, 1).Seconds(), 30, "alone, it asks when the token is there")
+	require.InDelta(t, 1125, retryAfter(3, 1).Seconds(), 30)
+	require.InDelta(t, 1000, retryAfter(3, 0).Seconds(), 30)
 }

@@ -24,6 +24,8 @@ type RedisOptions struct {
 	CheckTimeout time.Duration
 	// LoadTimeout bounds connecting and loading the script. The default is 1 s.
 	LoadTimeout time.Duration
+	// Takers is how many share the bucket, each through a Redis of its own. It lets them take turns.
+	Takers int
 }
 
 // Redis is a token bucket that workers share. One Take is one round trip, however many tokens it wants.
@@ -31,6 +33,8 @@ type Redis struct {
 	client  redis.Scripter
 	script  *redis.Script
 	options RedisOptions
+
+	grantedAt atomic.Int64 // in Unix nanoseconds
 
 	// outage is set while Redis is known to fail. Take then fails at once, so that a fallback does
 	// not crawl at one call per timeout.
@@ -60,14 +64,15 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 	if err := b.outage.Load(); err != nil {
 		return Grant{RetryAfter: redisRetryPeriod}, *err
 	}
-	deadline := time.Now().Add(b.options.CheckTimeout)
+	asked := time.Now()
+	deadline := asked.Add(b.options.CheckTimeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 
 	// An expired bucket comes back full, so it must live at least as long as it takes to fill.
 	ttl := max(3600, int64(math.Ceil(limit.Burst/limit.Rate)))
-	granted, err := b.script.Run(ctx, b.client, []string{b.options.Key},
-		limit.Burst, limit.Rate, time.Now().UnixMilli(), ttl, want).Int()
+	answer, err := readAnswer(b.script.Run(ctx, b.client, []string{b.options.Key},
+		limit.Burst, limit.Rate, asked.UnixMilli(), ttl, want, "wait"))
 	if err != nil {
 		err = fmt.Errorf("run the limiter script: %w", err)
 		b.beginOutage(err)
@@ -77,21 +82,45 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 		// The process was frozen while the answer came. These tokens would add to those earned since.
 		return Grant{}, nil
 	}
-	granted = min(max(granted, 0), want)
-	return Grant{Tokens: granted, RetryAfter: b.retryAfter(limit, want, granted)}, nil
+	grant := Grant{Tokens: min(max(answer.granted, 0), want)}
+	if grant.Tokens > 0 {
+		b.grantedAt.Store(asked.UnixNano())
+	}
+	switch {
+	case answer.wait > 0:
+		// The way to Redis will take as long again, so the wait counts from the asking.
+		next := asked.Add(answer.wait)
+		grant.RetryAfter = max(time.Until(next)+b.courtesy(limit, next), limit.stride())
+	case grant.Tokens == 0:
+		// Several tries a token keep the pace even, and give every taker a turn.
+		grant.RetryAfter = min(max(limit.timeFor(1.0/16), limit.stride()), 250*time.Millisecond)
+	}
+	return grant, nil
 }
 
-// retryAfter estimates, since a script tells only how much it granted.
-func (b *Redis) retryAfter(limit Limit, want, granted int) time.Duration {
-	switch {
-	case granted == want:
+// courtesy is how long to let others go first for the token that comes at next. It is an eighth of a
+// token's time for whoever had the last, and falls to nothing for the one whose turn it is.
+func (b *Redis) courtesy(limit Limit, next time.Time) time.Duration {
+	takers := float64(b.options.Takers)
+	if takers < 2 {
 		return 0
-	case granted > 0 && b.options.Script != "":
-		return 0 // It may be a script that grants one token a call.
-	default:
-		// Several tries a token keep the pace even, and give every lane a turn.
-		return min(max(limit.timeFor(1.0/16), limit.stride()), 250*time.Millisecond)
 	}
+	tokensSince := next.Sub(time.Unix(0, b.grantedAt.Load())).Seconds() * limit.Rate
+	return limit.timeFor(min(max(takers-tokensSince, 0)/(takers-1), 1) / 8)
+}
+
+type scriptAnswer struct {
+	granted int
+	wait    time.Duration // zero if there are more tokens, or the script does not say
+}
+
+func readAnswer(cmd *redis.Cmd) (scriptAnswer, error) {
+	if pair, err := cmd.Int64Slice(); err == nil && len(pair) == 2 {
+		const longest = time.Hour // A longer wait could overflow.
+		return scriptAnswer{int(pair[0]), time.Duration(min(pair[1], longest.Microseconds())) * time.Microsecond}, nil
+	}
+	granted, err := cmd.Int()
+	return scriptAnswer{granted: granted}, err
 }
 
 // Close ends the watch for Redis's return. It leaves the client open.

@@ -32,7 +32,7 @@ type Status struct {
 	Rate float64 `json:"rate"`
 	// CappedByLanes tells that a backlog leaves as fast as the lanes can move it, and below the limit.
 	CappedByLanes bool `json:"capped_by_lanes"`
-	// IdleWorkers are those that run none of the open window's lanes. One that has died stays for a minute.
+	// IdleWorkers are those that run none of the open window's lanes. One that has died stays for 70 s.
 	IdleWorkers []string `json:"idle_workers,omitempty"`
 }
 
@@ -49,22 +49,29 @@ func (s Starter) Statuses(ctx context.Context, names ...string) ([]Status, error
 			return nil, err
 		}
 	}
-	var (
-		statuses = make([]Status, len(names))
-		reader   = &statusReader{Starter: s}
-		group    errgroup.Group
-	)
-	reader.workers = sync.OnceValues(func() ([]string, error) { return s.workers(ctx) })
-	group.SetLimit(atOnce)
-	for i, name := range names {
-		group.Go(func() (err error) {
-			if statuses[i], err = reader.read(ctx, name); err != nil && (!all || !errors.Is(err, ErrUnknown)) {
-				return fmt.Errorf("scheduler %q: %w", name, err)
+	statuses := make([]Status, len(names))
+	reader := &statusReader{Starter: s, workers: sync.OnceValues(func() ([]string, error) { return s.workers(ctx) })}
+	read := func(state workflows.State) error {
+		var group errgroup.Group
+		group.SetLimit(atOnce)
+		for i, name := range names {
+			if statuses[i].State != state {
+				continue
 			}
-			return nil
-		})
+			group.Go(func() (err error) {
+				if statuses[i], err = reader.read(ctx, name); err != nil && (!all || !errors.Is(err, ErrUnknown)) {
+					return fmt.Errorf("scheduler %q: %w", name, err)
+				}
+				return nil
+			})
+		}
+		return group.Wait()
 	}
-	if err := group.Wait(); err != nil {
+	err := read("")
+	if err == nil && reader.answered.Load() {
+		err = read(StateNoWorker) // There is a worker, so these were most likely only slow.
+	}
+	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(statuses, func(status Status) bool {
@@ -104,9 +111,9 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 	if status.State != workflows.StateOpen {
 		return status, nil
 	}
-	workers, err := r.workers()
+	workers, _ := r.workers() // A hint is not worth the whole status.
 	status.assess(workers)
-	return status, err
+	return status, nil
 }
 
 // query fills in the workflow's answer, or the reason why there is none.

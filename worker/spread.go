@@ -25,7 +25,7 @@ type spreader struct {
 
 func newSpreader() *spreader { return &spreader{excused: make(chan time.Duration, 1)} }
 
-// longestHesitation bounds what spreading adds to the start of a lane, however many there are.
+// longestHesitation bounds how long spreading keeps a lane queued.
 const longestHesitation = 600 * time.Millisecond
 
 // hesitation is 100 ms for a worker with one activity, and half the longest for one with five.

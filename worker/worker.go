@@ -33,10 +33,7 @@ func Main(plugins ...Plugin) {
 
 // run works on a task queue until ctx ends, and then drains.
 func run(ctx context.Context, temporal client.Client, taskQueue string, options connect.Options) error {
-	// A worker keeps little and discards much, so the collector would run many times a second. This is
-	// never touched, and so takes no memory, but it counts towards the heap that sets the collector's pace.
-	ballast := make([]byte, 24<<20)
-	defer runtime.KeepAlive(ballast)
+	defer runtime.KeepAlive(ballast())
 
 	connector := connect.New(options)
 	defer connector.Close()
@@ -71,4 +68,13 @@ func run(ctx context.Context, temporal client.Client, taskQueue string, options 
 	case err := <-fatal:
 		return fmt.Errorf("the worker cannot go on: %w", err)
 	}
+}
+
+// ballast slows the garbage collector, unless the user has set its pace. A worker keeps little and
+// discards much, so it would run many times a second. The bytes are never touched, and take no memory.
+func ballast() []byte {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	return make([]byte, 24<<20)
 }

@@ -22,6 +22,9 @@ type polling struct {
 // one fewer, since a poll that is parked at the close may yet take messages.
 const fewPolls = 2
 
+// largeBody is the size from which more polls would bring more memory, and not more speed.
+const largeBody = 64 << 10
+
 // failedBrokerRest keeps a broker that fails at once from being polled in a tight loop while the
 // others are well.
 const failedBrokerRest = time.Second
@@ -107,9 +110,12 @@ func (s *Source) poll(from brokerRoute, state *polling, size int) {
 	}
 	state.open--
 	state.asked -= size
-	if len(leases) == size {
+	switch {
+	case slices.ContainsFunc(leases, func(l *lease) bool { return len(l.Body) > largeBody }):
+		state.extra = 0
+	case len(leases) == size:
 		state.extra = min(state.extra+1, s.options.Polls)
-	} else {
+	default:
 		state.extra = max(state.extra-1, 0)
 	}
 	if state.err = err; err != nil {

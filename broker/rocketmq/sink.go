@@ -67,11 +67,12 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", broker.ErrRefused, err)
 	}
-	if largest := int(s.producer.settings.Load().GetPublishing().GetMaxBodySize()); len(message.Body) > largest {
+	rules := s.producer.settings.Load().GetPublishing()
+	if largest := int(rules.GetMaxBodySize()); len(message.Body) > largest {
 		return "", fmt.Errorf("%w: the body has %d bytes, and the proxy takes %d", broker.ErrRefused, len(message.Body), largest)
 	}
-	if len(message.Body) > defaultMaxBody {
-		<-s.producer.started // Until then the client does not know that this proxy takes more.
+	if len(message.Body) > defaultMaxBody || !rules.GetValidateMessageType() {
+		<-s.producer.started // Until then the client goes by its own rules, which are stricter.
 	}
 	receipts, err := s.producer.client.Send(ctx, outgoing)
 	if err == nil && len(receipts) == 0 {

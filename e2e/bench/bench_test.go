@@ -29,7 +29,7 @@ type site struct {
 func newSite(b *testing.B) *site {
 	b.Helper()
 	s := &site{Site: rig.NewSite(b), b: b, cluster: testenv.RocketMQ(b)}
-	s.Env = []string{"BUFFERBRIDGE_LIMITER_REDIS_ADDRESS=" + testenv.StartRedis(b).Address}
+	s.Env = []string{"BUFFERBRIDGE_LIMITER_REDIS_ADDRESS=" + testenv.StartRedis(b).Address, "BUFFERBRIDGE_LIMITER_CHECK_TIMEOUT_MS=100"} // the default
 	return s
 }
 

@@ -17,45 +17,44 @@ import (
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-// Four schedulers take turns, so that one window opens each second.
+// Two schedulers open each second, and then all at once. Prepare's clients have been stopped by then, as
+// they are before a nightly window.
 func BenchmarkOpening(b *testing.B) {
-	const schedulers, windowsEach = 4, 25
+	const schedulers = 100
 	s := newSite(b)
 	s.hire(3)
-	pipes, openings := make([]rig.Pipe, schedulers), make([][]judge.Opening, schedulers)
+	pipes, openings := make([]rig.Pipe, schedulers), make([]judge.Opening, schedulers)
 	for i := range pipes {
-		pipes[i], _ = s.backlog(1000, kib)
+		pipes[i], _ = s.backlog(10, kib)
 	}
-	next := rig.Opening(10*time.Second, time.Second)
-	for i := range schedulers * windowsEach {
-		openings[i%schedulers] = append(openings[i%schedulers], next)
-		next = judge.Opening{Opens: next.Closes, Closes: next.Closes.Add(time.Second)}
-	}
+	first := rig.Opening(time.Minute, 0).Opens
+	together := judge.Opening{Opens: first.Add(70 * time.Second), Closes: first.Add(75 * time.Second)}
 	for i, p := range pipes {
-		var windows []string
-		for id, o := range openings[i] {
-			windows = append(windows, rig.Between(fmt.Sprint(id), o, "redis", "rate: 10"))
-		}
-		s.add(p, windows...)
+		opens := first.Add(time.Duration(i/2) * time.Second)
+		openings[i] = judge.Opening{Opens: opens, Closes: opens.Add(time.Second)}
+		s.add(p, rig.Between("1", openings[i], "redis", "rate: 2"), rig.Between("2", together, "redis", "rate: 2"))
 	}
 	s.apply()
-	sleepUntil(next.Closes)
+	sleepUntil(together.Closes)
 
-	var delays []time.Duration
+	var apart, atOnce []time.Duration
 	for i, p := range pipes {
 		arrived := p.Arrived()
-		for _, o := range openings[i] {
-			delay := time.Minute
-			for _, m := range arrived {
-				if !m.Sent.Before(o.Opens) {
-					delay = min(delay, m.Arrived.Sub(o.Opens))
-				}
-			}
-			delays = append(delays, delay)
+		apart, atOnce = append(apart, firstArrival(arrived, openings[i].Opens)), append(atOnce, firstArrival(arrived, together.Opens))
+	}
+	note(b, "opening → first message at the target, median and worst", "%s, %s", judge.Quantile(apart, 0.5), slices.Max(apart))
+	under(b, fmt.Sprintf("opening → first message, p99 of %d", schedulers), judge.Quantile(apart, 0.99), 250*time.Millisecond)
+	note(b, fmt.Sprintf("all %d opening at once, median and worst", schedulers), "%s, %s", judge.Quantile(atOnce, 0.5), slices.Max(atOnce))
+}
+
+func firstArrival(arrived []testenv.Stored, opens time.Time) time.Duration {
+	delay := time.Minute
+	for _, m := range arrived {
+		if !m.Sent.Before(opens) {
+			delay = min(delay, m.Arrived.Sub(opens))
 		}
 	}
-	note(b, "opening → first message at the target, median", "%s", judge.Quantile(delays, 0.5))
-	under(b, fmt.Sprintf("opening → first message, p99 of %d", len(delays)), judge.Quantile(delays, 0.99), 250*time.Millisecond)
+	return delay
 }
 
 // Each config has a target of its own, so a send shows under which it began.

@@ -16,14 +16,16 @@ import (
 
 func BenchmarkMemory(b *testing.B) {
 	s := newSite(b)
-	peak := func(n, size int) (megabytes float64) {
-		p, _ := s.backlog(n, size)
+	peak := func(small, large int) (megabytes float64) {
+		p, _ := s.backlog(small, kib)
+		body := make([]byte, 4<<20-kib)
+		p.Publish(large, func(_ int, m *testenv.Stored) { m.Body = body })
 		worker := forward(b, p)
 		defer worker.Kill()
-		p.AwaitArrivals(n)
+		p.AwaitArrivals(small + large)
 		return float64(worker.Usage().PeakMemory) / 1e6
 	}
-	small, large, heavy := peak(15_000, kib), peak(150_000, kib), peak(100, 4<<20-kib)
+	small, large, heavy := peak(15_000, 0), peak(150_000, 0), peak(0, 100)
 	for _, f := range []rig.Figure{
 		{Measure: "slim worker's peak, 15,000 of 1 KiB", Value: fmt.Sprintf("%.0f MB", small), Target: "< 150 MB", Met: small < 150},
 		{Measure: "with 10× the backlog", Value: fmt.Sprintf("%.0f MB (%.2f×)", large, large/small), Target: "< 150 MB, ≤ 1.15×", Met: large < min(150, 1.15*small)},
@@ -31,6 +33,9 @@ func BenchmarkMemory(b *testing.B) {
 	} {
 		rig.Record(b, f)
 	}
+	// The worst case: every receive is open when the bodies turn large.
+	turning := peak(5000, 150)
+	rig.Record(b, rig.Figure{Measure: "with 5,000 of 1 KiB, then 150 of 4 MiB", Value: fmt.Sprintf("%.0f MB", turning), Target: "< 1,400 MB", Met: turning < 1400})
 }
 
 func BenchmarkClosedSchedulers(b *testing.B) {
@@ -94,5 +99,6 @@ func (c closed) measureRest(b *testing.B) {
 
 	var statuses []starter.Status
 	require.NoError(b, json.Unmarshal([]byte(c.Do("status", "--json")), &statuses))
-	require.Len(b, slices.DeleteFunc(statuses, func(s starter.Status) bool { return !s.Prepared }), len(c.names), "prepared")
+	require.Equal(b, len(c.names), len(statuses))
+	require.Empty(b, slices.DeleteFunc(statuses, rig.Prepared))
 }

@@ -49,11 +49,14 @@ func (c *paced) finish(b *testing.B) (judge.Run, []time.Time) {
 
 func (c *paced) report(b *testing.B) {
 	run, sends := c.finish(b)
-	require.GreaterOrEqual(b, len(sends), 200)
 	require.NoError(b, run.CheckRate(sends, c.Limit))
-	name, rate := fmt.Sprintf("%g msg/s, burst %g, workers %d", c.Rate, c.Burst, c.workers), judge.Rate(sends, int(c.Burst))
+	name := fmt.Sprintf("%g msg/s, burst %g, workers %d", c.Rate, c.Burst, c.workers)
+	// Tokens are earned while a large burst is being sent, so it takes a moment longer to be over.
+	steady := run.Sends(c.opening.Opens.Add(2*time.Second), c.opening.Closes)
+	require.GreaterOrEqual(b, len(steady), 200)
+	rate := judge.Rate(steady, 0)
 	rig.Record(b, rig.Figure{
-		Measure: name + ": rate", Value: fmt.Sprintf("%.5g (%+.2f%%) over %d", rate, 100*(rate/c.Rate-1), len(sends)),
+		Measure: name + ": rate", Value: fmt.Sprintf("%.5g (%+.2f%%) over %d", rate, 100*(rate/c.Rate-1), len(steady)),
 		Target: fmt.Sprintf("± %g%%", 100*c.tolerance), Met: math.Abs(rate/c.Rate-1) <= c.tolerance,
 	})
 	worst, allowed := judge.Busiest(sends, time.Second), c.Burst+c.Rate
@@ -70,9 +73,9 @@ func BenchmarkRate(b *testing.B) {
 		slow = append(slow,
 			&paced{Limit: limiter.Limit{Rate: 50, Burst: 50}, workers: workers, lasts: 30 * time.Second, tolerance: 0.01},
 			&paced{Limit: limiter.Limit{Rate: 50, Burst: 1}, workers: workers, lasts: 30 * time.Second, tolerance: 0.1},
-			&paced{Limit: limiter.Limit{Rate: 2, Burst: 2}, workers: workers, lasts: 102 * time.Second, tolerance: 0.01})
+			&paced{Limit: limiter.Limit{Rate: 2, Burst: 2}, workers: workers, lasts: 104 * time.Second, tolerance: 0.01})
 	}
-	small := &paced{Limit: limiter.Limit{Rate: 1, Burst: 1}, workers: 3, lasts: 102 * time.Second}
+	small := &paced{Limit: limiter.Limit{Rate: 1, Burst: 1}, workers: 3, lasts: 104 * time.Second}
 	for _, c := range append(slow, small) {
 		c.start(b)
 	}

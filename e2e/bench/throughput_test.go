@@ -60,21 +60,23 @@ func forward(b *testing.B, p rig.Pipe) *rig.Process {
 // The forwarders take turns on one backlog, so that each meets the broker in the same state.
 func BenchmarkThroughput(b *testing.B) {
 	s := newSite(b)
-	backlog, _ := s.backlog(throughputBacklog, kib)
+	backlog, published := s.backlog(throughputBacklog, kib)
 	pump := func(into *speed, args ...string) {
 		p := s.anew(backlog)
 		into.measure(b, p, s.pump(p, args...))
 	}
+	var last rig.Pipe
 	worker := func(into *speed) {
 		p := s.anew(backlog)
 		into.measure(b, p, forward(b, p))
+		last = p
 	}
 	// These are for Java's compiler.
 	worker(new(speed))
 	pump(new(speed), "-loops", "32")
 
 	best, fastest := 0, 0.0
-	for loops := 8; loops <= 64; loops *= 2 {
+	for loops := 8; loops <= max(32, 2*best); loops *= 2 {
 		var trial speed
 		if pump(&trial, "-loops", fmt.Sprint(loops)); trial.rate() > fastest {
 			best, fastest = loops, trial.rate()
@@ -86,6 +88,8 @@ func BenchmarkThroughput(b *testing.B) {
 		pump(&bare, "-loops", fmt.Sprint(best))
 		worker(&ours)
 	}
+
+	sound(b, last, published)
 
 	original.report(b, "(a) the original's loop, 4 threads")
 	bare.report(b, fmt.Sprintf("(b) the bare pump at its best, %d × 32 at once", best))

@@ -29,6 +29,7 @@ type flow struct {
 	judge.Run // set by judge
 
 	name, scheduler string
+	fifo            bool
 	limit           limiter.Limit
 	limiterKeys     string          // more of rate_limiter_config
 	openings        []judge.Opening // none for an all-day window
@@ -44,7 +45,7 @@ func (tr *trial) add(l load) *flow {
 		l.rate /= 4
 	}
 	f := &flow{
-		Pipe: rig.NewPipe(tr.t, tr.cluster, l.fifo), name: l.name, scheduler: tr.Name + "_" + l.name,
+		Pipe: rig.NewPipe(tr.t, tr.cluster, l.fifo), name: l.name, fifo: l.fifo, scheduler: tr.Name + "_" + l.name,
 		limit: limiter.Limit{Rate: l.rate, Burst: l.rate},
 	}
 	f.TopLevel = fmt.Sprint("lanes: ", l.lanes)
@@ -58,10 +59,10 @@ func (tr *trial) add(l load) *flow {
 }
 
 // addMixed adds the flows that meet every kill. The one with a single lane shows how long a lane is away.
-func (tr *trial) addMixed(lasts time.Duration) (single *flow) {
+func (tr *trial) addMixed(lasts time.Duration) (single, fifo *flow) {
 	tr.add(load{name: "shared", lanes: 3, rate: 200, lasts: lasts})
-	tr.add(load{name: "fifo", lanes: 3, fifo: true, rate: 100, lasts: lasts})
-	return tr.add(load{name: "single", lanes: 1, rate: 100, lasts: lasts})
+	fifo = tr.add(load{name: "fifo", lanes: 3, fifo: true, rate: 100, lasts: lasts})
+	return tr.add(load{name: "single", lanes: 1, rate: 100, lasts: lasts}), fifo
 }
 
 func (f *flow) windows() (windows []string) {
@@ -75,11 +76,16 @@ func (f *flow) windows() (windows []string) {
 	return windows
 }
 
-func (f *flow) judge(t *testing.T) (duplicates int) {
+func (f *flow) judge(t *testing.T, inFlight time.Duration) (duplicates int) {
 	t.Helper()
 	f.Run = judge.Run{Published: f.published, Arrived: f.Pipe.Arrived()}
 	tally := f.Tally()
 	require.Equal(t, judge.Tally{Duplicated: tally.Duplicated}, tally, f.name)
+	excused := int(f.limit.Rate * inFlight.Seconds())
+	if f.fifo && inFlight > 0 {
+		excused += 4 * 32 // Each queue resumes from its first message that was not acknowledged.
+	}
+	require.LessOrEqual(t, tally.Duplicated, excused, "%s: duplicates", f.name)
 	require.Len(t, f.From.Read(t, "%DLQ%"+f.Group), f.doomed, "%s: the group's dead letters", f.name)
 
 	openings := f.openings

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
+	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 const redisOutage = 8 * time.Second
@@ -76,7 +77,9 @@ func (tr *trial) throughRedisOutage(keys string, outage func()) {
 	hold.AwaitMore()
 	sleepUntil(returned.Add(5 * time.Second))
 	refilled := time.Now()
+	local.published = append(local.published, local.Publish(int(5*local.limit.Rate), nil)...)
 	allow.published = append(allow.published, allow.Publish(int(10*allow.limit.Rate), nil)...)
+	failedAt := tr.AwaitOf(local.scheduler, "it has left its fallback", func(s starter.Status) bool { return s.Reason == "forwarding" }).LastError.At
 
 	tr.judgeExactlyOnce()
 	from, until := began.Add(time.Second), began.Add(redisOutage-time.Second)
@@ -89,6 +92,7 @@ func (tr *trial) throughRedisOutage(keys string, outage func()) {
 	require.NoError(t, local.CheckRate(local.Sends(from, time.Now()), twoBursts))
 	require.NoError(t, local.CheckRate(local.Sends(returned, time.Now()), local.limit))
 	tr.atFullRate("local: the limit is kept, and used", local, from, until)
+	tr.within("local: back after", max(failedAt.Sub(returned), 0), 5*time.Second)
 
 	require.NoError(t, allow.CheckRate(allow.Sends(tr.opening.Opens, began), allow.limit))
 	require.Error(t, allow.CheckRate(allow.Sends(began, returned), allow.limit))

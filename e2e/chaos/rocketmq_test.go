@@ -38,7 +38,7 @@ func restarted(t *testing.T, process string) {
 	tr.cluster, other = testenv.FragileRocketMQ(t)
 	tr.addMixed(40 * time.Second)
 	for _, f := range tr.flows {
-		other.CreateGroup(t, f.Group, f.name == "fifo") // The proxy asks any broker whether a group is orderly.
+		other.CreateGroup(t, f.Group, f.fifo) // The proxy asks any broker whether a group is orderly.
 	}
 	tr.open()
 	// A broker writes a group's offsets to disk every five seconds. Before the first time, it has none.
@@ -50,7 +50,7 @@ func restarted(t *testing.T, process string) {
 	stack(t, "up", "rocketmq-fragile")
 	returned := time.Now()
 
-	tr.judge()
+	tr.judge(map[string]time.Duration{"proxy": 3 * time.Second, "broker": 10 * time.Second}[process]) // A broker also forgets its latest offsets.
 	tr.note("it was away for", "%s", returned.Sub(killed).Round(time.Second))
 	for _, f := range tr.flows {
 		tr.within(f.name+": forwarding again after", f.resumedAfter(returned), 15*time.Second)

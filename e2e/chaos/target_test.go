@@ -46,7 +46,7 @@ func TestTargetDown(t *testing.T) {
 	relay.Set(testenv.Fault{})
 	returned := time.Now()
 
-	tr.judge() // A send that was cut may have been stored.
+	tr.judge(3 * time.Second) // A send that was cut may have been stored.
 	tr.note("fetched over 18 invisible times", "0")
 	for _, f := range tr.flows {
 		tr.within(f.name+": forwarding again after", f.resumedAfter(returned), 15*time.Second)
@@ -60,7 +60,7 @@ func TestTargetSlow(t *testing.T) {
 	relay := tr.relayTargets()
 	tr.open()
 
-	// Slow enough that leases must be renewed, and that the lane has all the sends under way that it may.
+	// Slow enough for messages to wait in hand for longer than their invisible time.
 	relay.Set(testenv.Fault{Delay: 6 * time.Second})
 	ahead := 0
 	for range 30 {
@@ -90,7 +90,7 @@ func TestAcksRefused(t *testing.T) {
 	relay.Set(testenv.Fault{})
 	time.Sleep(rig.Redelivery)
 
-	duplicates := tr.judge()
+	duplicates := tr.judge(15 * time.Second)
 	require.Positive(t, duplicates)
 	tr.AwaitOf(f.scheduler, fmt.Sprint(duplicates, " refusals are counted"), func(s starter.Status) bool { return s.Counts.AckFailures == int64(duplicates) })
 	tr.note("refusals counted by status", "%d, one for each duplicate", duplicates)

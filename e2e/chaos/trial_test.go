@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/bufferbridge/bufferbridge/internal/judge"
 	"github.com/bufferbridge/bufferbridge/internal/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
@@ -33,6 +31,10 @@ func TestMain(m *testing.M) {
 	code := rig.Main(m)
 	if judged.Load() > 0 {
 		fmt.Printf("\n%d messages were judged, with seed %d\n", judged.Load(), *seed)
+	}
+	if all := *full && flag.Lookup("test.run").Value.String() == ""; all && judged.Load() < 200_000 {
+		fmt.Println("FAIL: a full run must judge at least 200,000")
+		code = 1
 	}
 	os.Exit(code)
 }
@@ -115,9 +117,9 @@ func (tr *trial) hostOf(f *flow) (host *rig.Process) {
 	return host
 }
 
-// judge waits for the end of every flow and holds it to the promises. It returns the duplicates, which
-// only the fault can excuse.
-func (tr *trial) judge() (duplicates int) {
+// judge waits for the end of every flow and holds it to the promises. The fault excuses as many
+// duplicates as the flow passes in inFlight, and judge returns how many there were.
+func (tr *trial) judge(inFlight time.Duration) (duplicates int) {
 	tr.t.Helper()
 	var (
 		published []testenv.Stored
@@ -129,7 +131,7 @@ func (tr *trial) judge() (duplicates int) {
 	}
 	rig.Settle(published, pipes...)
 	for _, f := range tr.flows {
-		duplicates += f.judge(tr.t)
+		duplicates += f.judge(tr.t, inFlight)
 		spread = max(spread, f.Spread())
 	}
 	judged.Add(int64(len(published)))
@@ -139,7 +141,7 @@ func (tr *trial) judge() (duplicates int) {
 
 func (tr *trial) judgeExactlyOnce() {
 	tr.t.Helper()
-	require.Zero(tr.t, tr.judge(), "duplicates")
+	tr.judge(0)
 }
 
 func (tr *trial) note(measure, format string, args ...any) {

@@ -21,7 +21,7 @@ import (
 func TestWorkerStopped(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single := tr.addMixed(55 * time.Second)
+	single, _ := tr.addMixed(55 * time.Second)
 	tr.open()
 
 	// One worker, and then a rolling restart of all.
@@ -46,13 +46,13 @@ func TestWorkerStopped(t *testing.T) {
 func TestWorkerKilled(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single := tr.addMixed(45 * time.Second)
+	single, fifo := tr.addMixed(45 * time.Second)
 	tr.open()
 
 	kills := make(map[int]time.Time) // by pid
 	began := time.Now()
-	for range 2 {
-		victim := tr.hostOf(single)
+	for _, f := range []*flow{single, fifo} {
+		victim := tr.hostOf(f)
 		tr.lose(victim)
 		victim.Kill()
 		kills[victim.PID] = time.Now()
@@ -61,7 +61,7 @@ func TestWorkerKilled(t *testing.T) {
 	}
 	ended := time.Now()
 
-	duplicates := tr.judge()
+	duplicates := tr.judge(4 * time.Second)
 	tr.within("longest that a lane was away", single.LongestGap(began, ended), 10*time.Second)
 	var oldest time.Duration
 	for _, f := range tr.flows {
@@ -97,7 +97,7 @@ func firstCopies(run judge.Run) (firsts []testenv.Stored) {
 func TestWorkerFrozenPastTheClose(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single := tr.addMixed(40 * time.Second)
+	single, _ := tr.addMixed(40 * time.Second)
 	tr.hire()
 	tr.opening = rig.Opening(7*time.Second, 25*time.Second)
 	next := judge.Opening{Opens: tr.opening.Closes.Add(10 * time.Second), Closes: tr.opening.Closes.Add(time.Hour)}
@@ -107,13 +107,14 @@ func TestWorkerFrozenPastTheClose(t *testing.T) {
 	tr.apply()
 	tr.awaitFlow()
 
+	// The freeze outlasts a send's timeout, which ends a send that was caught just after the last check.
 	victim := tr.hostOf(single)
 	victim.Signal(syscall.SIGSTOP)
 	frozen := time.Now()
 	sleepUntil(tr.opening.Closes.Add(2 * time.Second))
 	victim.Signal(syscall.SIGCONT)
 
-	tr.judge()
+	tr.judge(3 * time.Second)
 	require.NotEmpty(t, single.By(victim.PID).Sends(tr.opening.Opens, frozen))
 	late := 0
 	for _, f := range tr.flows {
@@ -131,7 +132,7 @@ func TestWorkerFrozenPastTheClose(t *testing.T) {
 func TestWorkerCutOffFromTemporal(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single := tr.addMixed(45 * time.Second)
+	single, _ := tr.addMixed(45 * time.Second)
 	relays := make(map[*rig.Process]*testenv.Relay)
 	for range 3 {
 		relay := testenv.StartRelay(t, tr.Temporal)

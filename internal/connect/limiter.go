@@ -66,7 +66,7 @@ func (c *Connector) redis(ctx context.Context, lane Lane, settings config.Redis)
 	shared := limiter.NewRedis(ctx, client, limiter.RedisOptions{
 		Key:         c.Redis.KeyPrefix + lane.Config.Name + ":" + keyEscaper.Replace(lane.Window),
 		Script:      cmp.Or(settings.Script, c.Redis.Script),
-		LoadTimeout: c.Redis.LoadTimeout, CheckTimeout: c.Redis.CheckTimeout,
+		LoadTimeout: c.Redis.LoadTimeout, CheckTimeout: c.Redis.CheckTimeout, Takers: lane.Config.Lanes,
 	})
 	release := func() {
 		_ = shared.Close()

@@ -35,7 +35,11 @@ type Lane struct {
 }
 
 const (
-	maxSends     = 512      // sends under way at once
+	// The sends under way at once start at fewSends, and grow while the target answers promptly. At one
+	// that queues them, more would only time out, and then arrive twice.
+	fewSends, maxSends = 64, 512
+	promptSend         = 2 * time.Second
+
 	maxHeld      = 1024     // messages received and not yet settled
 	maxHeldBytes = 32 << 20 // no receive begins while the bodies in hand are larger
 

@@ -188,7 +188,7 @@ func TestAStopFinishesAndAcknowledgesWhatBegan(t *testing.T) {
 		ctx, cancel := context.WithDeadline(w.t.Context(), w.Opens.Add(2500*time.Millisecond))
 		defer cancel()
 		w.Run(ctx)
-		require.Len(t, w.sends, 3*maxSends)
+		require.Greater(t, len(w.sends), 3*fewSends)
 		require.Len(t, w.acked, len(w.sends))
 		require.LessOrEqual(t, w.received-len(w.acked), maxHeld)
 	})
@@ -420,4 +420,21 @@ func TestALaneKnowsWhenItIsWhatCapsTheRate(t *testing.T) {
 			time.Sleep(time.Hour)
 		})
 	}
+}
+
+func TestATargetThatQueuesIsNotFloodedIntoTimeouts(t *testing.T) {
+	inWorld(t, 3000, func(w *world) {
+		var freeAt time.Time // It takes 20 a second, one after another.
+		w.respond = func(*broker.Message) error {
+			w.mu.Lock()
+			freeAt = time.Now().Add(max(time.Until(freeAt), 0) + 50*time.Millisecond)
+			wait := time.Until(freeAt)
+			w.mu.Unlock()
+			time.Sleep(wait)
+			return nil
+		}
+		w.Run(w.t.Context())
+		require.Zero(t, w.Meter.Read().Counts.SendFailures)
+		require.GreaterOrEqual(t, len(w.delivered), 20*60)
+	})
 }

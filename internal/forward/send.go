@@ -13,8 +13,9 @@ import (
 
 // sender is the loop's state for sending.
 type sender struct {
-	sends     int // under way
-	successes uint64
+	sends      int // under way
+	extraSends int // that may be, beyond fewSends
+	successes  uint64
 
 	askAt          time.Time // when the limiter is worth asking again
 	limiterFailing bool
@@ -63,7 +64,7 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 func (l *loop) candidates(now time.Time) []*held {
 	due := func(t time.Time) bool { return l.due(t, now) }
 	if !l.targetFailing {
-		return l.hand.next(maxSends-l.sends, due)
+		return l.hand.next(max(fewSends+l.extraSends-l.sends, 0), due)
 	}
 	if l.sends > 0 || !due(l.probeAt) {
 		return nil
@@ -116,14 +117,17 @@ func (l *loop) begin(m *held, staleAt time.Time) {
 		message := m.Stamped()
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
-		if now := time.Now(); !l.open(now) || now.After(staleAt) {
+		began := time.Now()
+		if !l.open(began) || began.After(staleAt) {
 			return func() {
 				l.sends--
 				l.hand.putBack(m)
 			}
 		}
 		id, err := l.Sink.Send(ctx, message)
+		prompt := err == nil && time.Since(began) < promptSend
 		return func() {
+			l.adaptSends(prompt)
 			l.sends--
 			switch {
 			case err == nil:
@@ -136,6 +140,15 @@ func (l *loop) begin(m *held, staleAt time.Time) {
 			}
 		}
 	})
+}
+
+func (l *loop) adaptSends(prompt bool) {
+	switch {
+	case !prompt:
+		l.extraSends /= 2
+	case 2*l.sends >= fewSends+l.extraSends: // Room that is not used proves nothing.
+		l.extraSends = min(l.extraSends+1, maxSends-fewSends)
+	}
 }
 
 func (l *loop) sent(m *held, targetID string) {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"flag"
 	"log"
+	"math"
+	"runtime"
 	"sync"
 	"time"
 
@@ -37,7 +39,9 @@ func main() {
 	for range *loops {
 		go p.loop()
 	}
-	select {}
+	ballast := make([]byte, 24<<20) // as a worker has, to slow the garbage collector
+	time.Sleep(math.MaxInt64)
+	runtime.KeepAlive(ballast)
 }
 
 func connect() (p pump, err error) {
