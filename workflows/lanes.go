@@ -31,6 +31,11 @@ type lane struct {
 	restartAt time.Time
 }
 
+// over reports whether the lane has ended, and is not to be started again.
+func (l *lane) over(now time.Time) bool {
+	return l.result == nil && (l.dismissed || !now.Before(l.opening.Closes))
+}
+
 // steerLanes makes the running lanes those that the config and the clock call for.
 func (s *scheduler) steerLanes(ctx workflow.Context) {
 	now := workflow.Now(ctx)
@@ -42,9 +47,7 @@ func (s *scheduler) steerLanes(ctx workflow.Context) {
 			}
 		}
 	}
-	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool {
-		return l.result == nil && (l.dismissed || !now.Before(l.opening.Closes))
-	})
+	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool { return l.over(now) })
 	// Old lanes drain first, so that two configs are never in force together.
 	if !wanted || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.dismissed }) {
 		return

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -146,9 +147,18 @@ func (s *scheduler) historyIsLong(ctx workflow.Context) bool {
 	info := workflow.GetInfo(ctx)
 	// Each lane costs some events at every start, which must not by themselves fill a history.
 	length := info.GetCurrentHistoryLength() - 10*s.config.Lanes
-	soon := len(s.openings) > 0 && s.openings[0].Opens.Before(workflow.Now(ctx).Add(2*lead))
-	idle := len(s.lanes) == 0 && (s.Paused || !soon)
-	return info.GetContinueAsNewSuggested() || length > renewAnyway || idle && length > renewWhenIdle
+	now := workflow.Now(ctx)
+	soon := len(s.openings) > 0 && s.openings[0].Opens.Before(now.Add(2*lead))
+	idle := !slices.ContainsFunc(s.lanes, func(l *lane) bool { return !l.over(now) }) && (s.Paused || !soon)
+	switch {
+	case info.GetContinueAsNewSuggested() || length > renewAnyway:
+		return true
+	case !idle || length <= renewWhenIdle:
+		return false
+	default:
+		// The end of the last lane may be the only event before the next opening is near.
+		return len(s.lanes) == 0 || workflow.GetVersion(ctx, "renew-as-lanes-end", workflow.DefaultVersion, 1) == 1
+	}
 }
 
 func (s *scheduler) end(ctx workflow.Context) error {

@@ -259,3 +259,12 @@ func TestContinuingAsNewKeepsTheStateAndEverySignal(t *testing.T) {
 	require.NoError(t, next.GetWorkflowError())
 	require.Empty(t, next.prepared)
 }
+
+func TestAHistoryIsRenewedAtTheClose(t *testing.T) {
+	b := newBench(t)
+	b.RegisterDelayedCallback(func() { b.SetCurrentHistoryLength(2 * renewWhenIdle) }, 13*time.Hour)
+	b.signal(72*time.Hour, SignalStop, "")
+	b.ExecuteWorkflow(Type, json.RawMessage(nightly), (*Carried)(nil))
+	require.True(t, workflow.IsContinueAsNewError(b.GetWorkflowError()))
+	require.Equal(t, "28 04:00", b.Now().UTC().Format("02 15:04"))
+}
