@@ -83,3 +83,14 @@ func TestAGroupStaysOrderlyWhileTheProxyCannotLookItUp(t *testing.T) {
 	testenv.Eventually(t, "the proxy has answered again", func() bool { return c.settings.Load() != before })
 	require.True(t, c.orderly())
 }
+
+func TestAStaleRouteRefusesNoMessage(t *testing.T) {
+	t.Parallel()
+	b := testenv.StartStandIn(t)
+	topic := b.Topic(t, true)
+	sink := openSink(t, Endpoint{Address: b.Address()}, topic)
+	<-sink.producer.started
+	b.CreateTopic(topic, standin.TopicOptions{})
+	_, err := sink.Send(t.Context(), &broker.Message{Body: []byte("x")})
+	require.NoError(t, err)
+}

@@ -137,6 +137,11 @@ func (l *link) invoke(ctx context.Context, target, method string, request, reply
 	// The client asks for the route every 30 s, and keeps the answer to itself.
 	if answer, ok := reply.(*v2.QueryRouteResponse); ok && answer.GetStatus().GetCode() == v2.Code_OK {
 		l.route.Store(newRoute(answer))
+		// Types are left for the proxy to check. While a broker is down it reports them as unknown, and
+		// the client would refuse every message until it next asks.
+		for _, q := range answer.GetMessageQueues() {
+			q.AcceptMessageTypes = []v2.MessageType{v2.MessageType_NORMAL, v2.MessageType_FIFO}
+		}
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	rmq "github.com/apache/rocketmq-clients/golang/v5"
 	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
@@ -67,12 +66,11 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", broker.ErrRefused, err)
 	}
-	rules := s.producer.settings.Load().GetPublishing()
-	if largest := int(rules.GetMaxBodySize()); len(message.Body) > largest {
+	if largest := int(s.producer.settings.Load().GetPublishing().GetMaxBodySize()); len(message.Body) > largest {
 		return "", fmt.Errorf("%w: the body has %d bytes, and the proxy takes %d", broker.ErrRefused, len(message.Body), largest)
 	}
-	if len(message.Body) > defaultMaxBody || !rules.GetValidateMessageType() {
-		<-s.producer.started // Until then the client goes by its own rules, which are stricter.
+	if len(message.Body) > defaultMaxBody {
+		<-s.producer.started // Until then the client does not know that this proxy takes more.
 	}
 	receipts, err := s.producer.client.Send(ctx, outgoing)
 	if err == nil && len(receipts) == 0 {
@@ -90,8 +88,7 @@ func (s *Sink) classify(err error, message *broker.Message) error {
 		v2.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, v2.Code_MESSAGE_PROPERTIES_TOO_LARGE,
 		v2.Code_MESSAGE_BODY_EMPTY, v2.Code_MESSAGE_BODY_TOO_LARGE, v2.Code_PAYLOAD_TOO_LARGE):
 		return fmt.Errorf("%w: %w", broker.ErrRefused, err)
-	// The client makes this check itself, and tells of it only in words.
-	case hasCode(err, v2.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE), strings.Contains(err.Error(), "message type not match"):
+	case hasCode(err, v2.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE):
 		err = errors.New("the message has no message group, so the topic's message.type must be NORMAL")
 		if message.OrderKey != "" {
 			err = errors.New("the message has a message group, so the topic's message.type must be FIFO; or set ignore_message_group")

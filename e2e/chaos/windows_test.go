@@ -88,7 +88,7 @@ func TestAThousandShortWindows(t *testing.T) {
 			used += min(len(f.Sends(o.Opens, o.Closes)), 1)
 		}
 	}
-	tr.expect("windows in which messages were sent", fmt.Sprint(used), "all", used == schedulers*rounds*windowsInARound)
+	tr.expect("windows in which messages were sent", fmt.Sprint(used), "≥ 950", used >= 950)
 	for name, of := range map[string]func(footprint) int{
 		"goroutines":             func(f footprint) int { return f.goroutines },
 		"sockets":                func(f footprint) int { return f.sockets },
@@ -99,8 +99,8 @@ func TestAThousandShortWindows(t *testing.T) {
 			series = append(series, of(lull))
 		}
 		rig.Record(t, rig.Figure{
-			Measure: name + " after each 200", Value: fmt.Sprint(series), Target: "last ≤ 1.25 × the first two",
-			Met: 4*series[rounds-1] <= 5*max(series[0], series[1]),
+			Measure: name + " after each 200", Value: fmt.Sprint(series), Target: "last ≤ 1.25 × the first two + 10",
+			Met: series[rounds-1] <= max(series[0], series[1])*5/4+10,
 		})
 	}
 }

@@ -44,7 +44,7 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 			case ctx.Err() != nil:
 			case err != nil:
 				l.receiveFailures++
-				l.receiveAt = time.Now().Add(l.backoff(l.receiveFailures))
+				l.receiveAt = time.Now().Add(l.outageBackoff(l.receiveFailures))
 				l.fail("cannot receive from the buffer", err)
 			case len(deliveries) == 0:
 				l.receiveFailures, l.receiveAt = 0, now.Add(emptyPause)

@@ -438,3 +438,18 @@ func TestATargetThatQueuesIsNotFloodedIntoTimeouts(t *testing.T) {
 		require.GreaterOrEqual(t, len(w.delivered), 20*60)
 	})
 }
+
+func TestTheEndOfALongOutageIsSeenSoon(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.MaxBackoff = time.Minute
+		returns := w.Opens.Add(30 * time.Second)
+		w.respond = func(*broker.Message) error {
+			if time.Now().Before(returns) {
+				return broker.ErrUnavailable
+			}
+			return nil
+		}
+		w.Run(w.t.Context())
+		require.WithinRange(t, w.sends[len(w.sends)-1], returns, returns.Add(2*time.Second))
+	})
+}

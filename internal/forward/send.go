@@ -191,6 +191,6 @@ func (l *loop) failed(m *held, err error, probing bool) {
 	l.targetFailing = true
 	if probing {
 		l.failedProbes++
-		l.probeAt = now.Add(l.backoff(l.failedProbes))
+		l.probeAt = now.Add(l.outageBackoff(l.failedProbes))
 	}
 }
