@@ -35,7 +35,7 @@ func (s Starter) Control(ctx context.Context, name, signal, reason string) (inEf
 		return false, fmt.Errorf("signal the workflow: %w", err)
 	}
 
-	reader := &statusReader{Starter: s}
+	reader := s.newStatusReader(ctx)
 	for {
 		status, err := reader.read(ctx, name)
 		if err == nil && (status.State == StateNoWorker || status.obeys(signal)) {

@@ -3,6 +3,7 @@ package starter
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/converter"
@@ -12,8 +13,12 @@ import (
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-// merge adds what the running activities have heartbeated.
-func (s *Status) merge(pending []*workflowpb.PendingActivityInfo) {
+// silence is how old a heartbeat must be for its lane to count as silent. It allows for several that
+// are late, and for clocks that differ a little.
+const silence = activities.HeartbeatTimeout / 2
+
+// merge adds what the running activities had heartbeated by now.
+func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time) {
 	for _, activity := range pending {
 		var progress activities.Progress
 		if details := activity.GetHeartbeatDetails(); details != nil {
@@ -28,6 +33,9 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo) {
 		}
 		lane := &s.Lanes[i]
 		lane.Worker, lane.LastHeartbeat, lane.Reading = workerName(activity.GetLastWorkerIdentity()), activity.GetLastHeartbeatTime().AsTime(), &progress.Reading
+		if now.Sub(lane.LastHeartbeat) > silence {
+			progress.State, progress.Rate, progress.Saturated = forward.Silent, 0, false
+		}
 		s.Counts.Add(progress.Counts)
 		s.Rate += progress.Rate
 		s.LastError = forward.Later(s.LastError, progress.LastError)
@@ -67,6 +75,8 @@ func activityOf(lanes []workflows.LaneStatus) string {
 		return "the rate limiter is failing, so messages wait in the buffer"
 	case states[forward.BufferFailing]:
 		return "the buffer cannot be read"
+	case states[forward.Silent]:
+		return "a lane's worker has gone silent; another will take the lane over"
 	case states[forward.Connecting]:
 		return "connecting to the buffer and the target"
 	case states[forward.Forwarding]:

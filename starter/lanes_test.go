@@ -2,9 +2,14 @@ package starter
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -25,4 +30,27 @@ func TestWhatCapsTheRateAndWhoIsIdle(t *testing.T) {
 	require.False(t, assessed(990, limit, true).CappedByLanes)
 	require.False(t, assessed(600, limit, false).CappedByLanes)
 	require.Equal(t, []string{"2@a", "1@b"}, assessed(600, limit, false).IdleWorkers)
+}
+
+func TestASilentLaneAddsNoRate(t *testing.T) {
+	now := time.Now()
+	var (
+		s       = Status{Status: workflows.Status{Window: "night"}}
+		pending []*workflowpb.PendingActivityInfo
+	)
+	for id, age := range map[string]time.Duration{"alive": 400 * time.Millisecond, "dead": 4 * time.Second} {
+		details, err := converter.GetDefaultDataConverter().ToPayloads(activities.Progress{
+			Reading: forward.Reading{State: forward.Forwarding, Rate: 50, Counts: forward.Counts{Forwarded: 7}},
+		})
+		require.NoError(t, err)
+		s.Lanes = append(s.Lanes, workflows.LaneStatus{ActivityID: id, Window: "night"})
+		pending = append(pending, &workflowpb.PendingActivityInfo{
+			ActivityId: id, HeartbeatDetails: details, LastHeartbeatTime: timestamppb.New(now.Add(-age)),
+		})
+	}
+	s.merge(pending, now)
+	s.assess(nil)
+	require.InDelta(t, 50, s.Rate, 0)
+	require.EqualValues(t, 14, s.Counts.Forwarded)
+	require.Contains(t, s.Reason, "gone silent")
 }

@@ -32,7 +32,7 @@ type Status struct {
 	Rate float64 `json:"rate"`
 	// CappedByLanes tells that a backlog leaves as fast as the lanes can move it, and below the limit.
 	CappedByLanes bool `json:"capped_by_lanes"`
-	// IdleWorkers are those that run none of the open window's lanes. One that has died stays for 70 s.
+	// IdleWorkers are those that run none of the open window's lanes. One that has stopped or died stays for 70 s.
 	IdleWorkers []string `json:"idle_workers,omitempty"`
 }
 
@@ -50,7 +50,7 @@ func (s Starter) Statuses(ctx context.Context, names ...string) ([]Status, error
 		}
 	}
 	statuses := make([]Status, len(names))
-	reader := &statusReader{Starter: s, workers: sync.OnceValues(func() ([]string, error) { return s.workers(ctx) })}
+	reader := s.newStatusReader(ctx)
 	read := func(state workflows.State) error {
 		var group errgroup.Group
 		group.SetLimit(atOnce)
@@ -87,9 +87,14 @@ type statusReader struct {
 	workers            func() ([]string, error)
 }
 
+func (s Starter) newStatusReader(ctx context.Context) *statusReader {
+	return &statusReader{Starter: s, workers: sync.OnceValues(func() ([]string, error) { return s.workers(ctx) })}
+}
+
 func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	asked := time.Now()
 	e, err := r.describe(ctx, name)
 	if err != nil {
 		return Status{}, err
@@ -107,7 +112,7 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 		status.Lanes = []workflows.LaneStatus{}
 		return status, nil
 	}
-	status.merge(e.GetPendingActivities())
+	status.merge(e.GetPendingActivities(), asked)
 	if status.State != workflows.StateOpen {
 		return status, nil
 	}

@@ -10,7 +10,7 @@ import (
 
 // serveProfiles serves Go's profiles until stop is called. It leaves out /debug/pprof/cmdline, since
 // the command line may hold a password.
-func serveProfiles(address string) (stop func(), err error) {
+func (a *app) serveProfiles(address string) (stop func(), err error) {
 	if address == "" {
 		return func() {}, nil
 	}
@@ -24,5 +24,6 @@ func serveProfiles(address string) (stop func(), err error) {
 	routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }()
+	a.log.Info("serving profiles", "url", "http://"+listener.Addr().String()+"/debug/pprof/")
 	return func() { _ = server.Close() }, nil
 }

@@ -34,7 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stopProfiles, err := serveProfiles(worker.pprofAddress)
+			stopProfiles, err := a.serveProfiles(worker.pprofAddress)
 			if err != nil {
 				return err
 			}

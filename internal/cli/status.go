@@ -97,10 +97,11 @@ func statusRows(s starter.Status, now time.Time) [][]string {
 		add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
 	}
 	if s.CappedByLanes {
-		add("capped", "by the lanes, not the limit: raise `lanes`, unless the workers' CPU or the brokers are already busy")
+		add("capped", "by the lanes, not the limit: raise `lanes`, or `worker_threads` and the batch size if you have lowered them;\n"+
+			"neither helps if the workers' CPU or the brokers are already busy")
 	}
 	if len(s.IdleWorkers) > 0 {
-		add("idle workers", "%s: no lane of this scheduler runs there", strings.Join(s.IdleWorkers, ", "))
+		add("idle workers", "%s: no lane of this scheduler runs there, or the worker has just ended", strings.Join(s.IdleWorkers, ", "))
 	}
 	if s.Prepared {
 		add("prepared", "yes")

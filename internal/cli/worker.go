@@ -76,7 +76,7 @@ func (a *app) workerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stopProfiles, err := serveProfiles(worker.pprofAddress)
+			stopProfiles, err := a.serveProfiles(worker.pprofAddress)
 			if err != nil {
 				return err
 			}

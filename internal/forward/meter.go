@@ -21,6 +21,7 @@ const (
 	LimiterFailing State = "limiter_failing" // and its fallback lets messages go
 	LimiterHolding State = "limiter_holding" // failing, and nothing goes
 	Draining       State = "draining"
+	Silent         State = "silent" // said of it by a reader, when its heartbeats have stopped
 )
 
 // Counts says what became of messages.
