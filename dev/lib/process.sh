@@ -15,6 +15,16 @@ alive() {
     [[ $(ps -o stat= -p "$pid") != Z* ]]
 }
 
+# await PIDFILE LOG TEXT fails if the process ends, or three minutes pass, before its log has the text.
+await() {
+  for _ in $(seq 900); do
+    grep -qs "$3" "$2" && return
+    alive "$1" || break
+    sleep 0.2
+  done
+  return 1
+}
+
 # launch SERVICE PROCESS PORT READY_TEXT COMMAND... does nothing if the process already runs.
 launch() {
   local service=$1 process=$2 port=$3 ready=$4
@@ -32,11 +42,7 @@ launch() {
   set +m
   identity $! >"$base.pid" || true
   disown
-  for _ in $(seq 900); do
-    grep -q "$ready" "$base.log" && return
-    alive "$base.pid" || break
-    sleep 0.2
-  done
+  await "$base.pid" "$base.log" "$ready" && return
   tail -n 20 "$base.log" >&2
   die "the $process of $service did not start; its log is $base.log"
 }

@@ -27,7 +27,7 @@ jvm() {
 # start_cluster SERVICE NAMESRV_PORT PROXY_PORT starts whichever of a cluster's name server, brokers and
 # proxy is not running. Its folder in dev/rocketmq has a file for each broker, and names the same ports.
 start_cluster() {
-  local service=$1 namesrv=$2 proxy=$3 file
+  local service=$1 namesrv=$2 proxy=$3 file port
   local conf=$state/$service/conf fill_in="s|@HOME@|$state/$service|g"
   mkdir -p "$conf"
   printf 'bindAddress=127.0.0.1\nlistenPort=%s\n' "$namesrv" >"$conf/namesrv.properties"
@@ -38,8 +38,12 @@ start_cluster() {
   jvm "$service" 768m broker
   for file in "$here/rocketmq/$service"/broker*.conf; do
     sed "$fill_in" "$here/rocketmq/broker.conf" "$file" >"$conf/${file##*/}"
-    launch "$service" "$(basename "$file" .conf)" "$(sed -n 's/^listenPort=//p' "$file")" 'boot success' \
+    port=$(sed -n 's/^listenPort=//p' "$file")
+    launch "$service" "$(basename "$file" .conf)" "$port" 'boot success' \
       "${java[@]}" org.apache.rocketmq.broker.BrokerStartup -c "$conf/${file##*/}"
+    # A broker may boot ten seconds before it registers, and a proxy that finds none exits.
+    await "$state/$service/namesrv.pid" "$state/$service/logs/rocketmqlogs/namesrv.log" "new broker registered.*:$port]" ||
+      die "the broker of $service on port $port did not register with its name server"
   done
 
   sed "$fill_in" "$here/rocketmq/$service/proxy.json" >"$conf/rmq-proxy.json"

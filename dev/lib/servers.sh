@@ -19,7 +19,10 @@ offer_servers() {
   TEST_REDIS_SERVER=$(dev/stack tool redis-server) || true
   TEST_TEMPORAL=$(dev/stack tool temporal) || true
   TEST_COMPOSE=$(dev/stack tool docker-compose) || true
-  export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE
+  TEST_PROMTOOL=$(dev/stack tool promtool) || true
+  TEST_KUBECTL=$(dev/stack tool kubectl) || true
+  TEST_CHROMIUM=${TEST_CHROMIUM:-$(command -v chromium || command -v google-chrome)} || true
+  export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE TEST_PROMTOOL TEST_KUBECTL TEST_CHROMIUM
 }
 
 # require_servers SERVICE... is offer_servers for a run that would mean nothing with parts skipped. It

@@ -2,9 +2,11 @@
 
 # tool NAME prints the path of a program: the cached one, else the one on PATH, else a new install.
 tool() {
-  local name=$1 package
+  local name=$1 package source=conda
   case $name in
   temporal) package=temporalio-cli ;;
+  promtool) package=prometheus source=debian ;; # conda-forge's has only the server
+  kubectl) package=kubernetes-client ;;
   redis-server | docker-compose) package=$name ;;
   golangci-lint) package=golangci-lint=2.12 ;; # another release would find other things
   *) die "no tool is named '$name'" ;;
@@ -12,11 +14,25 @@ tool() {
   local prefix=$cache/tools/$name
   if [ ! -x "$prefix/bin/$name" ]; then
     [ "$name" != golangci-lint ] && command -v "$name" && return
-    command -v micromamba >/dev/null || die "install $name, or micromamba so that it can be fetched from conda-forge"
-    echo "installing $package from conda-forge" >&2
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2 ||
-      die "could not install $package"
+    "install_from_$source" "$name" "$package" "$prefix" >&2 || die "could not install $package"
   fi
   echo "$prefix/bin/$name"
+}
+
+install_from_conda() {
+  local name=$1 package=$2 prefix=$3
+  command -v micromamba >/dev/null || die "install $name, or micromamba so that it can be fetched from conda-forge"
+  echo "installing $package from conda-forge"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package"
+}
+
+# install_from_debian unpacks one program. Installing its package would start a service.
+install_from_debian() {
+  local name=$1 package=$2 prefix=$3
+  command -v apt-get >/dev/null || die "install $name"
+  echo "unpacking $name from Debian's $package"
+  mkdir -p "$prefix/bin"
+  (cd "$prefix" && apt-get download -qq "$package" &&
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x -C bin --strip-components 3 "./usr/bin/$name" && rm ./*.deb)
 }
