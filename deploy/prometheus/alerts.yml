@@ -1,0 +1,81 @@
+# Alerts on what `bufferbridge apply --watch` or `bufferbridge run` serves at /metrics. They keep the
+# target's labels, so one Prometheus can watch several environments. alerts_test.yml tests them.
+groups:
+  - name: bufferbridge
+    rules:
+      # An empty buffer, a quota that is used up and a very low limit are no faults.
+      - alert: BufferBridgeNothingMoving
+        expr: |
+          bufferbridge_scheduler_window_open == 1
+          and ignoring (outcome) changes(bufferbridge_scheduler_messages_total{outcome="forwarded"}[5m]) == 0
+          and (bufferbridge_scheduler_idle == 0 or bufferbridge_scheduler_backlog_messages > 0)
+          unless bufferbridge_scheduler_quota_remaining_messages == 0
+          unless bufferbridge_scheduler_rate_limit < 1 / 300
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.scheduler }} has an open window, and forwards nothing"
+          description: "`bufferbridge status` says what holds it back."
+
+      - alert: BufferBridgeNoWorker
+        expr: count without (scheduler, state) (bufferbridge_scheduler_state{state="no_worker"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker answers for {{ $value }} of the schedulers"
+          description: "No window will open. Start `bufferbridge worker`, or check its namespace and task queue."
+
+      - alert: BufferBridgeLimiterHolding
+        expr: bufferbridge_scheduler_limiter_holding == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.scheduler }} holds its messages, because its rate limiter is failing"
+          description: "Mend Redis, or set on_error to local for the window."
+
+      - alert: BufferBridgeReloadRefused
+        expr: |
+          bufferbridge_config_last_reload_successful == 0
+          or bufferbridge_scheduler_config_refused == 1
+          or bufferbridge_scheduler_state{state="failed"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ with $labels.scheduler }}A worker refused the config of {{ . }}{{ else }}The config files have errors{{ end }}"
+          description: "The last good config, if there was one, stays in force. `bufferbridge validate` or `bufferbridge status` says why."
+
+      # The count starts again with its workflow, and increase() would take a small step back for that.
+      - alert: BufferBridgeDeadLettersRising
+        expr: |
+          bufferbridge_scheduler_messages_total{outcome="dead_lettered"}
+          - min_over_time(bufferbridge_scheduler_messages_total{outcome="dead_lettered"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scheduler }} has dead-lettered {{ $value }} messages in 15 minutes"
+          description: "The workers' logs give the reasons. Mend the cause, then `bufferbridge redrive`."
+
+      # Any pause with no end puts messages at risk, but not for days.
+      - alert: BufferBridgeRetentionRisk
+        expr: bufferbridge_scheduler_retention_risk_timestamp_seconds - time() < 24 * 3600
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker will delete messages of {{ $labels.scheduler }} before their turn"
+          description: "`bufferbridge status` says when. Let them out with `bufferbridge override --open`, or raise the broker's retention."
+
+      - alert: BufferBridgePauseForgotten
+        expr: |
+          time() - bufferbridge_scheduler_paused_since_timestamp_seconds > 6 * 3600
+          unless bufferbridge_scheduler_paused_until_timestamp_seconds
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scheduler }} has been paused for over 6 hours, with no end set"
+          description: "`bufferbridge status` shows the reason. End it with `bufferbridge resume`, or give it an end with `bufferbridge pause --for`."
+
+      - alert: BufferBridgeStatusUnknown
+        expr: bufferbridge_status_up == 0 or absent(bufferbridge_status_up)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The schedulers cannot be read, so the other alerts are blind"
+          description: "Temporal is unreachable, or `bufferbridge apply --watch` is not being scraped."

@@ -1,0 +1,182 @@
+# promtool test rules deploy/prometheus/alerts_test.yml
+#
+# Each scheduler is named for its case.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: an open window in which nothing moves
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="stuck"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="stuck", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="stuck"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="unread"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="unread", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="unread"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_backlog_messages{scheduler="unread"}', values: 500x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="flowing"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="flowing", outcome="forwarded"}', values: 0+10x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="flowing"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="closed"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="closed", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="closed"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="just_opened"}', values: 0x8 1x21}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="just_opened", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="just_opened"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="empty"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="empty", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="empty"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_backlog_messages{scheduler="empty"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="quota_used"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="quota_used", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="quota_used"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_quota_remaining_messages{scheduler="quota_used"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="hourly"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="hourly", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="hourly"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_rate_limit{scheduler="hourly"}', values: 0.0003x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BufferBridgeNothingMoving}
+      - eval_time: 12m
+        alertname: BufferBridgeNothingMoving
+        exp_alerts:
+          - exp_labels: {severity: critical, scheduler: stuck}
+            exp_annotations:
+              summary: stuck has an open window, and forwards nothing
+              description: &adviceNothingMoving "`bufferbridge status` says what holds it back."
+          - exp_labels: {severity: critical, scheduler: unread}
+            exp_annotations:
+              summary: unread has an open window, and forwards nothing
+              description: *adviceNothingMoving
+
+  - name: one alert for all the schedulers that have no worker
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_state{scheduler="a", state="no_worker", job="live"}', values: _x5 1x5 stale}
+      - {series: 'bufferbridge_scheduler_state{scheduler="b", state="no_worker", job="live"}', values: _x5 1x5 stale}
+      - {series: 'bufferbridge_scheduler_state{scheduler="a", state="closed", job="staging"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: BufferBridgeNoWorker}
+      - eval_time: 8m
+        alertname: BufferBridgeNoWorker
+        exp_alerts:
+          - exp_labels: {severity: critical, job: live}
+            exp_annotations:
+              summary: No worker answers for 2 of the schedulers
+              description: "No window will open. Start `bufferbridge worker`, or check its namespace and task queue."
+      - {eval_time: 12m, alertname: BufferBridgeNoWorker}
+
+  - name: a limiter that holds for more than a moment
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_limiter_holding{scheduler="held"}', values: 0 1x10}
+      - {series: 'bufferbridge_scheduler_limiter_holding{scheduler="blip"}', values: 0 0 0 0 1 1 0x5}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: BufferBridgeLimiterHolding}
+      - eval_time: 5m
+        alertname: BufferBridgeLimiterHolding
+        exp_alerts:
+          - exp_labels: {severity: critical, scheduler: held}
+            exp_annotations:
+              summary: held holds its messages, because its rate limiter is failing
+              description: "Mend Redis, or set on_error to local for the window."
+
+  - name: a config that the watcher or a worker refuses
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_config_last_reload_successful', values: 1 0x8 1x10}
+      - {series: 'bufferbridge_scheduler_config_refused{scheduler="changed"}', values: 0 1x8 0x10}
+      - {series: 'bufferbridge_scheduler_config_refused{scheduler="good"}', values: 0x20}
+      - {series: 'bufferbridge_scheduler_state{scheduler="new", state="failed"}', values: _ 1x8 stale}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BufferBridgeReloadRefused}
+      - eval_time: 7m
+        alertname: BufferBridgeReloadRefused
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The config files have errors
+              description: &adviceReloadRefused "The last good config, if there was one, stays in force. `bufferbridge validate` or `bufferbridge status` says why."
+          - exp_labels: {severity: warning, scheduler: changed}
+            exp_annotations:
+              summary: A worker refused the config of changed
+              description: *adviceReloadRefused
+          - exp_labels: {severity: warning, scheduler: new, state: failed}
+            exp_annotations:
+              summary: A worker refused the config of new
+              description: *adviceReloadRefused
+      - {eval_time: 12m, alertname: BufferBridgeReloadRefused}
+
+  - name: new dead letters, and not old ones
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="rising", outcome="dead_lettered"}', values: 4x5 7x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="old", outcome="dead_lettered"}', values: 90x40}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="restarted", outcome="dead_lettered"}', values: 90x5 0x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="old", outcome="forwarded"}', values: 0+100x40}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BufferBridgeDeadLettersRising}
+      - eval_time: 8m
+        alertname: BufferBridgeDeadLettersRising
+        exp_alerts:
+          - exp_labels: {severity: warning, scheduler: rising, outcome: dead_lettered}
+            exp_annotations:
+              summary: rising has dead-lettered 3 messages in 15 minutes
+              description: "The workers' logs give the reasons. Mend the cause, then `bufferbridge redrive`."
+      - {eval_time: 25m, alertname: BufferBridgeDeadLettersRising}
+
+  - name: a lasting risk of deletion
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_retention_risk_timestamp_seconds{scheduler="late"}', values: 80000x20}
+      - {series: 'bufferbridge_scheduler_retention_risk_timestamp_seconds{scheduler="distant"}', values: 90000x20}
+      - {series: 'bufferbridge_scheduler_retention_risk_timestamp_seconds{scheduler="spike"}', values: _x8 80000x2 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: BufferBridgeRetentionRisk}
+      - eval_time: 12m
+        alertname: BufferBridgeRetentionRisk
+        exp_alerts:
+          - exp_labels: {severity: critical, scheduler: late}
+            exp_annotations:
+              summary: The broker will delete messages of late before their turn
+              description: "`bufferbridge status` says when. Let them out with `bufferbridge override --open`, or raise the broker's retention."
+
+  - name: a long pause with no end
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_paused_since_timestamp_seconds{scheduler="forgotten"}', values: 0x400}
+      - {series: 'bufferbridge_scheduler_paused_since_timestamp_seconds{scheduler="planned"}', values: 0x400}
+      - {series: 'bufferbridge_scheduler_paused_until_timestamp_seconds{scheduler="planned"}', values: 86400x400}
+      - {series: 'bufferbridge_scheduler_paused_since_timestamp_seconds{scheduler="resumed"}', values: 0x300 stale}
+    alert_rule_test:
+      - {eval_time: 5h59m, alertname: BufferBridgePauseForgotten}
+      - eval_time: 6h1m
+        alertname: BufferBridgePauseForgotten
+        exp_alerts:
+          - exp_labels: {severity: warning, scheduler: forgotten}
+            exp_annotations:
+              summary: forgotten has been paused for over 6 hours, with no end set
+              description: "`bufferbridge status` shows the reason. End it with `bufferbridge resume`, or give it an end with `bufferbridge pause --for`."
+
+  - name: Temporal is unreachable, and later the watcher is gone
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_status_up{job="live"}', values: 1x4 0x9 1x4 stale}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: BufferBridgeStatusUnknown}
+      - eval_time: 12m
+        alertname: BufferBridgeStatusUnknown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: live}
+            exp_annotations:
+              summary: The schedulers cannot be read, so the other alerts are blind
+              description: &adviceStatusUnknown "Temporal is unreachable, or `bufferbridge apply --watch` is not being scraped."
+      - {eval_time: 18m, alertname: BufferBridgeStatusUnknown}
+      - eval_time: 27m
+        alertname: BufferBridgeStatusUnknown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The schedulers cannot be read, so the other alerts are blind
+              description: *adviceStatusUnknown
