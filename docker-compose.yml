@@ -4,6 +4,8 @@
 #
 # The sample files name the proxy as 127.0.0.1:8081, so the workers share the proxy's network. The same
 # files then serve `publish` and `tail` on the host.
+#
+# The status page is at http://127.0.0.1:8234, with the schedulers' metrics at /metrics.
 name: bufferbridge
 
 x-bufferbridge: &bufferbridge
@@ -30,7 +32,12 @@ services:
 
   starter:
     <<: *bufferbridge
-    command: [apply, --watch, --prune, --config, conf/conf.yml]
+    command: [apply, --watch, --prune, --config, conf/conf.yml, --status-page]
+    environment:
+      BUFFERBRIDGE_TEMPORAL_ADDRESS: temporal:7233
+      BUFFERBRIDGE_HTTP_ADDRESS: 0.0.0.0:8234
+      BUFFERBRIDGE_TEMPORAL_UI_URL: http://127.0.0.1:8233
+    ports: ["127.0.0.1:8234:8234"]
     working_dir: /etc/bufferbridge
     volumes: ["./conf:/etc/bufferbridge/conf:ro"]
     depends_on: [temporal]

@@ -1,5 +1,5 @@
-// Package activities is the work that the Scheduler workflow hands to workers: Plan, Prepare and
-// ForwardBatch.
+// Package activities is the work that the Scheduler workflow hands to workers: Plan, Prepare,
+// ForwardBatch and Redrive.
 package activities
 
 import (
@@ -19,6 +19,7 @@ const (
 	PlanName    = "Plan"
 	PrepareName = "Prepare"
 	ForwardName = "ForwardBatch"
+	RedriveName = "Redrive"
 )
 
 type activities struct {
@@ -31,6 +32,7 @@ func Register(registry worker.ActivityRegistry, connector *connect.Connector) {
 	registry.RegisterActivityWithOptions(a.plan, activity.RegisterOptions{Name: PlanName})
 	registry.RegisterActivityWithOptions(a.prepare, activity.RegisterOptions{Name: PrepareName})
 	registry.RegisterActivityWithOptions(a.forwardBatch, activity.RegisterOptions{Name: ForwardName})
+	registry.RegisterActivityWithOptions(a.redrive, activity.RegisterOptions{Name: RedriveName})
 }
 
 // persist repeats a step until it works, telling the operator of each failure, and reports false if ctx

@@ -15,7 +15,12 @@ type ForwardInput struct {
 	window.Opening
 	Lane       int `json:"lane"`
 	Generation int `json:"generation"`
-	// Config has only the window that opens.
+	// Prepared tells that the buffer has been, so that the lane can do without admin access.
+	Prepared bool `json:"prepared,omitempty"`
+	// Budget, unless 0, is how many messages the lane may send.
+	Budget int64          `json:"budget,omitempty"`
+	Warmth forward.Warmth `json:"warmth,omitzero"`
+	// Config has only the window that opens, as an override or a release has changed it.
 	Config *config.Scheduler `json:"config"`
 }
 
@@ -28,26 +33,33 @@ type ForwardResult struct {
 
 // forwardBatch runs one lane until its window closes, by this worker's clock, or it is asked to stop.
 func (a activities) forwardBatch(ctx context.Context, in ForwardInput) (ForwardResult, error) {
-	s := a.newShift(connect.Lane{Config: in.Config, Window: in.Window, Index: in.Lane}, in.Generation)
+	s := a.newShift(connect.Lane{Config: in.Config, Window: in.Window, Index: in.Lane, Prepared: in.Prepared}, in.Generation)
 	s.log = s.log.With("window", in.Window, "lane", in.Lane)
 	s.supervise(ctx, func(ctx context.Context) {
 		ctx, cancel := context.WithDeadline(ctx, in.Closes)
 		defer cancel()
 		if ctx.Err() == nil {
-			s.withEnds(ctx, a.connector, func(ctx context.Context, ends connect.Ends) { a.runLane(ctx, s, ends, in.Opening) })
+			s.withEnds(ctx, a.connector, func(ctx context.Context, ends connect.Ends) { a.runLane(ctx, s, ends, in) })
 		}
 	})
 	return ForwardResult{Progress: s.progress(), Closed: !time.Now().Before(in.Closes)}, nil
 }
 
-func (a activities) runLane(ctx context.Context, s *shift, ends connect.Ends, opening window.Opening) {
+func (a activities) runLane(ctx context.Context, s *shift, ends connect.Ends, in ForwardInput) {
 	if !s.open(ctx, ends.OpenSource, ends.OpenSink) {
 		return
 	}
+	w := s.Config.Window(s.Window)
 	lane := forward.Lane{
-		Source: ends.Source, Sink: ends.Sink, Opens: opening.Opens, Closes: opening.Closes,
+		Source: ends.Source, Sink: ends.Sink, Opens: in.Opens, Closes: in.Closes,
+		Budget: in.Budget, WarmUp: time.Duration(w.WarmUp), Warmth: in.Warmth,
 		Lanes: s.Config.Lanes, MaxAttempts: s.Config.MaxAttempts, MaxBackoff: s.Config.MaxBackoff(),
 		Meter: &s.meter, Log: s.log,
+	}
+	for _, observe := range a.connector.Observers {
+		var ended func()
+		lane.Sink, ended = observe(s.Lane, &s.meter, lane.Sink)
+		defer ended()
 	}
 	var release func()
 	if !s.persist(ctx, "cannot set up the rate limiter", func(ctx context.Context) (err error) {
@@ -57,11 +69,11 @@ func (a activities) runLane(ctx context.Context, s *shift, ends connect.Ends, op
 		return
 	}
 	defer release()
-	if limit := s.Config.Window(s.Window).Limit(); limit != nil {
+	if limit := w.Limit(); limit != nil {
 		lane.Limit = *limit
 	}
 
-	s.log.Info("lane ready", "opens", opening.Opens, "closes", opening.Closes, "rate", lane.Limit.Rate, "generation", s.generation)
+	s.log.Info("lane ready", "opens", in.Opens, "closes", in.Closes, "rate", lane.Limit.Rate, "generation", s.generation)
 	lane.Run(ctx)
 	counts := s.meter.Read().Counts
 	s.log.Info("lane ended", "forwarded", counts.Forwarded, "dead_lettered", counts.DeadLettered)

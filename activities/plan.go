@@ -57,7 +57,7 @@ func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
 	}
 	ends := config.Scheduler{Type: s.Type, RocketMQ: s.RocketMQ, DeadLetterTopic: s.DeadLetterTopic, Options: s.Options}
 	plan := Plan{
-		Config: s, Openings: nextOpenings(schedule, in.From),
+		Config: s, Openings: nextOpenings(s, schedule, in.From),
 		Identity: Identity{Digest: s.Digest(), Ends: ends.Digest(), Buffer: s.Buffer()},
 	}
 	for _, warning := range problems {
@@ -68,12 +68,14 @@ func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
 }
 
 // nextOpenings joins the days of an all-day window, so that its lanes cross midnight without Temporal.
-func nextOpenings(schedule window.Schedule, from time.Time) []window.Opening {
+// Days that each have a quota stay apart.
+func nextOpenings(s *config.Scheduler, schedule window.Schedule, from time.Time) []window.Opening {
 	var openings []window.Opening
 	for o := range schedule.Openings(from) {
 		if n := len(openings); n > 0 {
 			last := &openings[n-1]
-			if last.Window == o.Window && last.Closes.Equal(o.Opens) && o.Closes.Sub(last.Opens) <= longestOpening {
+			if last.Window == o.Window && last.Closes.Equal(o.Opens) && o.Closes.Sub(last.Opens) <= longestOpening &&
+				s.Window(o.Window).MaxMessages == 0 {
 				last.Closes = o.Closes
 				continue
 			}

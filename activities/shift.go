@@ -5,20 +5,25 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
 
-// Progress is what an activity heartbeats, and what ForwardBatch returns.
+// Progress is what an activity heartbeats, and what ForwardBatch and Redrive return.
 type Progress struct {
 	Generation int `json:"generation"`
 	forward.Reading
+	// Warmth is the Reading's, which status has no use for.
+	Warmth  forward.Warmth  `json:"warmth,omitzero"`
+	Redrive broker.Redriven `json:"redrive,omitzero"`
 }
 
 // HeartbeatTimeout is how long a worker may be silent before its lanes go elsewhere.
@@ -33,6 +38,7 @@ type shift struct {
 	connect.Lane
 	generation int
 	meter      forward.Meter
+	redriven   atomic.Pointer[broker.Redriven]
 	log        *slog.Logger
 }
 
@@ -42,7 +48,14 @@ func (a activities) newShift(lane connect.Lane, generation int) *shift {
 	return s
 }
 
-func (s *shift) progress() Progress { return Progress{s.generation, s.meter.Read()} }
+func (s *shift) progress() Progress {
+	progress := Progress{Generation: s.generation, Reading: s.meter.Read()}
+	progress.Warmth = progress.Reading.Warmth
+	if redriven := s.redriven.Load(); redriven != nil {
+		progress.Redrive = *redriven
+	}
+	return progress
+}
 
 // supervise runs work, whose context ends when the workflow or the worker asks it to stop. Heartbeats
 // go on until it returns, so that a lane is not replaced while it drains.

@@ -74,3 +74,21 @@ type Lender interface {
 type Preparer interface {
 	Prepare(ctx context.Context) error
 }
+
+// Redriver is a Source that can move its dead letters back into its buffer. It need not have been opened.
+type Redriver interface {
+	// PrepareRedrive keeps a later Redrive from skipping what is dead-lettered from now on.
+	PrepareRedrive(ctx context.Context) error
+	// Redrive moves up to n of the dead letters that were there when it began, or with 0 all of them.
+	// It reports when it has begun, and then as it goes.
+	Redrive(ctx context.Context, n int64, report func(Redriven)) error
+}
+
+// Redriven is what a redrive has done so far.
+type Redriven struct {
+	Moved int64 `json:"moved"`
+	// Total is how many it expects to move, or 0 if that is not known.
+	Total int64 `json:"total,omitempty"`
+	// Note says what it has left, and why.
+	Note string `json:"note,omitempty"`
+}

@@ -39,7 +39,7 @@ func TestTheComposeFilesCommandsRunTheSample(t *testing.T) {
 		cluster.CreateTopic(t, strings.Replace(topic, "%", own, 1), false)
 	}
 
-	local := strings.NewReplacer("temporal:7233", s.Temporal, "redis:6379", redis.Address)
+	local := strings.NewReplacer("temporal:7233", s.Temporal, "redis:6379", redis.Address, "0.0.0.0:8234", "127.0.0.1:0")
 	for _, name := range []string{"worker", "worker", "starter"} {
 		service := project.Services[name]
 		s.Env = []string{"BUFFERBRIDGE_TEMPORAL_ADDRESS=" + testenv.FreeAddress(t)} // unless the file sets it

@@ -127,6 +127,7 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 	}
 	outcome := Outcome{Action: Started, Timezone: scheduler.Timezone}
 	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
+	input.Quotas = e.memo(workflows.MemoQuotas)
 	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest && !step.force
 	switch {
 	case sameFile && e.haltedOnPurpose():
@@ -146,7 +147,7 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 	case e.running():
 		outcome.Action = Updated
 	}
-	if mq := scheduler.RocketMQ; mq != nil && e.memo(workflows.MemoBuffer) != scheduler.Buffer() {
+	if mq := scheduler.RocketMQ; mq != nil && mq.AdminAddress == "" && e.memo(workflows.MemoBuffer) != scheduler.Buffer() {
 		outcome.Warning = fmt.Sprintf("if group %[1]s has never read %[2]s, RocketMQ may skip what was published before now. "+
 			"To forward that too, pause the scheduler and run: mqadmin resetOffsetByTime -n NAME_SERVER -g %[1]s -t %[2]s -s 0 "+
 			"(it also repeats whatever the group has already read)", mq.BufferGroup, mq.BufferTopic)
@@ -167,6 +168,7 @@ func (s Starter) signalWithStart(ctx context.Context, input fileInput) error {
 		ID: id, TaskQueue: s.TaskQueue,
 		Memo: map[string]any{
 			workflows.MemoFileDigest: input.File.Digest, workflows.MemoTimezone: input.Timezone, workflows.MemoBuffer: input.Buffer(),
+			workflows.MemoQuotas: input.Quotas,
 		},
 	}, workflows.Type, input)
 	if err != nil {

@@ -2,60 +2,104 @@ package starter
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 // confirmTimeout covers a lane's drain, and the heartbeat timeout of one whose worker has died.
 const confirmTimeout = 20 * time.Second
 
-// Control sends SignalPause, SignalResume or SignalStop, and waits for it to take effect. If it returns
-// false with no error, Temporal has the signal, and the scheduler will obey it when it can.
-func (s Starter) Control(ctx context.Context, name, signal, reason string) (inEffect bool, err error) {
+const unheard = "a lane's worker did not answer. If it is cut off rather than dead, it goes on as before: see that it is stopped"
+
+// Receipt is what became of a signal that Temporal has recorded.
+type Receipt struct {
+	// Pending, unless empty, is why the signal is not in effect yet. The scheduler will obey it when it can.
+	Pending string
+	// Status is the last that was read.
+	Status Status
+}
+
+// Control sends an operator's signal, and waits for it to take effect. A refusal is an error.
+func (s Starter) Control(ctx context.Context, name, signal string, control workflows.Control) (Receipt, error) {
+	control.ID = rand.Text()
+	if err := control.Check(signal, time.Now()); err != nil {
+		return Receipt{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	e, err := s.describe(ctx, name)
 	switch {
 	case err != nil:
-		return false, err
+		return Receipt{}, err
 	case e.haltedOnPurpose() && signal == workflows.SignalStop:
-		return true, nil
+		return Receipt{}, nil
 	case !e.running() && !e.haltedOnPurpose():
-		return false, fmt.Errorf("its workflow has failed, and is not running: `bufferbridge status %s` says why", name)
+		return Receipt{}, fmt.Errorf("its workflow has failed, and is not running: `bufferbridge status %s` says why", name)
 	case !e.running():
-		return false, fmt.Errorf("it is not running: start it with `bufferbridge apply --force %s`", name)
-	}
-	control := workflows.Control{Reason: reason}
-	if err := control.Check(); err != nil {
-		return false, err
+		return Receipt{}, fmt.Errorf("it is not running: start it with `bufferbridge apply --force %s`", name)
 	}
 	if err := s.Client.SignalWorkflow(ctx, workflows.ID(name), "", signal, control); err != nil {
-		return false, fmt.Errorf("signal the workflow: %w", err)
+		return Receipt{}, fmt.Errorf("the signal may or may not be recorded; see `bufferbridge status %s` before sending it again: %w", name, err)
 	}
+	return s.confirm(ctx, name, signal, control)
+}
 
-	reader := s.newStatusReader(ctx)
-	for {
-		status, err := reader.read(ctx, name)
-		if err == nil && (status.State == StateNoWorker || status.obeys(signal)) {
-			return status.State != StateNoWorker, nil
+func (s Starter) confirm(ctx context.Context, name, signal string, control workflows.Control) (Receipt, error) {
+	receipt, taken := Receipt{Pending: "no worker has been seen to take it"}, false
+	for reader := s.newStatusReader(ctx); ; {
+		if status, err := reader.read(ctx, name); err == nil {
+			receipt.Status = status
+			i := slices.IndexFunc(status.Controls, func(r workflows.Record) bool { return r.ID == control.ID })
+			switch taken = taken || i >= 0; {
+			case i >= 0 && status.Controls[i].Refusal != "":
+				return receipt, errors.New(status.Controls[i].Refusal)
+			case status.State == StateNoWorker:
+				return Receipt{Pending: "is a worker running?", Status: status}, nil
+			case i >= 0 && signal != workflows.SignalRedrive && !status.UnheardAt.Before(status.Controls[i].At):
+				return Receipt{Pending: unheard, Status: status}, nil
+			case status.State == StateStopped && signal == workflows.SignalStop:
+				return Receipt{Status: status}, nil
+			case status.State == StateStopped:
+				return receipt, errors.New("the scheduler has stopped")
+			case status.State == workflows.StatePaused && taken && control.Rate > 0 && signal == workflows.SignalOverride:
+				return Receipt{Pending: "the scheduler is paused", Status: status}, nil
+			case taken:
+				if receipt.Pending = status.pending(signal); receipt.Pending == "" {
+					return receipt, nil
+				}
+			}
 		}
 		select {
 		case <-ctx.Done():
-			return false, nil
+			return receipt, nil
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }
 
-func (s *Status) obeys(signal string) bool {
-	switch signal {
-	case workflows.SignalPause:
-		return s.State == workflows.StatePaused && len(s.Lanes) == 0
-	case workflows.SignalResume:
-		return s.State != workflows.StatePaused && s.State != StateUnknown
+// pending says what a signal that the workflow has taken still waits for.
+func (s *Status) pending(signal string) string {
+	unready := func(l workflows.LaneStatus) bool {
+		return !l.Ahead && (l.Reading == nil || l.State == forward.Connecting || l.State == forward.CannotConnect)
+	}
+	switch {
+	case s.State == StateUnknown:
+		return s.Reason
+	case signal == workflows.SignalRedrive && s.Redrive != nil && !s.Redrive.Begun && !s.Redrive.Ended:
+		return "no worker has reached the dead letters"
+	case signal == workflows.SignalRedrive:
+		return ""
+	case signal == workflows.SignalStop || slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.Dismissed }):
+		return "a lane has not ended"
+	case signal != workflows.SignalPause && signal != workflows.SignalResume && slices.ContainsFunc(s.Lanes, unready):
+		return s.Reason
 	default:
-		return s.State == StateStopped
+		return ""
 	}
 }

@@ -27,6 +27,9 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 		if activity.GetActivityType().GetName() == activities.PrepareName && !s.Prepared {
 			s.LastError = forward.Later(s.LastError, progress.LastError)
 		}
+		if r := s.Redrive; activity.GetActivityType().GetName() == activities.RedriveName && r != nil && !r.Ended {
+			r.Redriven, r.Begun = progress.Redrive, progress.State == forward.Forwarding
+		}
 		i := slices.IndexFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.ActivityID == activity.GetActivityId() })
 		if i < 0 || progress.State == "" {
 			continue
@@ -36,6 +39,12 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 		if now.Sub(lane.LastHeartbeat) > silence {
 			progress.State, progress.Rate, progress.Saturated = forward.Silent, 0, false
 		}
+		if lane.Released {
+			s.Release.Used += progress.Spent
+			s.Release.Forwarded += progress.Counts.Forwarded
+		} else if s.Quota != nil && !lane.Ahead {
+			s.Quota.Used += progress.Spent
+		}
 		s.Counts.Add(progress.Counts)
 		s.Rate += progress.Rate
 		s.LastError = forward.Later(s.LastError, progress.LastError)
@@ -44,12 +53,17 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 
 // assess says what holds an open window's messages back.
 func (s *Status) assess(workers []string) {
-	lanes := slices.DeleteFunc(slices.Clone(s.Lanes), func(l workflows.LaneStatus) bool { return l.Window != s.Window || l.Reading == nil })
+	lanes := slices.DeleteFunc(slices.Clone(s.Lanes), func(l workflows.LaneStatus) bool {
+		return l.Window != s.Window || l.Ahead || l.Reading == nil
+	})
 	s.Reason = cmp.Or(activityOf(lanes), s.Reason)
+	if i := slices.IndexFunc(lanes, func(l workflows.LaneStatus) bool { return l.WarmRate > 0 }); i >= 0 {
+		s.WarmRate = lanes[i].WarmRate
+	}
 	s.CappedByLanes = slices.ContainsFunc(lanes, func(l workflows.LaneStatus) bool { return l.Saturated }) &&
 		(s.Limit == nil || s.Rate < nearLimit*s.Limit.Rate)
 	for _, worker := range workers {
-		if len(lanes) > 0 && !slices.ContainsFunc(lanes, func(l workflows.LaneStatus) bool { return l.Worker == worker }) {
+		if len(lanes) > 0 && !lanes[0].Released && !slices.ContainsFunc(lanes, func(l workflows.LaneStatus) bool { return l.Worker == worker }) {
 			s.IdleWorkers = append(s.IdleWorkers, worker)
 		}
 	}

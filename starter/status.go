@@ -30,6 +30,8 @@ type Status struct {
 	workflows.Status
 	// Rate is messages forwarded per second, over the last few seconds.
 	Rate float64 `json:"rate"`
+	// WarmRate is what the window allows for now, or 0 unless it is warming up.
+	WarmRate float64 `json:"warm_rate,omitempty"`
 	// CappedByLanes tells that a backlog leaves as fast as the lanes can move it, and below the limit.
 	CappedByLanes bool `json:"capped_by_lanes"`
 	// IdleWorkers are those that run none of the open window's lanes. One that has stopped or died stays for 70 s.
@@ -88,7 +90,7 @@ type statusReader struct {
 }
 
 func (s Starter) newStatusReader(ctx context.Context) *statusReader {
-	return &statusReader{Starter: s, workers: sync.OnceValues(func() ([]string, error) { return s.workers(ctx) })}
+	return &statusReader{Starter: s, workers: sync.OnceValues(func() ([]string, error) { return s.Workers(ctx) })}
 }
 
 func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
@@ -109,7 +111,7 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 	if !e.running() {
 		status.State, status.Reason = r.whyEnded(ctx, name, e)
 		status.Window, status.Opens, status.Closes, status.Limit = "", time.Time{}, time.Time{}, nil
-		status.Lanes = []workflows.LaneStatus{}
+		status.Lanes, status.Pause, status.Override, status.Release = []workflows.LaneStatus{}, nil, nil, nil
 		return status, nil
 	}
 	status.merge(e.GetPendingActivities(), asked)

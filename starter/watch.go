@@ -19,10 +19,18 @@ const (
 	firstRetry, longestRetry = time.Second, 30 * time.Second
 )
 
+// WatchObserver is told how Watch fares.
+type WatchObserver interface {
+	// Loaded is called each time that the files have been read.
+	Loaded(valid bool)
+	// Applied is called after each try to make Temporal match them.
+	Applied(settled bool)
+}
+
 // Watch applies the loaded files, and then every change to them, until ctx ends. Force holds only for
 // the first time. A scheduler that is taken out of the main file meanwhile is stopped, even without Prune.
-func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config.Set, options ApplyOptions, log *slog.Logger) {
-	w := &watcher{Starter: s, log: log, options: options, applied: make(map[string]config.Entry), unheard: make(map[string]bool)}
+func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config.Set, options ApplyOptions, log *slog.Logger, observer WatchObserver) {
+	w := &watcher{Starter: s, log: log, observer: observer, options: options, applied: make(map[string]config.Entry), unheard: make(map[string]bool)}
 	w.accept(loaded)
 	var (
 		seen      = loaded.Snapshot
@@ -32,6 +40,7 @@ func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config
 	for looks := time.Tick(lookPeriod); ; {
 		if !w.settled && !time.Now().Before(retryAt) {
 			w.apply(ctx)
+			observer.Applied(w.settled)
 			retryAt, w.wait = time.Now().Add(w.wait), min(2*w.wait, longestRetry)
 		}
 		select {
@@ -57,8 +66,9 @@ func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config
 
 type watcher struct {
 	Starter
-	log     *slog.Logger
-	options ApplyOptions
+	log      *slog.Logger
+	observer WatchObserver
+	options  ApplyOptions
 
 	set     *config.Set
 	applied map[string]config.Entry // what Temporal is known to match
@@ -69,6 +79,7 @@ type watcher struct {
 
 func (w *watcher) accept(set *config.Set) {
 	w.set, w.settled, w.wait = set, false, firstRetry
+	w.observer.Loaded(len(set.Problems.Errors()) == 0)
 	for _, problem := range set.Problems {
 		if problem.Warning {
 			problem.Warning = false

@@ -14,8 +14,8 @@ import (
 // and Temporal lists a dead one for five.
 const pollerLife = 70 * time.Second
 
-// workers lists, in order, those that have lately asked for a lane.
-func (s Starter) workers(ctx context.Context) ([]string, error) {
+// Workers lists, in order, those that have lately asked for a lane.
+func (s Starter) Workers(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	queue, err := s.Client.DescribeTaskQueue(ctx, s.TaskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)

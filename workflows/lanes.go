@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,16 +11,16 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
-// lane is one of an opening's parallel activities, over all its restarts.
+// lane is one of a pass's parallel activities, over all its restarts.
 type lane struct {
-	opening    window.Opening
+	pass
 	index      int
 	generation int
+	quota      *Quota // nil if its messages are not counted
+	budget     int64  // of its latest start
 
 	activityID string
 	result     workflow.Future // nil unless it is running
@@ -33,29 +34,36 @@ type lane struct {
 
 // over reports whether the lane has ended, and is not to be started again.
 func (l *lane) over(now time.Time) bool {
-	return l.result == nil && (l.dismissed || !now.Before(l.opening.Closes))
+	return l.result == nil && (l.dismissed || !now.Before(l.Closes))
 }
 
 // steerLanes makes the running lanes those that the config and the clock call for.
 func (s *scheduler) steerLanes(ctx workflow.Context) {
 	now := workflow.Now(ctx)
-	wanted := !s.Paused && s.stopReason == "" && !s.renewing
+	var passes []pass
+	if s.stopReason == "" && !s.renewing {
+		passes = s.passes(now)
+	}
+	halted := s.Paused && len(passes) == 0 || s.stopReason != "" || s.renewing
 	for _, l := range s.lanes {
-		if !l.dismissed && (!wanted || l.generation != s.Generation) {
+		// One whose time is up ends by its own clock.
+		revoked := now.Before(l.Closes) && !slices.ContainsFunc(passes, func(p pass) bool { return p.sameAs(l.pass, now) })
+		if !l.dismissed && (halted || revoked || l.generation != s.Generation) {
 			if l.dismissed = true; l.result != nil {
 				l.cancel()
 			}
 		}
 	}
 	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool { return l.over(now) })
-	// Old lanes drain first, so that two configs are never in force together.
-	if !wanted || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.dismissed }) {
+	// Old lanes drain first, so that two limits are never in force together.
+	if slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.dismissed }) {
 		return
 	}
-	for _, o := range s.openings {
-		if isDue(o, now) && !slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.opening.Opens.Equal(o.Opens) }) {
-			for i := range s.config.Lanes {
-				s.lanes = append(s.lanes, &lane{opening: o, index: i, generation: s.Generation})
+	for _, p := range passes {
+		if isDue(p.Opening, now) && !slices.ContainsFunc(s.lanes, func(l *lane) bool { return p.sameAs(l.pass, now) }) {
+			quota := s.quotaFor(p)
+			for i := range s.configFor(p).Lanes {
+				s.lanes = append(s.lanes, &lane{pass: p, index: i, generation: s.Generation, quota: quota})
 			}
 		}
 	}
@@ -67,28 +75,45 @@ func (s *scheduler) steerLanes(ctx workflow.Context) {
 }
 
 func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
-	w := s.config.Window(l.opening.Window)
-	narrowed := *s.config
-	narrowed.Windows = []config.Window{*w}
-	rate := "no limit"
-	if w.Limiter != nil {
-		rate = fmt.Sprintf("%g msg/s", w.Limiter.Rate)
+	summary := fmt.Sprintf("%s, lane %d, no limit", cmp.Or(l.by, "window "+l.Window), l.index)
+	if l.limit != nil {
+		summary = fmt.Sprintf("%s, lane %d, %g msg/s", cmp.Or(l.by, "window "+l.Window), l.index, l.limit.Rate)
+	}
+	if l.quota != nil {
+		if l.budget = s.budgetFor(l); l.budget == 0 {
+			return
+		}
+		summary += fmt.Sprintf(", at most %d messages", l.budget)
 	}
 
 	s.lanesBegun++
 	l.activityID, l.startedAt = fmt.Sprintf("lane-%d-start-%d", l.index, s.lanesBegun), workflow.Now(ctx)
 	ctx, l.cancel = workflow.WithCancel(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		ActivityID: l.activityID,
-		Summary:    fmt.Sprintf("window %s, lane %d, %s", w.ID, l.index, rate),
+		Summary:    summary,
 		// The lane closes by its own clock. The margin is for draining, and for clocks that differ.
-		ScheduleToCloseTimeout: l.opening.Closes.Sub(l.startedAt) + time.Minute,
+		ScheduleToCloseTimeout: l.Closes.Sub(l.startedAt) + time.Minute,
 		HeartbeatTimeout:       activities.HeartbeatTimeout,
 		WaitForCancellation:    true,
 		// The workflow restarts a lane itself, so that it learns what each attempt did.
 		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	}))
-	l.result = workflow.ExecuteActivity(ctx, activities.ForwardName,
-		activities.ForwardInput{Opening: l.opening, Lane: l.index, Generation: l.generation, Config: &narrowed})
+	l.result = workflow.ExecuteActivity(ctx, activities.ForwardName, activities.ForwardInput{
+		Opening: l.Opening, Lane: l.index, Generation: l.generation, Prepared: s.PreparedBuffer == s.Buffer,
+		Budget: l.budget, Warmth: s.warmthFor(l.pass), Config: s.configFor(l.pass),
+	})
+}
+
+// warmthFor carries a warm-up on from the lanes before, unless the window has opened since.
+func (s *scheduler) warmthFor(p pass) forward.Warmth {
+	switch {
+	case s.Warmth.SeenAt.After(p.Opens):
+		return s.Warmth
+	case p.Opens.After(p.whole.Opens):
+		return forward.Warmth{Since: p.whole.Opens, SeenAt: p.Opens} // It takes over from an override.
+	default:
+		return forward.Warmth{}
+	}
 }
 
 func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
@@ -97,9 +122,16 @@ func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
 	l.result = nil
 	now := workflow.Now(ctx)
 
-	var timeout *temporal.TimeoutError
-	if errors.As(err, &timeout) && timeout.HasLastHeartbeatDetails() {
-		_ = timeout.LastHeartbeatDetails(&result.Progress) // The counts are a best effort after a crash.
+	lastHeartbeat(err, &result.Progress)
+	// A lane that was cancelled once it had begun returns a result, and no error.
+	l.repay(result.Spent, err != nil && !temporal.IsCanceledError(err))
+	if l.release != nil {
+		l.release.Forwarded += result.Counts.Forwarded
+	} else if result.Warmth.SeenAt.After(s.Warmth.SeenAt) {
+		s.Warmth = result.Warmth
+	}
+	if l.dismissed && temporal.IsTimeoutError(err) && now.Before(l.Closes) {
+		s.UnheardAt = now
 	}
 	s.Counts.Add(result.Counts)
 	s.LastError = forward.Later(s.LastError, result.LastError)
@@ -109,12 +141,19 @@ func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
 	}
 	switch {
 	case result.Closed:
-		l.restartAt = l.opening.Closes // Its worker's clock may be ahead of Temporal's.
+		l.restartAt = l.Closes // Its worker's clock may be ahead of Temporal's.
 	case err != nil && !temporal.IsCanceledError(err):
-		s.fail(ctx, "lane %d of window %s ended: %s", l.index, l.opening.Window, causeOf(err))
+		s.fail(ctx, "lane %d of %s ended: %s", l.index, cmp.Or(l.by, "window "+l.Window), causeOf(err))
 		// A first failure is most likely a worker that died, and another can take over at once.
 		l.restartAt = now.Add(min(time.Duration(l.failures*l.failures)*time.Second/2, s.config.MaxBackoff()))
 		l.failures = min(l.failures+1, 1000)
+	}
+}
+
+// lastHeartbeat reads what an activity had done before it was lost, as far as that is known.
+func lastHeartbeat(err error, into *activities.Progress) {
+	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.HasLastHeartbeatDetails() {
+		_ = timeout.LastHeartbeatDetails(into)
 	}
 }
 

@@ -10,12 +10,16 @@ import "strings"
 // Type is the workflow's type name.
 const Type = "Scheduler"
 
-// The signals. Only SignalUpdateConfig needs an input; the others may have a Control.
+// The signals. SignalUpdateConfig takes a config, and the others a Control, which pause, resume, stop and
+// redrive can do without.
 const (
 	SignalUpdateConfig = "update-config"
 	SignalPause        = "pause"
 	SignalResume       = "resume"
 	SignalStop         = "stop"
+	SignalOverride     = "override"
+	SignalRelease      = "release"
+	SignalRedrive      = "redrive"
 )
 
 // The queries. QueryStatus returns a Status, and QueryConfig the JSON that SignalUpdateConfig takes.
@@ -30,6 +34,7 @@ const (
 	MemoTimezone   = "timezone"
 	MemoBuffer     = "buffer"
 	MemoStopReason = "stop_reason"
+	MemoQuotas     = "quotas"
 )
 
 const idPrefix = "scheduler/"
@@ -48,6 +53,8 @@ func Name(id string) string {
 // Origin is added to a config's JSON to say that it comes from a file.
 type Origin struct {
 	File *File `json:"x-file,omitempty"`
+	// Quotas is the MemoQuotas of a workflow that has ended, so that a new start renews no quota.
+	Quotas string `json:"x-quotas,omitempty"`
 }
 
 // File identifies a config file's content.
@@ -55,11 +62,4 @@ type File struct {
 	Digest string `json:"digest"`
 	// Force applies the file even if it is the one last applied, undoing changes made by signal.
 	Force bool `json:"force,omitempty"`
-}
-
-// Control is the optional input of SignalPause, SignalResume and SignalStop.
-type Control struct {
-	Reason string `json:"reason,omitempty"`
-	// ByFile marks a stop that the config files asked for, so that they can also undo it.
-	ByFile bool `json:"x-file,omitempty"`
 }

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -87,6 +88,16 @@ func (s *scheduler) setAlarm(ctx workflow.Context) {
 		consider(o.Opens.Add(-lead), opens+": start its lanes")
 		consider(o.Opens, opens)
 		consider(o.Closes, fmt.Sprintf("window %s closes at %s", o.Window, o.Closes.Format(time.RFC3339)))
+	}
+	consider(s.Pause.Until, "the pause ends")
+	if s.Override != nil {
+		for _, p := range s.scheduled(now) {
+			consider(p.Opens.Add(-lead), "start the lanes of "+cmp.Or(p.by, "window "+p.Window))
+		}
+		consider(s.Override.Until, "the override ends")
+	}
+	if s.Release != nil && !s.Release.Ended {
+		consider(s.Release.Until, "the release stops waiting for messages")
 	}
 	for _, l := range s.lanes {
 		consider(l.restartAt, fmt.Sprintf("restart lane %d", l.index))

@@ -25,8 +25,18 @@ type Carried struct {
 	FileDigest string `json:"file_digest,omitempty"`
 	FileConfig string `json:"file_config,omitempty"`
 
-	Paused      bool   `json:"paused,omitempty"`
-	PauseReason string `json:"pause_reason,omitempty"`
+	Paused      bool      `json:"paused,omitempty"`
+	PauseReason string    `json:"pause_reason,omitempty"`
+	Pause       Pause     `json:"pause,omitzero"`
+	Override    *Override `json:"override,omitempty"`
+	Release     *Release  `json:"release,omitempty"`
+	Redrive     *Redrive  `json:"redrive,omitempty"`
+	Records     []Record  `json:"records,omitempty"`
+	UnheardAt   time.Time `json:"unheard_at,omitzero"`
+
+	// Accounts has the quotas of the openings that have not long closed, once lanes have drawn on them.
+	Accounts []*Account     `json:"accounts,omitempty"`
+	Warmth   forward.Warmth `json:"warmth,omitzero"`
 
 	PreparedBuffer string `json:"prepared_buffer,omitempty"`
 	PreparedEnds   string `json:"prepared_ends,omitempty"`
@@ -35,6 +45,9 @@ type Carried struct {
 	Counts    forward.Counts `json:"counts"`
 	LastError *forward.Fault `json:"last_error,omitempty"`
 	Refused   *forward.Fault `json:"refused,omitempty"`
+	// ConfigRefusal is why the last config was refused, if it was.
+	ConfigRefusal  *forward.Fault `json:"config_refusal,omitempty"`
+	ConfigRefusals int            `json:"config_refusals,omitempty"`
 }
 
 type scheduler struct {
@@ -51,7 +64,10 @@ type scheduler struct {
 	lanes       []*lane
 	lanesBegun  int
 	preparation *preparation
+	redriving   *redriving
 	alarm       alarm
+
+	savedAccounts string
 
 	stopReason string // not empty once the scheduler is to stop
 	cancelled  bool
@@ -89,9 +105,14 @@ func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) er
 			s.cancelled = true
 			s.stop(ctx, Control{Reason: "the workflow was cancelled"})
 		}
-		s.renewing = s.renewing || s.historyIsLong(ctx)
+		s.expire(workflow.Now(ctx))
+		s.renewing = s.redriving == nil && (s.renewing || s.historyIsLong(ctx))
 		s.steerLanes(ctx)
-		if len(s.lanes) == 0 && (s.stopReason != "" || s.renewing) {
+		s.saveAccounts(ctx, workflow.Now(ctx))
+		if s.stopReason != "" && s.redriving != nil {
+			s.redriving.cancel()
+		}
+		if len(s.lanes) == 0 && s.redriving == nil && (s.stopReason != "" || s.renewing) {
 			return s.end(ctx)
 		}
 		s.steerPreparation(ctx)
@@ -109,9 +130,12 @@ func (s *scheduler) begin(ctx workflow.Context, input json.RawMessage, carried *
 		return err
 	}
 	if carried != nil {
-		s.Carried = *carried
+		if s.Carried = *carried; s.Paused && s.Pause.Since.IsZero() {
+			s.Pause.Since = workflow.Now(ctx) // An older build did not keep it.
+		}
 		return json.Unmarshal(input, &s.config) //workflowcheck:ignore It decodes into structs.
 	}
+	s.restoreAccounts(decodeOrigin(input).Quotas)
 	if s.updateConfig(ctx, input); s.config == nil {
 		// There is no last good config to go on with.
 		return temporal.NewNonRetryableApplicationError(s.Refused.Message, "InvalidConfig", nil)
@@ -136,6 +160,9 @@ func (s *scheduler) wait(ctx workflow.Context, inbox, cancellation workflow.Rece
 	}
 	if s.preparation != nil {
 		selector.AddFuture(s.preparation.result, func(workflow.Future) { s.preparationEnded(ctx) })
+	}
+	if s.redriving != nil {
+		selector.AddFuture(s.redriving.result, func(workflow.Future) { s.redriveEnded(ctx) })
 	}
 	if s.alarm.timer != nil {
 		selector.AddFuture(s.alarm.timer, func(workflow.Future) { s.alarm = alarm{} })

@@ -164,7 +164,15 @@ func TestWhatIsRefusedChangesNothing(t *testing.T) {
 		{SignalUpdateConfig, withRate("-1"), `rate is "-1"`},
 		{SignalUpdateConfig, "", "one JSON object"},
 		{SignalUpdateConfig, "[1]", "one JSON object"},
-		{SignalPause, `{"for": "ever"}`, "send no input"},
+		{SignalPause, `{"for": "ever"}`, `send one such as {"for": "2h"`},
+		{SignalPause, `{"for": "-1h"}`, "has passed"},
+		{SignalPause, `{"count": 3}`, "a key that this signal does not take"},
+		{SignalOverride, `{"rate": 5}`, "give a rate above 0 and a time"},
+		{SignalOverride, `{"rate": -5, "for": "1h", "open": true}`, "give a rate from"},
+		{SignalOverride, `{"rate": 5, "until": "2027-03-27T12:30:00Z", "open": true}`, "has passed"},
+		{SignalRelease, "", "give a count"},
+		{SignalRelease, "1.5", "cannot be read"},
+		{SignalRedrive, `{"count": 0}`, "give a count from 1"},
 		{"puase", "", `signal "puase"`},
 	} {
 		b := newBench(t)

@@ -1,79 +1,130 @@
 package workflows
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
 
+// keptRecords is how many controls the status shows. The history has them all.
+const keptRecords = 10
+
 func (s *scheduler) handle(ctx workflow.Context, l letter) {
 	if l.Name == SignalUpdateConfig {
 		s.updateConfig(ctx, l.Input)
 		return
 	}
-	control, err := decodeControl(l.Input)
-	switch {
-	case l.Name != SignalPause && l.Name != SignalResume && l.Name != SignalStop:
-		s.refuse(ctx, fmt.Sprintf("signal %.40q: the signals are update-config, pause, resume and stop", l.Name))
-	case err != nil:
-		s.refuse(ctx, fmt.Sprintf("signal %s: %v", l.Name, err))
-	case l.Name == SignalPause:
-		s.Paused, s.PauseReason = true, control.Reason
-	case l.Name == SignalResume:
-		s.Paused, s.PauseReason = false, ""
-	default:
-		s.stop(ctx, control)
+	now := workflow.Now(ctx)
+	control, err := decodeControl(l, now)
+	if err == nil {
+		s.expire(now)
+		err = s.obey(ctx, l.Name, control)
 	}
+	record := Record{
+		At: now, Signal: fmt.Sprintf("%.40s", l.Name),
+		ID: fmt.Sprintf("%.*s", longestID, control.ID), Reason: fmt.Sprintf("%.*s", longestReason, control.Reason),
+	}
+	if err != nil {
+		record.Refusal = err.Error()
+		s.refuse(ctx, fmt.Sprintf("signal %q: %v", record.Signal, err))
+	} else {
+		s.Refused = s.ConfigRefusal
+	}
+	s.Records = append(s.Records[max(len(s.Records)-keptRecords+1, 0):], record)
 }
 
-//workflowcheck:ignore
-func decodeControl(input []byte) (control Control, err error) {
-	// A bare string is taken as the reason.
-	if len(input) > 0 && json.Unmarshal(input, &control.Reason) != nil {
-		decoder := json.NewDecoder(bytes.NewReader(input))
-		decoder.DisallowUnknownFields()
-		if decoder.Decode(&control) != nil {
-			return control, errors.New(`send no input, or {"reason": "…"}`)
+func (s *scheduler) obey(ctx workflow.Context, signal string, c Control) error {
+	if s.stopReason != "" && (signal == SignalOverride || signal == SignalRelease || signal == SignalRedrive) {
+		return errors.New("the scheduler is stopping")
+	}
+	now := workflow.Now(ctx)
+	switch signal {
+	case SignalPause:
+		if !s.Paused {
+			s.Pause.Since = now
 		}
-	}
-	return control, control.Check()
-}
-
-// Check reports whether the workflow would accept c.
-func (c Control) Check() error {
-	const longest = 1000
-	if len(c.Reason) > longest {
-		return fmt.Errorf("give a reason of at most %d bytes", longest)
+		s.Paused, s.PauseReason, s.Pause.Until = true, c.Reason, c.Until
+		s.endRelease()
+	case SignalResume:
+		s.resume()
+	case SignalOverride:
+		if s.Override = nil; !c.Clear {
+			s.Override = &Override{Rate: c.Rate, Open: c.Open, Since: now, Until: c.Until, Reason: c.Reason}
+		}
+	case SignalRelease:
+		s.planAhead(ctx) // A run's first signals come before its first plan.
+		return s.release(now, c)
+	case SignalRedrive:
+		return s.startRedrive(ctx, c)
+	default:
+		s.stop(ctx, c)
 	}
 	return nil
 }
 
-//workflowcheck:ignore
-func decodeOrigin(input []byte) *File {
-	var origin Origin
-	if json.Unmarshal(input, &origin) != nil {
-		return nil // Plan will say what is wrong.
+func (s *scheduler) resume() { s.Paused, s.PauseReason, s.Pause = false, "", Pause{} }
+
+// releaseWait is how long a release waits for messages, beyond the time that its rate needs.
+const releaseWait = 10 * time.Minute
+
+func (s *scheduler) release(now time.Time, c Control) error {
+	if s.Release != nil && !s.Release.Ended {
+		return errors.New("a release is under way: wait for it, or end it with a pause")
 	}
-	return origin.File
+	if s.flowing(now) {
+		return errors.New("messages are flowing already: pause first")
+	}
+	r := &Release{Quota: Quota{Max: c.Count}, Limit: s.nearestWindow().Limit(), Since: now, Until: c.Until, Reason: c.Reason}
+	if c.Rate > 0 {
+		r.Limit = new(s.nearestWindow().LimitAt(c.Rate))
+	}
+	if r.Until.IsZero() {
+		r.Until = now.Add(releaseWait)
+		if r.Limit != nil {
+			r.Until = r.Until.Add(time.Duration(min(float64(r.Max)/r.Limit.Rate, longestControl.Seconds())) * time.Second)
+		}
+	}
+	s.Release = r
+	return nil
+}
+
+func (s *scheduler) endRelease() {
+	if s.Release != nil {
+		s.Release.Ended = true
+	}
+}
+
+// expire ends the controls whose time or count is up.
+func (s *scheduler) expire(now time.Time) {
+	if !s.Pause.Until.IsZero() && !now.Before(s.Pause.Until) {
+		s.resume()
+	}
+	if s.Override != nil && !now.Before(s.Override.Until) {
+		s.Override = nil
+	}
+	if r := s.Release; r != nil && !r.Ended && (r.Left() == 0 || !now.Before(r.Until) || s.flowing(now)) {
+		s.endRelease()
+	}
 }
 
 func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
-	file := decodeOrigin(input)
+	file := decodeOrigin(input).File
 	if file != nil && file.Digest == s.FileDigest && !file.Force && s.config != nil {
 		return
 	}
 	plan := s.plan(ctx, input, workflow.Now(ctx))
 	if plan.Refusal != "" {
 		s.refuse(ctx, "config: "+plan.Refusal)
+		s.ConfigRefusal = s.Refused
+		s.ConfigRefusals++
 		return
 	}
-	s.Refused = nil
+	s.Refused, s.ConfigRefusal = nil, nil
 	if plan.Digest != s.Digest {
 		s.Generation++
 		s.config, s.Identity, s.openings = plan.Config, plan.Identity, nil

@@ -28,12 +28,32 @@ type Status struct {
 	Reason    string `json:"reason"`
 	Timezone  string `json:"timezone,omitempty"`
 
-	// Window is the one that is open, or else the next. An all-day window has no Closes.
+	// Window is the one that is open, or else the next; an operator's own is named for its signal.
+	// An all-day window has no Closes.
 	Window string    `json:"window,omitempty"`
 	Opens  time.Time `json:"opens,omitzero"`
 	Closes time.Time `json:"closes,omitzero"`
 	// Limit is the window's, and nil if it has none.
 	Limit *limiter.Limit `json:"limit,omitempty"`
+
+	// Quota is that of the window which is open by the clock, or else the next, if it has max_messages.
+	Quota *Account `json:"quota,omitempty"`
+
+	// Pause and Override are there while they last; Release and Redrive until the next of their kind.
+	Pause    *Pause    `json:"pause,omitempty"`
+	Override *Override `json:"override,omitempty"`
+	Release  *Release  `json:"release,omitempty"`
+	Redrive  *Redrive  `json:"redrive,omitempty"`
+	// Controls are the last few signals from operators, oldest first.
+	Controls []Record `json:"controls,omitempty"`
+	// UnheardAt is when a lane that was told to end last fell silent instead. Its worker may be forwarding still.
+	UnheardAt time.Time `json:"unheard_at,omitzero"`
+
+	// ConfigDigest changes whenever the answer to QueryConfig does.
+	ConfigDigest string `json:"config_digest,omitempty"`
+	// ConfigRefusals counts the configs that were not accepted, and ConfigRefused tells that the last was one.
+	ConfigRefusals int  `json:"config_refusals"`
+	ConfigRefused  bool `json:"config_refused"`
 
 	// Prepared tells that both ends have been reached, and that nothing published from now on is skipped.
 	Prepared   bool `json:"prepared"`
@@ -49,11 +69,18 @@ type Status struct {
 	Lanes    []LaneStatus   `json:"lanes"`
 }
 
-// LaneStatus is a running lane. The workflow knows only its first three fields.
+// LaneStatus is a running lane. The workflow knows only the first group of its fields.
 type LaneStatus struct {
 	ActivityID string `json:"activity_id"`
 	Window     string `json:"window"`
 	Lane       int    `json:"lane"`
+	// Ahead marks a lane that waits for its time, and Dismissed one that has been told to end.
+	Ahead     bool `json:"ahead,omitempty"`
+	Dismissed bool `json:"dismissed,omitempty"`
+	// Budget is the part of a quota or a release that it may use.
+	Budget int64 `json:"budget,omitempty"`
+	// Released tells which of the two.
+	Released bool `json:"released,omitempty"`
 
 	Worker        string    `json:"worker,omitempty"`
 	LastHeartbeat time.Time `json:"last_heartbeat,omitzero"`
@@ -65,6 +92,8 @@ func (s *scheduler) status(now time.Time) Status {
 		Scheduler: s.name, State: StateClosed, Reason: "no window is enabled", Lanes: []LaneStatus{},
 		Generation: s.Generation, Drifted: s.FileConfig != "" && s.FileConfig != s.Digest,
 		Counts: s.Counts, LastError: s.LastError, Refused: s.Refused, Warnings: s.warnings,
+		Override: s.Override, Release: s.Release, Redrive: s.Redrive, Controls: s.Records, UnheardAt: s.UnheardAt,
+		ConfigDigest: s.Digest, ConfigRefusals: s.ConfigRefusals, ConfigRefused: s.ConfigRefusal != nil,
 	}
 	if s.config == nil {
 		status.Reason = "there is no valid config"
@@ -73,33 +102,57 @@ func (s *scheduler) status(now time.Time) Status {
 	status.Timezone, status.Prepared = s.config.Timezone, s.prepared()
 	for _, l := range s.lanes {
 		if l.result != nil {
-			status.Lanes = append(status.Lanes, LaneStatus{ActivityID: l.activityID, Window: l.opening.Window, Lane: l.index})
+			status.Lanes = append(status.Lanes, LaneStatus{
+				ActivityID: l.activityID, Window: l.name(), Lane: l.index,
+				Ahead: now.Before(l.Opens), Dismissed: l.dismissed, Budget: l.budget, Released: l.release != nil && l.release == s.Release,
+			})
 		}
 	}
-	if len(s.openings) > 0 {
-		s.describeWindow(&status, now)
-	} else if !s.noWindows {
-		status.Reason = "the next opening is not planned yet"
+	s.describePass(&status, now)
+	if s.Paused {
+		status.Pause = &s.Pause
 	}
-	switch {
+	switch releasing := s.Release != nil && !s.Release.Ended; {
 	case s.stopReason != "":
 		status.State, status.Reason = StateStopping, s.stopReason
-	case s.Paused:
+	case s.Paused && !releasing && !s.Pause.Until.IsZero():
+		status.State, status.Reason = StatePaused, cmp.Or(s.PauseReason, "for a while")
+	case s.Paused && !releasing:
 		status.State, status.Reason = StatePaused, cmp.Or(s.PauseReason, "until it is resumed")
 	}
 	return status
 }
 
-func (s *scheduler) describeWindow(status *Status, now time.Time) {
-	o := s.openings[0]
-	w := s.config.Window(o.Window)
-	status.Window, status.Opens, status.Closes = o.Window, o.Opens, o.Closes
-	status.Limit = w.Limit()
-	status.Reason = fmt.Sprintf("waiting for window %s", o.Window)
-	if o.Contains(now) {
-		status.State, status.Reason = StateOpen, fmt.Sprintf("window %s is open", o.Window)
+// endless is how long an all-day window's opening is, unless a day off ends it.
+const endless = 364 * 24 * time.Hour
+
+func (s *scheduler) describePass(status *Status, now time.Time) {
+	if len(s.openings) > 0 {
+		status.Quota = s.accountOf(s.openings[0])
 	}
-	if w.Daily().AllDay() {
-		status.Closes = time.Time{}
+	passes := s.passes(now)
+	if len(passes) == 0 {
+		passes = s.scheduled(now)
+	}
+	if len(passes) == 0 {
+		if !s.noWindows {
+			status.Reason = "the next opening is not planned yet"
+		}
+		return
+	}
+	p := passes[0]
+	status.Window, status.Opens, status.Limit = p.name(), p.Opens, p.limit
+	if p.by != "" || p.whole.Closes.Sub(p.whole.Opens) < endless {
+		status.Closes = p.Closes
+	}
+	switch {
+	case p.Contains(now) && p.by != "":
+		status.State, status.Reason = StateOpen, fmt.Sprintf("an operator's %s is open", p.by)
+	case p.Contains(now):
+		status.State, status.Reason = StateOpen, fmt.Sprintf("window %s is open", p.Window)
+	case status.Quota != nil && status.Quota.Left() == 0:
+		status.Reason = fmt.Sprintf("window %s has used its max_messages", status.Quota.Window)
+	default:
+		status.Reason = fmt.Sprintf("waiting for window %s", p.Window)
 	}
 }

@@ -20,6 +20,10 @@ const (
 	reasonProperty   = "bufferbridge_reason"
 	groupProperty    = "bufferbridge_message_group"
 	metadataProperty = "bufferbridge_metadata"
+	// bufferProperty lets schedulers share a dead-letter topic, and each redrive its own.
+	bufferProperty = "bufferbridge_buffer"
+	// undecodedProperty marks a body that is as it was stored, and not as it was published.
+	undecodedProperty = "bufferbridge_undecoded"
 )
 
 // Reject implements broker.Source. It tries the dead-letter topic with the message as it is, then with
@@ -31,12 +35,16 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 
 	where, err := s.options.DeadLetterTopic, broker.ErrRefused
 	if s.deadLetters != nil {
-		if _, err = s.deadLetters.Send(ctx, plainDeadLetter(l.Message, reason)); errors.Is(err, broker.ErrRefused) {
-			_, err = s.deadLetters.Send(ctx, packedDeadLetter(l.Message, reason))
+		notes := []broker.Header{reasonHeader(reason), {Name: bufferProperty, Value: []byte(s.options.Topic)}}
+		if l.Defect != nil {
+			notes = append(notes, broker.Header{Name: undecodedProperty, Value: []byte("true")})
+		}
+		if _, err = s.deadLetters.Send(ctx, plainDeadLetter(l.Message, notes)); errors.Is(err, broker.ErrRefused) {
+			_, err = s.deadLetters.Send(ctx, packedDeadLetter(l.Message, notes))
 		}
 	}
 	if errors.Is(err, broker.ErrRefused) {
-		where, err = "%DLQ%"+s.options.Group, l.sendToGroupQueue(ctx)
+		where, err = s.groupQueue(), l.sendToGroupQueue(ctx)
 	}
 	if errors.Is(err, broker.ErrExpired) {
 		s.settle(delivery)[0].finish()
@@ -51,15 +59,36 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 }
 
 // plainDeadLetter moves the message group to a property, so that one NORMAL topic serves any buffer.
-func plainDeadLetter(message broker.Message, reason string) *broker.Message {
+func plainDeadLetter(message broker.Message, notes []broker.Header) *broker.Message {
 	letter := message.Stamped()
-	letter.Headers = slices.DeleteFunc(slices.Clone(letter.Headers), func(h broker.Header) bool { return h.Name == reasonProperty })
-	letter.Headers = append(letter.Headers, reasonHeader(reason))
+	letter.Headers = append(withoutNotes(letter.Headers), notes...)
 	if letter.OrderKey != "" {
 		letter.Headers = append(letter.Headers, broker.Header{Name: groupProperty, Value: []byte(letter.OrderKey)})
 		letter.OrderKey = ""
 	}
 	return letter
+}
+
+// withoutNotes returns a copy of headers that has none of what a plain dead letter gains.
+func withoutNotes(headers []broker.Header) []broker.Header {
+	return slices.DeleteFunc(slices.Clone(headers), func(h broker.Header) bool {
+		return h.Name == reasonProperty || h.Name == groupProperty || h.Name == bufferProperty || h.Name == undecodedProperty
+	})
+}
+
+// restored undoes plainDeadLetter. It returns nil for a letter that cannot be published as it first was.
+func restored(letter *broker.Delivery) *broker.Message {
+	_, packed := letter.Header(metadataProperty)
+	_, undecoded := letter.Header(undecodedProperty)
+	if packed || undecoded || letter.Defect != nil {
+		return nil
+	}
+	message := letter.Stamped()
+	if group, ok := letter.Header(groupProperty); ok {
+		message.OrderKey = string(group)
+	}
+	message.Headers = withoutNotes(message.Headers)
+	return message
 }
 
 // packedMetadata is the content of metadataProperty, which holds it as base64 of JSON.
@@ -70,17 +99,16 @@ type packedMetadata struct {
 	Properties map[string]string `json:"properties,omitempty"`
 }
 
-func packedDeadLetter(message broker.Message, reason string) *broker.Message {
+func packedDeadLetter(message broker.Message, notes []broker.Header) *broker.Message {
 	metadata := packedMetadata{Tag: message.Tag, Keys: message.Keys, Group: message.OrderKey, Properties: make(map[string]string)}
 	for _, h := range message.Headers {
 		metadata.Properties[h.Name] = string(h.Value)
 	}
 	encoded, _ := json.Marshal(metadata) // Strings always encode.
-	return &broker.Message{Body: message.Body, Headers: []broker.Header{
+	return &broker.Message{Body: message.Body, Headers: append([]broker.Header{
 		{Name: broker.SourceIDHeader, Value: []byte(message.SourceID())},
 		{Name: metadataProperty, Value: base64.StdEncoding.AppendEncode(nil, encoded)},
-		reasonHeader(reason),
-	}}
+	}, notes...)}
 }
 
 // reasonHeader escapes control characters, which the proxy refuses and a reason may quote.
@@ -106,3 +134,6 @@ func (l *lease) sendToGroupQueue(ctx context.Context) error {
 	}
 	return nil
 }
+
+// groupQueue is the topic in which the broker keeps the group's dead letters.
+func (s *Source) groupQueue() string { return "%DLQ%" + s.options.Group }

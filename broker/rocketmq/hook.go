@@ -64,11 +64,10 @@ func switchboardFor(target string, _ ...rmq.ConnOption) (rmq.ClientConn, error) 
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", target, err)
 	}
-	if known, loaded := switchboards.LoadOrStore(target, s); loaded {
-		_ = s.conn.Close()
-		return known.(*switchboard), nil
-	}
-	return s, nil
+	// Its interceptors run all the same, and it keeps no goroutine.
+	_ = s.conn.Close()
+	known, _ := switchboards.LoadOrStore(target, s)
+	return known.(*switchboard), nil
 }
 
 func (s *switchboard) Conn() *grpc.ClientConn { return s.conn }

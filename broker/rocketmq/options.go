@@ -42,6 +42,13 @@ type SourceOptions struct {
 	DeadLetterTopic string
 	// IgnoreOrder drops message groups, so that a FIFO buffer can feed an ordinary target.
 	IgnoreOrder bool
+
+	// AdminAddress is the cluster's name server, or several joined by semicolons. With it, the group starts
+	// at the earliest message of each queue in which it has no offset.
+	AdminAddress string
+	// Prepared tells that the group has been given offsets before. The source then reads on although the
+	// name server cannot be asked.
+	Prepared bool
 }
 
 const (

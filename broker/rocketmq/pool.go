@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/mqadmin"
 )
 
 // Pool shares a process's clients among its sources and sinks, and keeps each for a while after its
@@ -13,6 +15,7 @@ type Pool struct {
 	log       *slog.Logger
 	consumers shelf[consumerKey, *consumer]
 	producers shelf[producerKey, *producer]
+	admin     mqadmin.Client
 }
 
 // NewPool returns an empty pool, which must be closed.
@@ -23,6 +26,7 @@ func NewPool(log *slog.Logger) *Pool { return &Pool{log: log} }
 func (p *Pool) Close() {
 	p.consumers.close()
 	p.producers.close()
+	p.admin.Close()
 }
 
 // idleLife outlasts a parked poll and the wait for its orphans' adoption. It is no longer, because a

@@ -100,7 +100,7 @@ func (s *Source) startPolls(brokers []brokerRoute, n int) {
 
 func (s *Source) poll(from brokerRoute, state *polling, size int) {
 	c := s.consumer
-	leases, err := c.receive(from, size, s.options.Invisible)
+	leases, err := s.pinOrReceive(from, size)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -127,6 +127,15 @@ func (s *Source) poll(from brokerRoute, state *polling, size int) {
 	s.ready = append(s.ready, leases...)
 	s.pollsEnded++
 	c.notify()
+}
+
+// pinOrReceive covers a broker that has joined, or come back, since the source was opened. It does not do
+// both, as pinning can take long enough for the window to close.
+func (s *Source) pinOrReceive(from brokerRoute, size int) ([]*lease, error) {
+	if s.needsPin(from.name) {
+		return nil, s.pin(s.consumer.life, from.name)
+	}
+	return s.consumer.receive(from, size, s.options.Invisible)
 }
 
 // failure is nil unless the last poll of every broker failed.

@@ -223,6 +223,7 @@ func TestDeadLetters(t *testing.T) {
 		}
 		require.Equal(t, map[string]string{
 			"a": "1", "bufferbridge_source_id": "plain", "bufferbridge_message_group": "g", "bufferbridge_reason": `property "a"\nis bad`,
+			"bufferbridge_buffer": options.Topic,
 		}, letters["plain"].Properties)
 		require.Equal(t, "t", letters["plain"].Tag)
 

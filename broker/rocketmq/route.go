@@ -15,6 +15,8 @@ type route struct {
 	readable  []brokerRoute
 	addresses []string // of the proxies that serve it
 	fifo      bool     // the topic takes FIFO messages only
+	types     []v2.MessageType
+	writable  bool
 }
 
 // brokerRoute is one broker. The proxy reads from all of a broker's queues, whichever is named.
@@ -32,6 +34,8 @@ func newRoute(answer *v2.QueryRouteResponse) *route {
 			r.addresses = append(r.addresses, b.address)
 		}
 		r.fifo = slices.Equal(q.GetAcceptMessageTypes(), []v2.MessageType{v2.MessageType_FIFO})
+		r.types = slices.Clone(q.GetAcceptMessageTypes())
+		r.writable = r.writable || q.GetPermission() == v2.Permission_WRITE || q.GetPermission() == v2.Permission_READ_WRITE
 		readable := q.GetPermission() == v2.Permission_READ || q.GetPermission() == v2.Permission_READ_WRITE
 		if readable && !slices.ContainsFunc(r.readable, func(known brokerRoute) bool { return known.name == b.name }) {
 			b.queue = proto.CloneOf(q) // The client sorts the original's addresses in place.

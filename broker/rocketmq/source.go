@@ -25,7 +25,7 @@ type Source struct {
 
 	// The rest is guarded by consumer.mu.
 	brokers    map[string]*polling
-	prepared   map[string]bool // by broker
+	prepared   map[string]bool // by broker: whether the group has offsets there
 	pollsEnded int
 	ready      []*lease // received from the broker, and not yet by the lane
 	out        map[*broker.Delivery]*lease
@@ -46,6 +46,7 @@ func (p *Pool) Source(options SourceOptions) *Source {
 }
 
 // Open implements broker.Opener. It fails unless the topics exist and the group can keep their order.
+// With an AdminAddress it pins the group.
 func (s *Source) Open(ctx context.Context) error {
 	var opening errgroup.Group
 	opening.Go(func() error { return s.connect(ctx) })
@@ -85,13 +86,21 @@ func (s *Source) connect(ctx context.Context) error {
 		return fmt.Errorf("topic %q is FIFO, but group %q would read it out of order: "+
 			"make the group orderly (mqadmin updateSubGroup -o true), or set ignore_message_group", o.Topic, o.Group)
 	}
+	// A broker that is down must not hold up the others. It is tried again before it is polled.
+	if errs := s.pinAll(ctx, route.readable); len(errs) == len(route.readable) {
+		return errs[0]
+	}
 	return nil
 }
 
 // Prepare implements broker.Preparer. A group with no offsets may start at the last message of each
 // queue. One poll of a broker stores offsets for all its queues, so nothing published later is skipped.
+// With an AdminAddress nothing earlier is either, and there is no poll.
 func (s *Source) Prepare(ctx context.Context) error {
 	c := s.consumer
+	if s.options.AdminAddress != "" {
+		return errors.Join(s.pinAll(ctx, c.route.Load().readable)...)
+	}
 	c.mu.Lock()
 	// Each poll may cost a message an attempt, so a retry leaves out the brokers that have answered.
 	brokers := slices.DeleteFunc(slices.Clone(c.route.Load().readable), func(b brokerRoute) bool { return s.prepared[b.name] })

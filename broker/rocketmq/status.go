@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/mqadmin"
 )
 
 // statusError is a refusal by the proxy, which arrives inside a successful call.
@@ -23,7 +24,7 @@ type statusError struct {
 func (e *statusError) Error() string {
 	switch e.code {
 	case v2.Code_TOPIC_NOT_FOUND:
-		return "the topic does not exist: create it, or mend its name"
+		return errNoTopic.Error()
 	case v2.Code_CONSUMER_GROUP_NOT_FOUND:
 		return "the consumer group does not exist: create it, or mend its name"
 	case v2.Code_UNAUTHORIZED, v2.Code_FORBIDDEN:
@@ -35,6 +36,10 @@ func (e *statusError) Error() string {
 
 func (e *statusError) Is(target error) bool {
 	switch e.code {
+	case v2.Code_TOPIC_NOT_FOUND:
+		return target == errNoTopic
+	case v2.Code_UNAUTHORIZED, v2.Code_FORBIDDEN:
+		return target == mqadmin.ErrDenied
 	case v2.Code_INVALID_RECEIPT_HANDLE:
 		return target == broker.ErrExpired
 	case v2.Code_TOO_MANY_REQUESTS, v2.Code_PROXY_TIMEOUT, v2.Code_REQUEST_TIMEOUT, v2.Code_HA_NOT_AVAILABLE,

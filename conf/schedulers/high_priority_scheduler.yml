@@ -9,6 +9,7 @@ rocketmq:
   buffer_consumer_await_duration: 5
   buffer_consumer_batch_size: 32
   buffer_consumer_invisible_duration: 20
+  admin_address: "127.0.0.1:9876" # the name server, which knows the backlog
 
   target_producer_topic: "HIGH_PRIORITY_TARGET"
   target_producer_access_point: "127.0.0.1:8081"

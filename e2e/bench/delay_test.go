@@ -3,6 +3,7 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -41,14 +42,19 @@ func BenchmarkOpening(b *testing.B) {
 	for i, p := range pipes {
 		arrived := p.Arrived()
 		apart, atOnce = append(apart, firstArrival(arrived, openings[i].Opens)), append(atOnce, firstArrival(arrived, together.Opens))
+		if atOnce[i] == never {
+			b.Errorf("%s sent nothing when all opened, and %d before:\n%s", s.names[i], len(arrived), s.Do("status", s.names[i]))
+		}
 	}
 	note(b, "opening → first message at the target, median and worst", "%s, %s", judge.Quantile(apart, 0.5), slices.Max(apart))
 	under(b, fmt.Sprintf("opening → first message, p99 of %d", schedulers), judge.Quantile(apart, 0.99), 250*time.Millisecond)
 	note(b, fmt.Sprintf("all %d opening at once, median and worst", schedulers), "%s, %s", judge.Quantile(atOnce, 0.5), slices.Max(atOnce))
 }
 
+const never = time.Duration(math.MaxInt64)
+
 func firstArrival(arrived []testenv.Stored, opens time.Time) time.Duration {
-	delay := time.Minute
+	delay := never
 	for _, m := range arrived {
 		if !m.Sent.Before(opens) {
 			delay = min(delay, m.Arrived.Sub(opens))

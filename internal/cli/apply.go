@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -17,18 +18,30 @@ func (a *app) applyCommand() *cobra.Command {
 	var (
 		options starter.ApplyOptions
 		watch   bool
+		served  = httpOptions{readsStatus: true}
 	)
+	watchFlags := served.flags()
+	watchFlags.AddFlagSet(secretsFlags(&served.secrets))
 	cmd := &cobra.Command{
 		Use: "apply [NAME...]", Short: "Make Temporal match the config files",
 		Long: "Make Temporal match the config files: start, signal or stop one workflow for each scheduler.\n\n" +
 			"A scheduler is signalled only if its file differs from the last one applied, so this undoes no pause,\n" +
 			"no stop and no config sent by signal.",
+		// This runs before the environment is read, which may well be that of a watcher.
+		Args: func(*cobra.Command, []string) (err error) {
+			watchFlags.VisitAll(func(f *pflag.Flag) {
+				if f.Changed && !watch {
+					err = fmt.Errorf("--%s needs --watch", f.Name)
+				}
+			})
+			return err
+		},
 		RunE: func(cmd *cobra.Command, names []string) error {
 			switch {
 			case len(names) > 0 && (watch || options.Prune):
 				return errors.New("--watch and --prune work on all schedulers: leave the names out")
 			case watch:
-				return a.watch(cmd.Context(), options)
+				return a.watch(cmd.Context(), options, served)
 			default:
 				return a.applyOnce(cmd.Context(), names, options)
 			}
@@ -37,11 +50,15 @@ func (a *app) applyCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep running, and apply the files whenever they are saved")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "stop schedulers that came from files and that the files no longer name")
 	cmd.Flags().BoolVar(&options.Force, "force", false, "apply unchanged files too: restarts a stopped scheduler, undoes a config sent by signal")
+	cmd.Flags().AddFlagSet(watchFlags)
 	a.addJSONFlag(cmd)
 	return cmd
 }
 
-func (a *app) watch(ctx context.Context, options starter.ApplyOptions) error {
+func (a *app) watch(ctx context.Context, options starter.ApplyOptions, served httpOptions) error {
+	if err := served.check(); err != nil {
+		return err
+	}
 	loader, err := a.loader()
 	if err != nil {
 		return err
@@ -50,9 +67,14 @@ func (a *app) watch(ctx context.Context, options starter.ApplyOptions) error {
 	if err != nil {
 		return err
 	}
+	e, err := a.listen(served)
+	if err != nil {
+		return err
+	}
+	defer e.close()
 	ctx = a.untilStopped(ctx)
-	return a.withTemporal(ctx, func(temporal client.Client) error {
-		a.starter(temporal).Watch(ctx, loader, set, options, a.log)
+	return a.withTemporal(ctx, e, func(temporal client.Client) error {
+		a.starter(temporal).Watch(ctx, loader, set, options, a.log, e.metrics.Files())
 		return nil
 	})
 }

@@ -33,10 +33,15 @@ type app struct {
 
 	configPath, timezone string
 	lanes                int
-	temporalAddress      string
-	namespace, taskQueue string
+	taskQueue            string
 	logLevel, logFormat  string
 	json                 bool
+
+	// These are as given; temporalOptions completes them.
+	temporalAddress, namespace, temporalProfile string
+	// localTemporal tells that the address was given as empty, to pass over the temporal CLI's settings.
+	localTemporal bool
+	temporal      *client.Options
 }
 
 // Execute runs the command line, and returns the exit code.
@@ -64,6 +69,7 @@ func (a *app) rootCommand() *cobra.Command {
 			if err := readEnvironment(cmd.Flags()); err != nil {
 				return err
 			}
+			a.localTemporal = cmd.Flags().Changed("temporal-address") && a.temporalAddress == ""
 			return a.setUpLog()
 		},
 	}
@@ -74,22 +80,28 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVarP(&a.configPath, "config", "c", "conf/conf.yml", "the main config file")
 	flags.StringVar(&a.timezone, "timezone", "", "IANA zone for schedulers that name none, in place of the main file's")
 	flags.IntVar(&a.lanes, "lanes", 1, "lanes for schedulers that name none")
-	flags.StringVar(&a.temporalAddress, "temporal-address", "", "host:port of Temporal (default "+client.DefaultHostPort+"; run embeds one)")
-	flags.StringVar(&a.namespace, "temporal-namespace", client.DefaultNamespace, "Temporal namespace")
+	flags.StringVar(&a.temporalAddress, "temporal-address", "", "host:port of Temporal (default: as for the temporal CLI, else "+client.DefaultHostPort+"; run embeds one)")
+	flags.StringVar(&a.namespace, "temporal-namespace", "", "Temporal namespace (default: as for the temporal CLI, else "+client.DefaultNamespace+")")
+	flags.StringVar(&a.temporalProfile, "temporal-profile", "", "the temporal CLI's profile to connect by")
 	flags.StringVar(&a.taskQueue, "task-queue", "bufferbridge", "Temporal task queue")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error; debug traces each message")
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	markSettings(flags)
 
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.workerCommand(), a.applyCommand(),
-		a.validateCommand(), a.renderCommand(), a.planCommand(), a.statusCommand(), a.publishCommand(), a.tailCommand())
+		a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.planCommand(), a.statusCommand(), a.publishCommand(), a.tailCommand())
 	root.AddCommand(a.controlCommands()...)
+	root.AddCommand(a.versionCommand())
+	a.addCompletions(root)
 	return root
 }
 
 // setting marks the flags that the environment may give. Those that choose an action, such as --all
 // and --force, must be typed.
 const setting = "setting"
+
+// emptyIsValue marks the settings for which an empty variable is not the same as none.
+const emptyIsValue = "empty_is_value"
 
 func markSettings(flags *pflag.FlagSet) {
 	flags.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{setting: nil} })
@@ -99,8 +111,10 @@ func readEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "BUFFERBRIDGE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if _, ok := f.Annotations[setting]; ok && !f.Changed && os.Getenv(name) != "" {
-			if err := flags.Set(f.Name, os.Getenv(name)); err != nil {
+		value, given := os.LookupEnv(name)
+		_, mayBeEmpty := f.Annotations[emptyIsValue]
+		if _, ok := f.Annotations[setting]; ok && !f.Changed && given && (value != "" || mayBeEmpty) {
+			if err := flags.Set(f.Name, value); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", name, err))
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -12,52 +14,149 @@ import (
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-type control struct{ signal, done, help string }
+// control is a command that sends a signal, and what its command line has said.
+type control struct {
+	signal string
+	// done says what is in effect.
+	done func(starter.Status) string
+
+	input  workflows.Control
+	length time.Duration
+	all    bool
+}
 
 type controlResult struct {
 	Scheduler string `json:"scheduler"`
 	Signal    string `json:"signal"`
-	// InEffect is false if the signal is recorded but no worker has been seen to obey it.
-	InEffect bool   `json:"in_effect"`
-	Error    string `json:"error,omitempty"`
+	// InEffect is false if the signal is recorded but has not been seen to work; Pending is then why.
+	InEffect bool               `json:"in_effect"`
+	Pending  string             `json:"pending,omitempty"`
+	Release  *workflows.Release `json:"release,omitempty"`
+	Redrive  *workflows.Redrive `json:"redrive,omitempty"`
+	Error    string             `json:"error,omitempty"`
 }
 
 func (a *app) controlCommands() []*cobra.Command {
-	var commands []*cobra.Command
-	for _, c := range []control{
-		{workflows.SignalPause, "paused", "Hold messages in the buffer until resumed"},
-		{workflows.SignalResume, "resumed", "End a pause"},
-		{workflows.SignalStop, "stopped", "Drain a scheduler and end its workflow"},
-	} {
-		var (
-			all    bool
-			reason string
-		)
-		cmd := &cobra.Command{
-			Use: c.signal + " (NAME... | --all)", Short: c.help,
-			RunE: func(cmd *cobra.Command, names []string) error {
-				if all == (len(names) > 0) {
-					return fmt.Errorf("name the schedulers to %s, or give --all", c.signal)
-				}
-				return a.withStarter(cmd.Context(), func(s starter.Starter) (err error) {
-					if all {
-						if names, err = s.Names(cmd.Context(), true); err != nil {
-							return err
-						}
-					}
-					return a.control(cmd.Context(), s, c, names, reason)
-				})
-			},
-		}
-		cmd.Flags().BoolVar(&all, "all", false, "every running scheduler on the task queue")
-		cmd.Flags().StringVar(&reason, "reason", "", "why, for the history and for status")
-		a.addJSONFlag(cmd)
-		commands = append(commands, cmd)
+	resume := &control{signal: workflows.SignalResume, done: func(starter.Status) string { return "resumed" }}
+	stop := &control{signal: workflows.SignalStop, done: func(starter.Status) string { return "stopped" }}
+	return []*cobra.Command{
+		a.pauseCommand(), a.controlCommand(resume, "End a pause"), a.controlCommand(stop, "Drain a scheduler and end its workflow"),
+		a.overrideCommand(), a.releaseCommand(), a.redriveCommand(),
 	}
-	return commands
 }
 
-func (a *app) control(ctx context.Context, s starter.Starter, c control, names []string, reason string) error {
+func (a *app) pauseCommand() *cobra.Command {
+	c := &control{signal: workflows.SignalPause, done: func(s starter.Status) string {
+		switch {
+		case s.Pause == nil:
+			return "the pause has ended already"
+		case s.Pause.Until.IsZero():
+			return "paused"
+		default:
+			return "paused until " + clockOf(s, time.Now())(s.Pause.Until)
+		}
+	}}
+	cmd := a.controlCommand(c, "Hold messages in the buffer, for a while or until resumed")
+	cmd.Flags().DurationVar(&c.length, "for", 0, "end the pause by itself after this long, such as 2h")
+	return cmd
+}
+
+func (a *app) overrideCommand() *cobra.Command {
+	c := &control{signal: workflows.SignalOverride, done: func(s starter.Status) string {
+		switch o := s.Override; {
+		case o == nil:
+			return "no override: the windows' own rates hold"
+		case s.State == workflows.StateClosed && !o.Open:
+			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason + " (--open needs no window)"
+		case s.State == workflows.StateClosed:
+			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason
+		default:
+			return describeOverride(o, clockOf(s, time.Now()))
+		}
+	}}
+	cmd := a.controlCommand(c, "Use another rate for a while; with --open, outside the windows too")
+	cmd.Example = "  bufferbridge override nightly --rate 20 --for 30m --reason 'the database is slow'"
+	cmd.Flags().Float64Var(&c.input.Rate, "rate", 0, "messages a second")
+	cmd.Flags().DurationVar(&c.length, "for", 0, "how long, such as 30m")
+	cmd.Flags().BoolVar(&c.input.Open, "open", false, "forward outside the windows too")
+	cmd.Flags().BoolVar(&c.input.Clear, "clear", false, "end the override now")
+	cmd.MarkFlagsRequiredTogether("rate", "for")
+	cmd.MarkFlagsOneRequired("rate", "clear")
+	cmd.MarkFlagsMutuallyExclusive("rate", "clear")
+	cmd.MarkFlagsMutuallyExclusive("open", "clear")
+	return cmd
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	c := &control{signal: workflows.SignalRelease, done: func(s starter.Status) string { return describeRelease(s, clockOf(s, time.Now())) }}
+	cmd := a.controlCommand(c, "Let N messages through and no more, while paused or closed")
+	cmd.Use, cmd.Example = "release (NAME... | --all) N", "  bufferbridge release nightly 10 --reason canary"
+	cmd.Flags().Float64Var(&c.input.Rate, "rate", 0, "messages a second (default: that of the open or the next window)")
+	cmd.Flags().DurationVar(&c.length, "for", 0, "how long to wait for messages (default: 10m more than the rate needs)")
+	signal := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			c.input.Count, _ = strconv.ParseInt(args[len(args)-1], 10, 64)
+		}
+		if c.input.Count < 1 {
+			return errors.New("end with how many messages to let through, as in `bufferbridge release nightly 10`")
+		}
+		return signal(cmd, args[:len(args)-1])
+	}
+	return cmd
+}
+
+func (a *app) redriveCommand() *cobra.Command {
+	c := &control{signal: workflows.SignalRedrive, done: func(s starter.Status) string { return describeRedrive(s.Redrive) }}
+	cmd := a.controlCommand(c, "Move dead letters back to the buffer")
+	cmd.Flags().Int64Var(&c.input.Count, "count", 0, "the most to move (default: all)")
+	return cmd
+}
+
+func (a *app) controlCommand(c *control, help string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: c.signal + " (NAME... | --all)", Short: help,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if c.all == (len(names) > 0) {
+				return fmt.Errorf("name the schedulers to %s, or give --all", c.signal)
+			}
+			if err := c.complete(cmd); err != nil {
+				return err
+			}
+			return a.withStarter(cmd.Context(), func(s starter.Starter) (err error) {
+				if c.all {
+					if names, err = s.Names(cmd.Context(), true); err != nil {
+						return err
+					}
+				}
+				return a.control(cmd.Context(), s, c, names)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&c.all, "all", false, "every running scheduler on the task queue")
+	cmd.Flags().StringVar(&c.input.Reason, "reason", "", "why, for the history and for status")
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+// complete checks the input, and gives it an instant for its end: a signal that waits for a worker must
+// not begin its two hours tomorrow.
+func (c *control) complete(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	switch {
+	case given("for") && c.length < time.Second:
+		return fmt.Errorf("--for is %s: write a time of a second or more, such as 30m", c.length)
+	case given("count") && c.input.Count < 1:
+		return errors.New("--count must be at least 1")
+	case given("rate") && c.input.Rate <= 0:
+		return errors.New("--rate must be above 0; to send nothing, pause")
+	case given("for"):
+		c.input.Until = time.Now().Add(c.length)
+	}
+	return c.input.Check(c.signal, time.Now())
+}
+
+func (a *app) control(ctx context.Context, s starter.Starter, c *control, names []string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("no scheduler is running on task queue %q", a.taskQueue)
 	}
@@ -70,13 +169,11 @@ func (a *app) control(ctx context.Context, s starter.Starter, c control, names [
 	group.SetLimit(256)
 	for i, name := range names {
 		group.Go(func() error {
-			inEffect, err := s.Control(ctx, name, c.signal, reason)
-			results[i], rows[i] = controlResult{Scheduler: name, Signal: c.signal, InEffect: inEffect}, []string{name, c.done}
-			if err != nil {
-				results[i].Error, rows[i][1], failures[i] = err.Error(), "not signalled", fmt.Errorf("scheduler %q: %w", name, err)
-			} else if !inEffect {
-				rows[i][1] = "recorded, but not yet in effect: is a worker running?"
+			var text string
+			if results[i], text, failures[i] = a.controlOne(ctx, s, c, name); failures[i] != nil {
+				results[i].Error, failures[i] = failures[i].Error(), fmt.Errorf("scheduler %q: %w", name, failures[i])
 			}
+			rows[i] = []string{name, text}
 			return nil
 		})
 	}
@@ -85,4 +182,28 @@ func (a *app) control(ctx context.Context, s starter.Starter, c control, names [
 		return errors.Join(append(failures, a.printJSON(results))...)
 	}
 	return errors.Join(append(failures, a.printTable(rows))...)
+}
+
+func (a *app) controlOne(ctx context.Context, s starter.Starter, c *control, name string) (controlResult, string, error) {
+	result := controlResult{Scheduler: name, Signal: c.signal}
+	receipt, err := s.Control(ctx, name, c.signal, c.input)
+	if err != nil {
+		return result, "failed", err
+	}
+	if result.Pending = receipt.Pending; receipt.Pending != "" {
+		return result, "recorded, but not yet in effect: " + receipt.Pending, nil
+	}
+	result.InEffect = true
+	status := receipt.Status
+	switch c.signal {
+	case workflows.SignalRelease:
+		status = follow(ctx, s, status, c.done, releaseRests())
+		result.Release = status.Release
+	case workflows.SignalRedrive:
+		status = follow(ctx, s, status, c.done, func(s starter.Status) bool { return s.Redrive.Ended })
+		if result.Redrive = status.Redrive; status.Redrive.Failure != "" {
+			err = errors.New(status.Redrive.Failure)
+		}
+	}
+	return result, c.done(status), err
 }

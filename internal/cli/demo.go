@@ -45,7 +45,7 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 	}
 	defer os.RemoveAll(dir)
 
-	temporal, err := embedded.StartTemporal(embedded.TemporalOptions{DataDir: filepath.Join(dir, "data"), Namespace: a.namespace})
+	temporal, err := embedded.StartTemporal(embedded.TemporalOptions{DataDir: filepath.Join(dir, "data"), Namespace: a.embeddedNamespace()})
 	if err != nil {
 		return err
 	}
@@ -62,15 +62,23 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 	defer story.Close()
 
 	// From here on it is what `run` does.
-	a.temporalAddress = temporal.Address
-	options := connect.Options{Files: config.Loader{Path: story.ConfigPath()}, Redis: connect.RedisDefaults{Address: redis.Address}, Log: a.log}
+	a.useEmbedded(temporal.Address)
+	e, err := a.listen(httpOptions{address: optionalString{"127.0.0.1:0", true}, statusPage: true, temporalUI: temporal.UI})
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	fmt.Fprintf(a.out, "Status    %s, a live page; metrics are at /metrics\n", e.url)
+	options := connect.Options{
+		Files: config.Loader{Path: story.ConfigPath()}, Redis: connect.RedisDefaults{Address: redis.Address}, Log: a.log, Observers: e.observers(),
+	}
 	set, err := loadToWatch(options.Files)
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	serving, stop := context.WithCancel(ctx)
-	group.Go(func() error { return a.serve(serving, options, set, starter.ApplyOptions{}) })
+	group.Go(func() error { return a.serve(serving, e, options, set, starter.ApplyOptions{}) })
 	group.Go(func() error {
 		defer stop()
 		return a.withStarter(ctx, func(s starter.Starter) error { return story.Play(ctx, s) })

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -26,9 +27,11 @@ func (a *app) printJSON(value any) error {
 	return encoder.Encode(value)
 }
 
-// printTable lines up the rows' cells.
-func (a *app) printTable(rows [][]string) error {
-	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
+func (a *app) printTable(rows [][]string) error { return writeTable(a.out, rows) }
+
+// writeTable lines up the rows' cells.
+func writeTable(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = printable(row[i])

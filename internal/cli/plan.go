@@ -8,7 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/outlook"
 	"github.com/bufferbridge/bufferbridge/internal/window"
+	"github.com/bufferbridge/bufferbridge/limiter"
+	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 const (
@@ -20,7 +23,9 @@ type plannedOpening struct {
 	Scheduler string `json:"scheduler"`
 	window.Opening
 
-	config *config.Scheduler
+	config   *config.Scheduler
+	limit    *limiter.Limit
+	capacity float64
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -29,7 +34,7 @@ func (a *app) planCommand() *cobra.Command {
 		days int
 	)
 	cmd := &cobra.Command{
-		Use: "plan [NAME...]", Short: "List the coming openings, offline",
+		Use: "plan [NAME...]", Short: "Draw and list the coming openings, with what each can carry, offline",
 		RunE: func(_ *cobra.Command, names []string) error {
 			start := time.Now()
 			if from != "" {
@@ -52,9 +57,16 @@ func (a *app) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			openings, err := plan(entries, start, start.Add(time.Duration(days)*24*time.Hour))
+			end := start.Add(time.Duration(days) * 24 * time.Hour)
+			openings, err := plan(entries, start, end)
 			if err != nil {
 				return err
+			}
+			if a.json {
+				return a.printJSON(openings)
+			}
+			if days <= maxDrawnDays {
+				drawTimelines(a.out, openings, start, end)
 			}
 			return a.printPlan(openings)
 		},
@@ -88,15 +100,12 @@ func plan(entries []config.Entry, from, to time.Time) ([]plannedOpening, error) 
 		if !entry.Enabled {
 			continue
 		}
-		schedule, err := entry.Scheduler.Schedule()
-		if err != nil {
-			return nil, err
-		}
-		for o := range schedule.Openings(from) {
+		for o := range outlook.Openings(entry.Scheduler, workflows.Status{}, from) {
 			if !o.Opens.Before(to) {
 				break
 			}
-			if openings = append(openings, plannedOpening{entry.Name, o, entry.Scheduler}); len(openings) > maxPlanOpenings {
+			planned := plannedOpening{entry.Name, o.Opening, entry.Scheduler, o.Limit, o.Capacity(o.Opens, o.Closes)}
+			if openings = append(openings, planned); len(openings) > maxPlanOpenings {
 				return nil, fmt.Errorf("there are more than %d openings: give fewer --days, or name a scheduler", maxPlanOpenings)
 			}
 		}
@@ -106,14 +115,11 @@ func plan(entries []config.Entry, from, to time.Time) ([]plannedOpening, error) 
 }
 
 func (a *app) printPlan(openings []plannedOpening) error {
-	if a.json {
-		return a.printJSON(openings)
-	}
-	rows := [][]string{{"SCHEDULER", "WINDOW", "OPENS", "CLOSES", "ZONE", "LIMIT"}}
+	rows := [][]string{{"SCHEDULER", "WINDOW", "OPENS", "CLOSES", "ZONE", "LIMIT", "CAPACITY"}}
 	for _, o := range openings {
 		rows = append(rows, []string{
 			o.Scheduler, o.Window, o.Opens.Format(timeLayout), o.Closes.Format(timeLayout),
-			o.config.Timezone, describeLimit(o.config.Window(o.Window).Limit()),
+			o.config.Timezone, describeLimit(o.limit), describeCapacity(o.capacity),
 		})
 	}
 	return a.printTable(rows)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -20,11 +21,13 @@ func (a *app) runCommand() *cobra.Command {
 		worker   workerFlags
 		temporal embedded.TemporalOptions
 		apply    starter.ApplyOptions
+		served   = httpOptions{statusPage: true}
 	)
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run a worker and keep it in step with the config files", Args: cobra.NoArgs,
 		Long: "Run a worker and keep it in step with the config files.\n\n" +
-			"Unless given --temporal-address, it embeds Temporal and its UI on loopback, with their state in --data-dir.",
+			"Unless --temporal-address, TEMPORAL_ADDRESS or the temporal CLI's profile names a server, it embeds Temporal\n" +
+			"and its UI on loopback, with their state in --data-dir. --temporal-address \"\" embeds them in any case.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := a.workerOptions(worker)
 			if err != nil {
@@ -34,23 +37,28 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stopProfiles, err := a.serveProfiles(worker.pprofAddress)
+			named, err := a.temporalOptions()
 			if err != nil {
 				return err
 			}
-			defer stopProfiles()
-			if a.temporalAddress == "" {
-				temporal.Namespace = a.namespace
+			if named.HostPort != "" {
+				a.log.Info("using the Temporal that the settings name, and embedding none", "address", named.HostPort, "namespace", named.Namespace)
+			} else {
+				temporal.Namespace = a.embeddedNamespace()
 				server, err := embedded.StartTemporal(temporal)
 				if err != nil {
 					return err
 				}
 				defer server.Stop()
 				a.log.Info("embedded Temporal started", "address", server.Address, "ui", server.UI, "data_dir", temporal.DataDir)
-				// No other files can have been applied to it.
-				a.temporalAddress, apply.Prune = server.Address, true
+				a.useEmbedded(server.Address)
+				served.temporalUI = cmp.Or(served.temporalUI, server.UI)
+				apply.Prune = true // No other files can have been applied to it.
 			}
-			return a.serve(a.untilStopped(cmd.Context()), options, set, apply)
+			return a.withTelemetry(cmd.Context(), worker, served, func(e *endpoint, observers []connect.Observer) error {
+				options.Observers = observers
+				return a.serve(a.untilStopped(cmd.Context()), e, options, set, apply)
+			})
 		},
 	}
 	settings := pflag.NewFlagSet("", pflag.ContinueOnError)
@@ -60,6 +68,7 @@ func (a *app) runCommand() *cobra.Command {
 	markSettings(settings)
 	cmd.Flags().AddFlagSet(settings)
 	cmd.Flags().AddFlagSet(worker.flags())
+	cmd.Flags().AddFlagSet(served.flags())
 	cmd.Flags().BoolVar(&apply.Prune, "prune", false, "stop schedulers that the files no longer name (always, with the embedded Temporal)")
 	return cmd
 }
@@ -75,11 +84,11 @@ func loadToWatch(loader config.Loader) (*config.Set, error) {
 }
 
 // serve runs a worker and a watching starter side by side until ctx ends.
-func (a *app) serve(ctx context.Context, options connect.Options, set *config.Set, apply starter.ApplyOptions) error {
-	return a.withTemporal(ctx, func(temporal client.Client) error {
+func (a *app) serve(ctx context.Context, e *endpoint, options connect.Options, set *config.Set, apply starter.ApplyOptions) error {
+	return a.withTemporal(ctx, e, func(temporal client.Client) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return a.work(ctx, temporal, a.taskQueue, options) })
-		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log)
+		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, e.metrics.Files())
 		return group.Wait()
 	})
 }

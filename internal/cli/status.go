@@ -1,19 +1,25 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/bufferbridge/bufferbridge/internal/overview"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/starter"
-	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	var all bool
+	var (
+		all, watch bool
+		secrets    secret.Store
+	)
 	cmd := &cobra.Command{
 		Use: "status [NAME...]", Short: "Show what each scheduler is doing, and why",
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -21,32 +27,43 @@ func (a *app) statusCommand() *cobra.Command {
 				return errors.New("give names or --all, not both")
 			}
 			return a.withStarter(cmd.Context(), func(s starter.Starter) error {
-				statuses, err := s.Statuses(cmd.Context(), names...)
+				reader := overview.NewReader(s, secrets)
+				if watch {
+					return a.watchStatus(cmd.Context(), func(ctx context.Context) ([]overview.Scheduler, error) { return reader.Read(ctx, names...) })
+				}
+				schedulers, err := reader.Read(cmd.Context(), names...)
 				switch {
 				case err != nil:
 					return err
 				case a.json:
-					return a.printJSON(statuses)
-				case len(statuses) == 0:
+					return a.printJSON(schedulers)
+				case len(schedulers) == 0:
 					_, err := fmt.Fprintf(a.out, "no scheduler is on task queue %q: start them with `bufferbridge apply`\n", a.taskQueue)
 					return err
+				default:
+					return printStatuses(a.out, schedulers, time.Now())
 				}
-				for i, status := range statuses {
-					if i > 0 {
-						fmt.Fprintln(a.out)
-					}
-					fmt.Fprintln(a.out, printable(fmt.Sprintf("%s  %s: %s", status.Scheduler, status.State, firstLine(status.Reason))))
-					if err := a.printTable(statusRows(status, time.Now())); err != nil {
-						return err
-					}
-				}
-				return nil
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "show every scheduler, as when none is named")
+	cmd.Flags().BoolVar(&watch, "watch", false, "keep it up to date, until Ctrl-C")
+	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
 	a.addJSONFlag(cmd)
 	return cmd
+}
+
+func printStatuses(w io.Writer, schedulers []overview.Scheduler, now time.Time) error {
+	for i, s := range schedulers {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintln(w, printable(fmt.Sprintf("%s  %s: %s", s.Scheduler, s.State, firstLine(s.Reason))))
+		if err := writeTable(w, statusRows(s, now)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func firstLine(text string) string {
@@ -54,79 +71,116 @@ func firstLine(text string) string {
 	return first
 }
 
-func statusRows(s starter.Status, now time.Time) [][]string {
-	zone, err := time.LoadLocation(s.Timezone)
-	if err != nil {
-		zone = time.UTC
-	}
-	at := func(t time.Time) string {
-		if t.After(now) {
-			return fmt.Sprintf("%s (in %s)", t.In(zone).Format(timeLayout), t.Sub(now).Round(time.Second))
-		}
-		return fmt.Sprintf("%s (%s ago)", t.In(zone).Format(timeLayout), now.Sub(t).Round(time.Second))
-	}
-	var rows [][]string
-	add := func(label, format string, args ...any) {
-		for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
-			rows, label = append(rows, []string{"  " + label, line}), ""
-		}
-	}
+// sheet is the labelled lines under a scheduler's heading.
+type sheet struct {
+	rows [][]string
+	at   clock
+}
 
+func (h *sheet) add(label, format string, args ...any) {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		h.rows, label = append(h.rows, []string{"  " + label, line}), ""
+	}
+}
+
+func statusRows(s overview.Scheduler, now time.Time) [][]string {
+	h := &sheet{at: clockOf(s.Status, now)}
 	if _, more, ok := strings.Cut(s.Reason, "\n"); ok {
-		add("", "%s", more)
+		h.add("", "%s", more)
 	}
 	if s.Generation == 0 {
-		return rows // The workflow could not be asked.
+		return h.rows // The workflow could not be asked.
 	}
+	h.addWindow(s.Status, now)
+	h.addControls(s.Status, now)
+	for _, row := range backlogRows(s.Backlog, h.at) {
+		h.add(row[0], "%s", row[1])
+	}
+	h.addLanes(s.Status, now)
+	h.addTrouble(s.Status)
+	return h.rows
+}
+
+func (h *sheet) addWindow(s starter.Status, now time.Time) {
 	switch {
 	case s.Window == "":
 	case s.Closes.IsZero():
-		add("window", "%s, all day", s.Window)
+		h.add("window", "%s, all day", s.Window)
 	case s.Opens.After(now):
-		add("window", "%s, opens %s", s.Window, at(s.Opens))
+		h.add("window", "%s, opens %s", s.Window, h.at(s.Opens))
 	default:
-		add("window", "%s, closes %s", s.Window, at(s.Closes))
+		h.add("window", "%s, closes %s", s.Window, h.at(s.Closes))
 	}
-	add("zone", "%s", s.Timezone)
+	h.add("zone", "%s", s.Timezone)
 	if s.Window != "" {
-		add("rate", "%.1f msg/s now; the window allows %s", s.Rate, describeLimit(s.Limit))
+		h.add("rate", "%.1f msg/s now; the window allows %s", s.Rate, describeLimit(s.Limit))
 	}
-	add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
+	if s.WarmRate > 0 {
+		h.add("warming up", "%.1f msg/s allowed for now", s.WarmRate)
+	}
+	if s.Quota != nil {
+		h.add("quota", "%s", describeQuota(s.Quota.Quota, "used by window "+s.Quota.Window))
+	}
+}
+
+// recent is for how long what an operator did is still news.
+const recent = 24 * time.Hour
+
+func (h *sheet) addControls(s starter.Status, now time.Time) {
+	if p := s.Pause; p != nil && p.Until.IsZero() {
+		h.add("paused", "since %s, until `bufferbridge resume`", h.at(p.Since))
+	} else if p != nil {
+		h.add("paused", "until %s", h.at(p.Until))
+	}
+	if s.Override != nil {
+		h.add("override", "%s", describeOverride(s.Override, h.at))
+	}
+	if r := s.Release; r != nil && (!r.Ended || now.Sub(r.Since) < recent) {
+		h.add("release", "%s", describeRelease(s, h.at))
+	}
+	if r := s.Redrive; r != nil && (!r.Ended || now.Sub(r.Since) < recent) {
+		h.add("redrive", "%s", describeRedrive(r))
+	}
+	label := "controls"
+	for _, record := range s.Controls[max(len(s.Controls)-3, 0):] {
+		if now.Sub(record.At) < recent {
+			h.add(label, "%s", describeRecord(record, h.at))
+			label = ""
+		}
+	}
+}
+
+func (h *sheet) addLanes(s starter.Status, now time.Time) {
+	h.add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
 		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
 	for _, lane := range s.Lanes {
-		add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
+		h.add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
 	}
 	if s.CappedByLanes {
-		add("capped", "by the lanes, not the limit: raise `lanes`, or `worker_threads` and the batch size if you have lowered them;\n"+
+		h.add("capped", "by the lanes, not the limit: raise `lanes`, or `worker_threads` and the batch size if you have lowered them;\n"+
 			"neither helps if the workers' CPU or the brokers are already busy")
 	}
 	if len(s.IdleWorkers) > 0 {
-		add("idle workers", "%s: no lane of this scheduler runs there, or the worker has just ended", strings.Join(s.IdleWorkers, ", "))
+		h.add("idle workers", "%s: no lane of this scheduler runs there, or the worker has just ended", strings.Join(s.IdleWorkers, ", "))
 	}
-	if s.Prepared {
-		add("prepared", "yes")
-	} else {
-		add("prepared", "not yet: the buffer and the target are being checked; if the group is new, it may skip what is published now")
-	}
-	if s.Drifted {
-		add("drift", "a signal has changed the config since its file was applied; `bufferbridge apply --force` undoes that")
-	}
-	for _, warning := range s.Warnings {
-		add("warning", "%s", warning)
-	}
-	if s.Refused != nil {
-		add("refused", "%s\n%s", at(s.Refused.At), s.Refused.Message)
-	}
-	if s.LastError != nil {
-		add("last error", "%s\n%s", at(s.LastError.At), s.LastError.Message)
-	}
-	return rows
 }
 
-func describeLane(lane workflows.LaneStatus, now time.Time) string {
-	if lane.Reading == nil {
-		return "waiting for a worker"
+func (h *sheet) addTrouble(s starter.Status) {
+	if s.Prepared {
+		h.add("prepared", "yes")
+	} else {
+		h.add("prepared", "not yet: the buffer and the target are being checked; if the group is new, it may skip what is published now")
 	}
-	return fmt.Sprintf("%s on %s, %.1f msg/s, heartbeat %.1fs ago",
-		strings.ReplaceAll(string(lane.State), "_", " "), lane.Worker, lane.Rate, max(now.Sub(lane.LastHeartbeat), 0).Seconds())
+	if s.Drifted {
+		h.add("drift", "a signal has changed the config since its file was applied; `bufferbridge apply --force` undoes that")
+	}
+	for _, warning := range s.Warnings {
+		h.add("warning", "%s", warning)
+	}
+	if s.Refused != nil {
+		h.add("refused", "%s\n%s", h.at(s.Refused.At), s.Refused.Message)
+	}
+	if s.LastError != nil {
+		h.add("last error", "%s\n%s", h.at(s.LastError.At), s.LastError.Message)
+	}
 }

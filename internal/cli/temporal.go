@@ -21,30 +21,39 @@ const dialTimeout = 4 * time.Second
 
 // dial connects to Temporal, and makes sure that the namespace is there.
 func (a *app) dial(ctx context.Context) (client.Client, error) {
+	options, err := a.temporalOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
+	options.Logger = sdklog.NewStructuredLogger(slog.New(warningsOnly{a.log.Handler()}))
+	options.ConnectionOptions.DialOptions = []grpc.DialOption{
+		// A window may be waiting for Temporal's return, so look for it often.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           grpcbackoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 2 * time.Second},
+			MinConnectTimeout: dialTimeout,
+		}),
+		grpc.WithChainUnaryInterceptor(pollWhenReady),
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	address := cmp.Or(a.temporalAddress, client.DefaultHostPort)
-	temporal, err := client.DialContext(ctx, client.Options{
-		HostPort: address, Namespace: a.namespace,
-		Logger: sdklog.NewStructuredLogger(slog.New(warningsOnly{a.log.Handler()})),
-		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{
-			// A window may be waiting for Temporal's return, so look for it often.
-			grpc.WithConnectParams(grpc.ConnectParams{
-				Backoff:           grpcbackoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 2 * time.Second},
-				MinConnectTimeout: dialTimeout,
-			}),
-			grpc.WithChainUnaryInterceptor(pollWhenReady),
-		}},
-	})
+	temporal, err := client.DialContext(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach Temporal at %s (start `bufferbridge run`, or give --temporal-address): %w", address, err)
+		return nil, fmt.Errorf("cannot reach Temporal at %s %s: %w", options.HostPort, dialAdvice(options), err)
 	}
-	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: a.namespace})
+	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
 	if err != nil {
 		temporal.Close()
-		return nil, fmt.Errorf("namespace %q at %s (create it, or give --temporal-namespace): %w", a.namespace, address, err)
+		return nil, fmt.Errorf("namespace %q at %s (create it, or give --temporal-namespace): %w", options.Namespace, options.HostPort, err)
 	}
 	return temporal, nil
+}
+
+func dialAdvice(options client.Options) string {
+	if options.ConnectionOptions.TLS != nil || options.Credentials != nil {
+		return "(check the address, and the certificates and the API key in the TEMPORAL_* variables or the profile)"
+	}
+	return "in plaintext (start `bufferbridge run`, or give --temporal-address; for TLS set TEMPORAL_TLS=true)"
 }
 
 // pollWhenReady has a poll wait for the connection. Otherwise it would fail, and still be backing off
@@ -60,7 +69,7 @@ func pollWhenReady(ctx context.Context, method string, request, reply any,
 }
 
 // withTemporal is for commands that keep running: they wait for Temporal to come up.
-func (a *app) withTemporal(ctx context.Context, use func(client.Client) error) error {
+func (a *app) withTemporal(ctx context.Context, e *endpoint, use func(client.Client) error) error {
 	temporal, err := backoff.Retry(ctx, func() (client.Client, error) { return a.dial(ctx) },
 		backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) { a.log.Warn("waiting for Temporal", "error", err) }))
@@ -68,6 +77,7 @@ func (a *app) withTemporal(ctx context.Context, use func(client.Client) error) e
 		return nil // Only a request to stop ends the retries.
 	}
 	defer temporal.Close()
+	e.connect(ctx, a.starter(temporal))
 	return use(temporal)
 }
 

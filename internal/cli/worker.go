@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/telemetry"
 )
 
 type workerFlags struct {
@@ -68,7 +70,10 @@ func (a *app) workerOptions(w workerFlags) (connect.Options, error) {
 }
 
 func (a *app) workerCommand() *cobra.Command {
-	var worker workerFlags
+	var (
+		worker workerFlags
+		served httpOptions
+	)
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Run a worker; it needs no config files", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -76,15 +81,38 @@ func (a *app) workerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stopProfiles, err := a.serveProfiles(worker.pprofAddress)
-			if err != nil {
+			if err := served.check(); err != nil {
 				return err
 			}
-			defer stopProfiles()
-			ctx := a.untilStopped(cmd.Context())
-			return a.withTemporal(ctx, func(temporal client.Client) error { return a.work(ctx, temporal, a.taskQueue, options) })
+			return a.withTelemetry(cmd.Context(), worker, served, func(e *endpoint, observers []connect.Observer) error {
+				options.Observers = observers
+				ctx := a.untilStopped(cmd.Context())
+				return a.withTemporal(ctx, e, func(temporal client.Client) error { return a.work(ctx, temporal, a.taskQueue, options) })
+			})
 		},
 	}
 	cmd.Flags().AddFlagSet(worker.flags())
+	cmd.Flags().AddFlagSet(served.flags())
 	return cmd
+}
+
+// withTelemetry keeps up all that a worker is watched by: its profiles, its endpoint and its tracing.
+func (a *app) withTelemetry(ctx context.Context, worker workerFlags, served httpOptions, use func(*endpoint, []connect.Observer) error) error {
+	stopProfiles, err := a.serveProfiles(worker.pprofAddress)
+	if err != nil {
+		return err
+	}
+	defer stopProfiles()
+	served.secrets = worker.secrets
+	e, err := a.listen(served)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	tracing, stopTracing, err := telemetry.StartTracing(ctx, a.log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
+	return use(e, append(e.observers(), tracing...))
 }

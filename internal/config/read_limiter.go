@@ -7,9 +7,10 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
+// The bounds of a rate.
 const (
-	minRate = 0.000001
-	maxRate = 1e9
+	MinRate = 0.000001
+	MaxRate = 1e9
 )
 
 var redisKeys = []string{
@@ -24,11 +25,11 @@ func (r schedulerReader) readLimiter(v value, w *Window) *Limiter {
 	}
 	defer b.done()
 	l := new(Limiter)
-	l.Rate = b.need("rate", "100").number(minRate, maxRate, 1)
+	l.Rate = b.need("rate", "100").number(MinRate, MaxRate, 1)
 
 	// The original raised a burst that was too small, so files with 0 in them are about.
 	burst := b.get("burst")
-	if l.Burst = burst.number(0, maxRate, 0); l.Burst == 0 {
+	if l.Burst = burst.number(0, MaxRate, 0); l.Burst == 0 {
 		l.Burst = l.Rate
 	}
 	l.Burst = max(l.Burst, 1)

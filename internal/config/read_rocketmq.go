@@ -20,6 +20,7 @@ func readRocketMQ(top *block, s *Scheduler) {
 	}
 	defer b.done()
 	target := b.need("target_producer_topic", "ORDERS")
+	admin := b.get("admin_address")
 	c := &RocketMQ{
 		BufferTopic:        b.need("buffer_consumer_topic", "ORDERS_BUFFER").resourceName(127),
 		BufferAccessPoint:  b.need("buffer_consumer_access_point", `"127.0.0.1:8081"`).addresses(";"),
@@ -33,11 +34,16 @@ func readRocketMQ(top *block, s *Scheduler) {
 		TargetAccessPoint:  b.need("target_producer_access_point", `"127.0.0.1:8081"`).addresses(";"),
 		TargetTLS:          b.get("target_producer_tls").tls(),
 		IgnoreMessageGroup: b.get("ignore_message_group").flag(false),
+		AdminAddress:       admin.addresses(";"),
+		Retention:          b.get("retention").retention(),
 	}
 	c.BufferAccessKey, c.BufferSecretKey = readAccessKey(b, "buffer_consumer")
 	c.TargetAccessKey, c.TargetSecretKey = readAccessKey(b, "target_producer")
 	s.RocketMQ = c
 
+	if c.AdminAddress != "" && shareAddress(c.AdminAddress, c.BufferAccessPoint) {
+		admin.fail("that is the proxy: write the address of its name server, whose port is usually 9876")
+	}
 	oneCluster := shareAddress(c.BufferAccessPoint, c.TargetAccessPoint)
 	if oneCluster && c.TargetTopic != "" && c.TargetTopic == c.BufferTopic {
 		target.fail("that is the buffer, so messages would go round for ever: name another topic")

@@ -49,6 +49,7 @@ func (r schedulerReader) read(top *block, s *Scheduler) {
 		readRocketMQ(top, s)
 	}
 	s.Windows = r.readWindows(top.get("time_windows"))
+	warnOfLongGap(top.get("time_windows"), s, time.Now())
 
 	if encoded, _ := json.Marshal(s); len(encoded) > maxJSONBytes {
 		top.fail("comes to %d bytes of JSON with its scripts, and the limit is %d", len(encoded), maxJSONBytes)

@@ -26,10 +26,11 @@ func (r schedulerReader) readWindows(list value) []Window {
 		}
 		ids[w.ID] = true
 
-		if readTimes(b, &w) && w.Enable {
+		if times, days := readTimes(b, &w), readCalendar(b, &w); times && days && w.Enable {
 			if i := slices.IndexFunc(enabled, w.Daily().Overlaps); i >= 0 {
 				other := enabled[i]
-				b.get("start").fail("%s–%s overlaps window %q, %s–%s: move or disable one of them (an end written HH:59 includes that minute)",
+				b.get("start").fail("%s–%s overlaps window %q, %s–%s: move or disable one of them, or give them other days "+
+					"(an end written HH:59 includes that minute, and an overnight window runs into the next day)",
 					w.Start, w.End, other.ID, other.Start, other.End)
 			}
 			enabled = append(enabled, w.Daily())
@@ -44,6 +45,7 @@ func (r schedulerReader) readWindows(list value) []Window {
 		} else if w.Enable {
 			limit.warn(`is not given, so the window has no limit; for one, add rate_limiter_config: {rate: 100}`)
 		}
+		readPacing(b, &w)
 		b.done()
 		windows = append(windows, w)
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -57,15 +58,24 @@ type RocketMQ struct {
 	TargetAccessKey    string      `json:"target_producer_access_key,omitempty"`
 	TargetSecretKey    secret.Ref  `json:"target_producer_secret_key_ref,omitempty"`
 	IgnoreMessageGroup bool        `json:"ignore_message_group,omitempty"`
+	// AdminAddress is the buffer's name server, or several joined by semicolons.
+	AdminAddress string `json:"admin_address,omitempty"`
+	// Retention is 0 for DefaultRetention.
+	Retention Duration `json:"retention,omitempty"`
 }
 
-// Window is a daily stretch of time and its limit.
+// Window is a stretch of the day, and its limits.
 type Window struct {
-	ID          string       `json:"id"`
-	Start       window.Clock `json:"start"`
-	End         window.Clock `json:"end"`
-	Overnight   bool         `json:"overnight,omitempty"`
-	LimiterType string       `json:"rate_limiter_type"`
+	ID          string        `json:"id"`
+	Start       window.Clock  `json:"start"`
+	End         window.Clock  `json:"end"`
+	Overnight   bool          `json:"overnight,omitempty"`
+	Days        window.Days   `json:"days,omitempty"`
+	ExceptDates []window.Date `json:"except_dates,omitempty"`
+	// MaxMessages is the quota of each opening, over all lanes, or 0 for none.
+	MaxMessages int64    `json:"max_messages,omitempty"`
+	WarmUp      Duration `json:"warm_up,omitempty"`
+	LimiterType string   `json:"rate_limiter_type"`
 	// Limiter is nil for an unlimited window.
 	Limiter *Limiter `json:"rate_limiter_config,omitempty"`
 	Enable  bool     `json:"enable"`
@@ -145,6 +155,18 @@ func (s *Scheduler) Window(id string) *Window {
 	return nil
 }
 
+// WindowOrAny returns the window whose limiter an operator's own opening borrows: that with the id, else
+// the first, else one with no limit.
+func (s *Scheduler) WindowOrAny(id string) *Window {
+	if w := s.Window(id); w != nil {
+		return w
+	}
+	if len(s.Windows) > 0 {
+		return &s.Windows[0]
+	}
+	return &Window{ID: "operator", LimiterType: LimiterLocal}
+}
+
 // Schedule returns the enabled windows in their zone.
 func (s *Scheduler) Schedule() (window.Schedule, error) {
 	zone, err := time.LoadLocation(s.Timezone)
@@ -168,8 +190,20 @@ func (w *Window) Limit() *limiter.Limit {
 	return &w.Limiter.Limit
 }
 
+// LimitAt returns the window's limit at another rate. The burst keeps its proportion, so that even pacing
+// stays even, but is at most a second's worth.
+func (w *Window) LimitAt(rate float64) limiter.Limit {
+	seconds := 1.0
+	if own := w.Limit(); own != nil {
+		seconds = min(own.Burst/own.Rate, 1)
+	}
+	return limiter.Limit{Rate: rate, Burst: max(math.Round(rate*seconds), 1)}
+}
+
 // Daily returns the window's times.
-func (w *Window) Daily() window.Window { return window.Window{ID: w.ID, Start: w.Start, End: w.End} }
+func (w *Window) Daily() window.Window {
+	return window.Window{ID: w.ID, Start: w.Start, End: w.End, Days: w.Days, Except: w.ExceptDates}
+}
 
 // Catalog names the plug-in types that a build has, each with a check of its options.
 type Catalog struct {

@@ -7,8 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -22,7 +24,12 @@ type Options struct {
 	// Files is the worker's own copy of the config, read only for inline passwords.
 	Files config.Loader
 	Log   *slog.Logger
+	// Observers are shown every lane that forwards.
+	Observers []Observer
 }
+
+// Observer returns the sink that a lane is to send to, and a function to call when the lane has ended.
+type Observer func(lane Lane, meter *forward.Meter, sink broker.Sink) (observed broker.Sink, ended func())
 
 // RedisDefaults serve the windows that do not say otherwise.
 type RedisDefaults struct {
@@ -61,6 +68,8 @@ type Lane struct {
 	Config *config.Scheduler
 	Window string
 	Index  int
+	// Prepared tells that the buffer has been prepared before.
+	Prepared bool
 }
 
 func (c *Connector) forPlugin(lane Lane) plugin.Lane {

@@ -58,6 +58,7 @@ func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) 
 		BatchSize:       mq.BatchSize,
 		Polls:           cmp.Or(s.WorkerThreads, defaultPolls),
 		DeadLetterTopic: s.DeadLetterTopic, IgnoreOrder: mq.IgnoreMessageGroup,
+		AdminAddress: mq.AdminAddress, Prepared: lane.Prepared,
 	})
 	return ends, nil
 }

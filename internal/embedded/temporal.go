@@ -5,6 +5,7 @@ package embedded
 import (
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
@@ -97,6 +98,7 @@ func startServer(database *config.SQL, namespace string, ports map[primitives.Se
 		settings.Services[string(name)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: loopback}}
 		hosts[name] = static.SingleLocalHost(address(port))
 	}
+	defer hideVariable("OTEL_TRACES_EXPORTER")()
 	server, err := temporal.NewServer(
 		temporal.WithConfig(settings),
 		temporal.ForServices(temporal.DefaultServices),
@@ -109,12 +111,25 @@ func startServer(database *config.SQL, namespace string, ports map[primitives.Se
 			// One process gains nothing from partitions, and a task would wait to be passed between them.
 			dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 			dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+			// It would report to Temporal's makers once a day.
+			dynamicconfig.EnableServerVersionCheck.Key(): false,
 		}),
 	)
 	if err != nil {
 		return nil, err
 	}
 	return server, server.Start()
+}
+
+// hideVariable keeps the server from reading one that is meant for the worker. It would export its own
+// spans too, and refuse to start for any protocol but gRPC.
+func hideVariable(name string) (restore func()) {
+	value, set := os.LookupEnv(name)
+	if !set {
+		return func() {}
+	}
+	_ = os.Unsetenv(name)
+	return func() { _ = os.Setenv(name, value) }
 }
 
 // reservePorts makes sure that ports are free, and picks one for each 0. Temporal cannot be handed a

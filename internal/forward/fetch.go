@@ -25,7 +25,7 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 	if l.receiving || !l.due(l.receiveAt, now) {
 		return
 	}
-	n := l.room(now)
+	n := l.affordable(l.room(now))
 	if n <= 0 {
 		return
 	}
@@ -81,7 +81,7 @@ func (l *loop) room(now time.Time) int {
 	want := maxHeld
 	if l.Limiter != nil {
 		horizon := min(lookahead, l.Closes.Sub(now))
-		want = int(min(math.Ceil(l.Limit.Rate/float64(l.Lanes)*horizon.Seconds()), maxHeld))
+		want = int(min(math.Ceil(l.limit.Rate/float64(l.Lanes)*horizon.Seconds()), maxHeld))
 	}
 	// Messages that wait out a back-off, or stand behind one that does, use none of the limit.
 	room := want - len(l.hand.waiting)

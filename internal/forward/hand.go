@@ -20,6 +20,7 @@ type held struct {
 	setbacks, strikes int
 	// successesSeen is the lane's count of successes when this message last failed.
 	successesSeen uint64
+	charged       bool // against the budget
 }
 
 // hand keeps the held messages, and knows which may go next without breaking their order.

@@ -24,6 +24,11 @@ type Lane struct {
 	Limit   limiter.Limit
 	// Lanes is how many lanes share the limit.
 	Lanes int
+	// WarmUp is how long the limit takes to climb from a tenth to full.
+	WarmUp time.Duration
+	Warmth Warmth
+	// Budget, unless 0, is how many messages the lane may send. It ends when it has.
+	Budget int64
 
 	// MaxAttempts is how often a message may fail, while others succeed, before it is dead-lettered.
 	MaxAttempts int
@@ -60,7 +65,7 @@ const (
 	callTimeout  = 15 * time.Second // bounds a send, an ack or a rejection
 )
 
-// Run forwards until the lane closes or ctx ends. It then finishes the sends that have begun and
+// Run forwards until the lane closes, its budget is used or ctx ends. It then finishes the sends that have begun and
 // acknowledges them. Whatever else was received is still with the source, for its Close to give back.
 func (l Lane) Run(ctx context.Context) {
 	l.Meter.SetState(Waiting)

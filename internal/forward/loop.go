@@ -3,6 +3,8 @@ package forward
 import (
 	"context"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
 // loop is the state of a running lane. One goroutine owns it. Every call that can block runs in
@@ -17,7 +19,11 @@ type loop struct {
 	calls    int                // yet to post
 	wake     time.Time          // when a step that had to wait can go on
 	// slackAt is when the lane was last seen to wait for messages, for the limit or for a fault to pass.
-	slackAt time.Time
+	slackAt    time.Time
+	reportedAt time.Time
+
+	limit limiter.Limit // Limit, less what the warm-up holds back
+	spent int64         // of the budget
 
 	hand hand
 	fetcher
@@ -44,16 +50,18 @@ func (l *loop) run(ctx context.Context) {
 
 	for ctx.Err() == nil {
 		now := time.Now()
-		if !now.Before(l.Closes) {
+		if !now.Before(l.Closes) || l.budgetUsed() {
 			break
 		}
 		l.wake = now.Add(min(time.Second, l.Closes.Sub(now)))
+		wasThrottled := l.throttled
 		if l.open(now) {
+			l.keepWarm(now)
 			l.send(ctx, now)
 			l.fetch(ctx, now)
 		}
 		l.ack()
-		l.report(now)
+		l.report(now, wasThrottled)
 
 		timer.Reset(time.Until(l.wake))
 		select {
@@ -73,6 +81,7 @@ func (l *loop) run(ctx context.Context) {
 		l.record(<-l.outcomes)
 	}
 	close(l.spare)
+	l.reportSpent()
 }
 
 // call runs work aside, and then the function that it returns in the loop.
@@ -112,14 +121,24 @@ func (l *loop) fail(what string, err error) {
 	l.Meter.Fail(what, err)
 }
 
-func (l *loop) report(now time.Time) {
+func (l *loop) report(now time.Time, wasThrottled bool) {
 	state := l.state()
 	// A lane that is faster than its receives is idle between them, and yet has a backlog.
 	betweenReceives := state == Idle && now.Sub(l.receivedAt) < time.Second
 	if state != Forwarding && !betweenReceives {
 		l.slackAt = now
 	}
-	l.Meter.report(state, now.Sub(l.slackAt) >= ratePeriod)
+	l.Meter.update(func(r *Reading) {
+		r.State, r.Saturated, r.Warmth, r.WarmRate = state, now.Sub(l.slackAt) >= ratePeriod, l.Warmth, 0
+		if l.limit.Rate < l.Limit.Rate {
+			r.WarmRate = l.limit.Rate
+		}
+		if wasThrottled && state == Forwarding {
+			r.Throttled += Seconds(now.Sub(l.reportedAt).Seconds())
+		}
+	})
+	l.reportedAt = now
+	l.reportSpent()
 }
 
 func (l *loop) state() State {

@@ -63,6 +63,9 @@ func Later(a, b *Fault) *Fault {
 	return a
 }
 
+// Seconds is a length of time as JSON has it.
+type Seconds float64
+
 // Reading is a Meter's content at one moment.
 type Reading struct {
 	State  State  `json:"state"`
@@ -70,8 +73,15 @@ type Reading struct {
 	// Rate is messages forwarded per second, over the last few seconds.
 	Rate float64 `json:"rate"`
 	// Saturated tells that for as long, the lane has had a backlog and no limit has held it back.
-	Saturated bool   `json:"saturated"`
+	Saturated bool `json:"saturated"`
+	// Throttled is how long, in all, the lane has had messages in hand and no token for them.
+	Throttled Seconds `json:"throttled_seconds"`
+	// WarmRate is what the window allows for now, or 0 unless it is warming up.
+	WarmRate float64 `json:"warm_rate,omitempty"`
+	// Spent is how much of its budget the lane has used, if it has one.
+	Spent     int64  `json:"spent,omitempty"`
 	LastError *Fault `json:"last_error,omitempty"`
+	Warmth    Warmth `json:"-"`
 }
 
 // Meter shows a lane's progress to other goroutines. The zero value is ready.
@@ -104,23 +114,19 @@ func (m *Meter) Read() Reading {
 }
 
 // SetState records what the lane is doing.
-func (m *Meter) SetState(state State) { m.report(state, false) }
-
-func (m *Meter) report(state State, saturated bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.reading.State, m.reading.Saturated = state, saturated
+func (m *Meter) SetState(state State) {
+	m.update(func(r *Reading) { r.State, r.Saturated = state, false })
 }
 
 // Fail records the latest error.
 func (m *Meter) Fail(what string, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.reading.LastError = NewFault(time.Now(), what+": "+err.Error())
+	m.update(func(r *Reading) { r.LastError = NewFault(time.Now(), what+": "+err.Error()) })
 }
 
-func (m *Meter) add(counts Counts) {
+func (m *Meter) add(counts Counts) { m.update(func(r *Reading) { r.Counts.Add(counts) }) }
+
+func (m *Meter) update(change func(*Reading)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.reading.Counts.Add(counts)
+	change(&m.reading)
 }

@@ -18,6 +18,7 @@ type sender struct {
 	successes  uint64
 
 	askAt          time.Time // when the limiter is worth asking again
+	throttled      bool      // the limiter last gave fewer tokens than there were messages
 	limiterFailing bool
 	limiterHolding bool // failing, and has granted nothing since
 
@@ -49,10 +50,11 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		ready = ready[:i]
 	}
 	if len(ready) == 0 {
+		l.throttled = false
 		return
 	}
 	admitted := l.admit(ctx, len(ready))
-	if admitted < len(ready) {
+	if l.throttled = admitted < len(ready); l.throttled {
 		l.slackAt = now
 	}
 	staleAt := time.Now().Add(tokenLife)
@@ -88,7 +90,7 @@ func (l *loop) admit(ctx context.Context, n int) int {
 	if l.Limiter == nil {
 		return n
 	}
-	grant, err := l.Limiter.Take(ctx, l.Limit, n)
+	grant, err := l.Limiter.Take(ctx, l.limit, n)
 	if ctx.Err() != nil {
 		return 0
 	}
@@ -111,6 +113,7 @@ func (l *loop) admit(ctx context.Context, n int) int {
 
 func (l *loop) begin(m *held, staleAt time.Time) {
 	l.hand.take(m)
+	l.charge(m)
 	l.sends++
 	probing := l.targetFailing
 	l.call(func() func() {
@@ -121,6 +124,7 @@ func (l *loop) begin(m *held, staleAt time.Time) {
 		if !l.open(began) || began.After(staleAt) {
 			return func() {
 				l.sends--
+				l.refund(m)
 				l.hand.putBack(m)
 			}
 		}
@@ -134,6 +138,7 @@ func (l *loop) begin(m *held, staleAt time.Time) {
 				l.sent(m, id)
 			case errors.Is(err, broker.ErrRefused):
 				m.Defect = err
+				l.refund(m)
 				l.reject(m)
 			default:
 				l.failed(m, err, probing)

@@ -60,6 +60,9 @@ func AllDay(limiterType, limit string) string {
 	return fmt.Sprintf(`{id: 1, start: "00:00", end: "23:59", enable: true, rate_limiter_type: %s, rate_limiter_config: {%s}}`, limiterType, limit)
 }
 
+// With adds keys, such as "days: [mon]", to a window.
+func With(window, keys string) string { return "{" + keys + ", " + window[1:] }
+
 // Opening begins on a whole second, at most the given time from now.
 func Opening(after, length time.Duration) judge.Opening {
 	opens := time.Now().Add(after).Truncate(time.Second)

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -78,6 +79,15 @@ func (p *Process) Log() string {
 func (p *Process) AwaitLog(text string) {
 	p.tb.Helper()
 	testenv.Eventually(p.tb, "the log has "+text, func() bool { return strings.Contains(p.Log(), text) })
+}
+
+var servedAt = regexp.MustCompile(`serving HTTP.*?url"?[=:]"?([^\s"]+)`)
+
+// URL waits until the process serves HTTP, and returns where, with no slash at the end.
+func (p *Process) URL() string {
+	p.tb.Helper()
+	p.AwaitLog("serving HTTP")
+	return servedAt.FindStringSubmatch(p.Log())[1]
 }
 
 // Signal does not wait for the effect.

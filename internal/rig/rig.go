@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -78,11 +79,10 @@ func sharedTemporal(tb testing.TB) string {
 
 // cleanEnvironment keeps a developer's own settings, which may name real servers, from the tests.
 func cleanEnvironment() []string {
-	var kept []string
-	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "BUFFERBRIDGE_") && !strings.HasPrefix(variable, "TEMPORAL_") {
-			kept = append(kept, variable)
-		}
-	}
-	return kept
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		// The temporal CLI's profiles are under XDG_CONFIG_HOME.
+		return slices.ContainsFunc([]string{"BUFFERBRIDGE_", "TEMPORAL_", "OTEL_", "XDG_CONFIG_HOME="}, func(prefix string) bool {
+			return strings.HasPrefix(variable, prefix)
+		})
+	})
 }

@@ -85,7 +85,10 @@ func (s *Site) Command(ctx context.Context, program string, args ...string) *exe
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = s.Dir
 	cmd.Env = append(cleanEnvironment(), "HOME="+s.Dir, "BUFFERBRIDGE_TASK_QUEUE="+s.TaskQueue,
-		"BUFFERBRIDGE_TEMPORAL_ADDRESS="+s.Temporal, "TEMPORAL_ADDRESS="+s.Temporal, "BUFFERBRIDGE_LIMITER_CHECK_TIMEOUT_MS=2000")
+		"BUFFERBRIDGE_LIMITER_CHECK_TIMEOUT_MS=2000", "BUFFERBRIDGE_HTTP_ADDRESS=127.0.0.1:0")
+	if s.Temporal != "" { // Even an empty variable would override a profile.
+		cmd.Env = append(cmd.Env, "BUFFERBRIDGE_TEMPORAL_ADDRESS="+s.Temporal, "TEMPORAL_ADDRESS="+s.Temporal)
+	}
 	cmd.Env = append(cmd.Env, s.Env...)
 	return cmd
 }

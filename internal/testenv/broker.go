@@ -16,6 +16,8 @@ import (
 type Broker interface {
 	// Address is the proxy's.
 	Address() string
+	// AdminAddress is a name server's.
+	AdminAddress(tb testing.TB) string
 	// Topic and Group create one with a new name. The group has no offsets.
 	Topic(tb testing.TB, fifo bool) string
 	Group(tb testing.TB, orderly bool) string
@@ -64,6 +66,15 @@ func StartStandIn(tb testing.TB) StandIn {
 	require.NoError(tb, err)
 	tb.Cleanup(proxy.Stop)
 	return StandIn{proxy}
+}
+
+// AdminAddress implements Broker. It starts a name server, until the test ends.
+func (s StandIn) AdminAddress(tb testing.TB) string {
+	tb.Helper()
+	nameServer, err := s.StartNameServer()
+	require.NoError(tb, err)
+	tb.Cleanup(nameServer.Stop)
+	return nameServer.Address()
 }
 
 // Topic implements Broker.

@@ -22,8 +22,10 @@ const (
 	getMaxOffset = 30
 	getRoute     = 105
 	createGroup  = 200
+	getAllGroups = 201
 
 	nothingNew = 19
+	noOffset   = 22
 )
 
 type fields map[string]string

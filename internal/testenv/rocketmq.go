@@ -16,8 +16,8 @@ import (
 // Cluster is a real RocketMQ from dev/stack.
 type Cluster struct {
 	Proxy, Broker, NameServer string
-	// CA, AccessKey and SecretKey are set for the secure cluster.
-	CA, AccessKey, SecretKey string
+	// These are set for the secure cluster. Its proxy alone checks keys, also on its remoting port.
+	CA, AccessKey, SecretKey, ProxyRemoting string
 }
 
 // RocketMQ returns dev/stack's plain cluster, or skips the test.
@@ -34,7 +34,7 @@ func SecureRocketMQ(tb testing.TB) Cluster {
 	require.NoError(tb, err)
 	return Cluster{
 		Proxy: "127.0.0.1:8181", Broker: "127.0.0.1:11911", NameServer: "127.0.0.1:9976",
-		CA: string(ca), AccessKey: "bridge", SecretKey: "development-only",
+		CA: string(ca), AccessKey: "bridge", SecretKey: "development-only", ProxyRemoting: "127.0.0.1:8180",
 	}
 }
 
@@ -62,6 +62,9 @@ const queues = 4
 // Address implements Broker.
 func (c Cluster) Address() string { return c.Proxy }
 
+// AdminAddress implements Broker.
+func (c Cluster) AdminAddress(testing.TB) string { return c.NameServer }
+
 // Topic implements Broker.
 func (c Cluster) Topic(tb testing.TB, fifo bool) string {
 	tb.Helper()
@@ -77,9 +80,32 @@ func (c Cluster) CreateTopic(tb testing.TB, name string, fifo bool) {
 	if fifo {
 		kind = "FIFO"
 	}
+	c.createTopic(tb, name, kind, ReadWrite)
+}
+
+// Permission is what a topic allows.
+type Permission string
+
+// The permissions.
+const (
+	WriteOnly Permission = "2"
+	ReadOnly  Permission = "4"
+	ReadWrite Permission = "6"
+)
+
+// TopicOf is Topic with any message.type and permission.
+func (c Cluster) TopicOf(tb testing.TB, kind string, permission Permission) string {
+	tb.Helper()
+	name := Unique("topic")
+	c.createTopic(tb, name, kind, permission)
+	return name
+}
+
+func (c Cluster) createTopic(tb testing.TB, name, kind string, permission Permission) {
+	tb.Helper()
 	dial(tb, c.Broker).once(createTopic, fields{
 		"topic": name, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
-		"perm": "6", "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false", "attributes": "+message.type=" + kind,
+		"perm": string(permission), "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false", "attributes": "+message.type=" + kind,
 	}, nil)
 	nameServer := dial(tb, c.NameServer)
 	defer nameServer.Close()
@@ -102,14 +128,55 @@ func (c Cluster) CreateGroup(tb testing.TB, name string, orderly bool) {
 	dial(tb, c.Broker).once(createGroup, fields{}, fmt.Appendf(nil, `{"groupName":%q,"consumeMessageOrderly":%t}`, name, orderly))
 }
 
+// DisabledGroup creates a group that may not consume.
+func (c Cluster) DisabledGroup(tb testing.TB) string {
+	tb.Helper()
+	name := Unique("group")
+	dial(tb, c.Broker).once(createGroup, fields{}, fmt.Appendf(nil, `{"groupName":%q,"consumeEnable":false}`, name))
+	return name
+}
+
+// HasGroup asks in a way that does not create the group.
+func (c Cluster) HasGroup(tb testing.TB, name string) bool {
+	tb.Helper()
+	broker := dial(tb, c.Broker)
+	defer broker.Close()
+	answer := broker.call(getAllGroups, fields{}, nil)
+	require.Zero(tb, answer.Code, answer.Remark)
+	return bytes.Contains(answer.body, []byte(strconv.Quote(name)))
+}
+
 // Pin implements Broker.
 func (c Cluster) Pin(tb testing.TB, topic, group string) {
 	tb.Helper()
 	for queue := range queues {
-		dial(tb, c.Broker).once(updateOffset, fields{
-			"consumerGroup": group, "topic": topic, "queueId": strconv.Itoa(queue), "commitOffset": "0",
-		}, nil)
+		c.SetOffset(tb, topic, group, queue, 0)
 	}
+}
+
+// SetOffset puts a group at a place in one queue.
+func (c Cluster) SetOffset(tb testing.TB, topic, group string, queue, offset int) {
+	tb.Helper()
+	dial(tb, c.Broker).once(updateOffset, fields{
+		"consumerGroup": group, "topic": topic, "queueId": strconv.Itoa(queue), "commitOffset": strconv.Itoa(offset),
+	}, nil)
+}
+
+// Offsets has a group's place in each queue, or -1 where it has none.
+func (c Cluster) Offsets(tb testing.TB, topic, group string) []int {
+	tb.Helper()
+	broker := dial(tb, c.Broker)
+	defer broker.Close()
+	offsets := make([]int, queues)
+	for queue := range queues {
+		answer := broker.call(getOffset, fields{"consumerGroup": group, "topic": topic, "queueId": strconv.Itoa(queue), "setZeroIfNotFound": "false"}, nil)
+		if offsets[queue] = -1; answer.Code != noOffset {
+			var err error
+			offsets[queue], err = strconv.Atoi(answer.Fields["offset"])
+			require.NoError(tb, err, answer.Remark)
+		}
+	}
+	return offsets
 }
 
 // Count implements Broker.

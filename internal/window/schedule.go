@@ -34,6 +34,9 @@ func (s Schedule) Openings(from time.Time) iter.Seq[Opening] {
 		// Yesterday's overnight window may still be open.
 		for d := day - 1; len(windows) > 0; d++ {
 			for _, w := range windows {
+				if !w.opensOn(time.Date(year, month, d, 0, 0, 0, 0, time.UTC)) {
+					continue
+				}
 				start, end := w.span()
 				o := Opening{
 					Window: w.ID,
@@ -46,6 +49,25 @@ func (s Schedule) Openings(from time.Time) iter.Seq[Opening] {
 			}
 		}
 	}
+}
+
+// LongestGap returns the longest closed stretch that begins within a year of from, or zero times if
+// there is none.
+func (s Schedule) LongestGap(from time.Time) (start, end time.Time) {
+	horizon := from.AddDate(1, 0, 0)
+	if !slices.ContainsFunc(s.Windows, func(w Window) bool { return len(w.Except) > 0 }) {
+		horizon = from.AddDate(0, 0, 8) // Every week is the same, but for an hour when clocks change.
+	}
+	var closed time.Time
+	for o := range s.Openings(from) {
+		if !closed.IsZero() && o.Opens.Sub(closed) > end.Sub(start) {
+			start, end = closed, o.Opens
+		}
+		if closed = o.Closes; closed.After(horizon) {
+			break
+		}
+	}
+	return start, end
 }
 
 // instant gives the first moment at which the zone's clocks show wall or later; wall is a reading

@@ -158,7 +158,7 @@ func randomWindows(random *rand.Rand) []Window {
 	var windows []Window
 	for i, start := range cuts {
 		if i == 0 || random.IntN(3) > 0 {
-			windows = append(windows, Window{fmt.Sprint(i), start, cuts[(i+1)%len(cuts)]})
+			windows = append(windows, Window{ID: fmt.Sprint(i), Start: start, End: cuts[(i+1)%len(cuts)]})
 		}
 	}
 	random.Shuffle(len(windows), func(i, j int) { windows[i], windows[j] = windows[j], windows[i] })

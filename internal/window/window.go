@@ -1,10 +1,18 @@
 package window
 
-// Window is a stretch of every day. The end is excluded. An end at or before the start falls on the
+import (
+	"slices"
+	"time"
+)
+
+// Window is a stretch of some days. The end is excluded. An end at or before the start falls on the
 // next day.
 type Window struct {
 	ID         string
 	Start, End Clock
+	// Days and Except, which is sorted, choose the days on which it opens, not those on which it closes.
+	Days   Days
+	Except []Date
 }
 
 // span gives the window's bounds counted from the midnight before it opens.
@@ -15,19 +23,34 @@ func (w Window) span() (start, end Clock) {
 	return w.Start, w.End
 }
 
-// AllDay reports whether each opening of the window begins as the one before it closes.
-func (w Window) AllDay() bool {
+// Length is how long the window is open on a day when clocks do not change.
+func (w Window) Length() time.Duration {
 	start, end := w.span()
-	return end-start == Day
+	return time.Duration(end-start) * time.Second
 }
 
-// Overlaps reports whether two windows are ever open together. Windows that touch are not.
+func (w Window) opensOn(day time.Time) bool {
+	if len(w.Except) > 0 {
+		if _, excepted := slices.BinarySearch(w.Except, dateOf(day)); excepted {
+			return false
+		}
+	}
+	return w.Days.Has(day.Weekday())
+}
+
+// Overlaps reports whether two windows are ever open together. Windows that touch are not. Dates make
+// no difference, since the weeks outlast them.
 func (w Window) Overlaps(other Window) bool {
 	start, end := w.span()
 	otherStart, otherEnd := other.span()
-	for _, shift := range []Clock{-Day, 0, Day} {
-		if start < otherEnd+shift && otherStart+shift < end {
-			return true
+	for later := -1; later <= 1; later++ {
+		if shift := Clock(later) * Day; start >= otherEnd+shift || otherStart+shift >= end {
+			continue
+		}
+		for day := range time.Weekday(7) {
+			if w.Days.Has(day) && other.Days.Has((day+7+time.Weekday(later))%7) {
+				return true
+			}
 		}
 	}
 	return false

@@ -1,0 +1,99 @@
+package rocketmq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/testenv"
+)
+
+// rejectNext dead-letters the next n messages, and returns them by their source ids.
+func rejectNext(t *testing.T, source *Source, n int) map[string]broker.Message {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	rejected := make(map[string]broker.Message)
+	for len(rejected) < n {
+		batch, err := source.Receive(ctx, n-len(rejected))
+		require.NoError(t, err)
+		for _, d := range batch {
+			_, err := source.Reject(ctx, d, "for the test")
+			require.NoError(t, err)
+			essence := *d.Stamped()
+			essence.ID, essence.Timestamp = "", time.Time{}
+			slices.SortFunc(essence.Headers, func(a, b broker.Header) int { return strings.Compare(a.Name, b.Name) })
+			rejected[d.SourceID()] = essence
+		}
+	}
+	return rejected
+}
+
+func redriveAll(t *testing.T, source *Source) (last broker.Redriven) {
+	t.Helper()
+	require.NoError(t, source.Redrive(t.Context(), 0, func(so broker.Redriven) { last = so }))
+	return last
+}
+
+func TestARedrivenMessageIsAsItWas(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ fifo, topic, admin bool }{
+		"from the topic":         {topic: true},
+		"from the topic, FIFO":   {topic: true, fifo: true},
+		"from the group's queue": {admin: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := testenv.RocketMQ(t)
+			options := newBuffer(t, cluster, c.fifo)
+			if c.topic {
+				options.DeadLetterTopic = cluster.Topic(t, false)
+			}
+			if c.admin {
+				options.AdminAddress = cluster.NameServer
+			}
+			source := openSource(t, newPool(t), options)
+			require.NoError(t, source.PrepareRedrive(t.Context()))
+			messages := numbered(12)
+			for i := range messages {
+				messages[i].Tag, messages[i].Keys, messages[i].Properties = "paid", []string{"k"}, map[string]string{"tenant": "acme"}
+				if c.fifo {
+					messages[i].Group = fmt.Sprint("customer-", i%3)
+				}
+			}
+			cluster.Store(t, options.Topic, messages...)
+			before := rejectNext(t, source, len(messages))
+			if c.topic {
+				cluster.Store(t, options.DeadLetterTopic, testenv.Stored{ID: "X", Body: []byte("x"), Properties: map[string]string{bufferProperty: "another"}})
+			}
+
+			// They fail again while the redrive runs, and must not go round.
+			done := make(chan broker.Redriven, 1)
+			go func() {
+				defer close(done)
+				done <- redriveAll(t, source)
+			}()
+			require.Equal(t, before, rejectNext(t, source, len(messages)))
+			require.EqualValues(t, len(messages), (<-done).Moved)
+			require.Equal(t, 2*len(messages), cluster.Count(t, options.Topic))
+		})
+	}
+}
+
+func TestAnUndecodedBodyIsNotRedriven(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.RocketMQ(t)
+	options := newBuffer(t, cluster, false)
+	options.DeadLetterTopic, options.AdminAddress = cluster.Topic(t, false), cluster.NameServer
+	cluster.Store(t, options.Topic, testenv.Stored{ID: "X", Body: []byte("not zlib"), Compressed: true})
+	source := openSource(t, newPool(t), options)
+	rejectNext(t, source, 1)
+	require.Contains(t, redriveAll(t, source).Note, "1 stay")
+	require.Equal(t, 1, cluster.Count(t, options.Topic))
+}

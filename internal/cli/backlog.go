@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/overview"
+)
+
+// backlogRows returns labels and their texts. At writes a time, and how long ago it was.
+func backlogRows(b overview.Backlog, at func(time.Time) string) [][2]string {
+	if b.Known == nil {
+		return [][2]string{{"backlog", "unknown: " + b.Unknown}}
+	}
+	waiting := "empty"
+	if b.Messages > 0 {
+		waiting = fmt.Sprintf("%s, the oldest from %s", plural(int(b.Messages), "message"), at(b.Oldest))
+	}
+	rows := [][2]string{
+		{"backlog", waiting},
+		{"inflow", fmt.Sprintf("%s msg/s over the last hour, %s over the last day", describeInflow(b.Inflow), describeInflow(b.DayInflow))},
+	}
+	if b.Messages > 0 {
+		rows = append(rows, [2]string{"forecast", b.Forecast})
+	}
+	if b.Risk != "" {
+		rows = append(rows, [2]string{"AT RISK", b.Risk})
+	}
+	if b.RetentionAssumed {
+		rows = append(rows, [2]string{"retention", fmt.Sprintf("%.4g hours by the config: the broker does not tell its own", b.RetentionSeconds/3600)})
+	}
+	return rows
+}
+
+// describeInflow keeps two digits of a trickle, which would otherwise read as none.
+func describeInflow(rate float64) string {
+	if rate == 0 {
+		return "0"
+	}
+	return strconv.FormatFloat(rate, 'f', max(1-int(math.Floor(math.Log10(rate))), 0), 64)
+}

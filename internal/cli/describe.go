@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// clock writes a time in a scheduler's zone, with how far off it is.
+type clock = func(time.Time) string
+
+func clockOf(s starter.Status, now time.Time) clock {
+	zone, err := time.LoadLocation(s.Timezone)
+	if err != nil {
+		zone = time.UTC
+	}
+	return func(t time.Time) string {
+		if t.After(now) {
+			return fmt.Sprintf("%s (in %s)", t.In(zone).Format(timeLayout), t.Sub(now).Round(time.Second))
+		}
+		return fmt.Sprintf("%s (%s ago)", t.In(zone).Format(timeLayout), now.Sub(t).Round(time.Second))
+	}
+}
+
+func describeOverride(o *workflows.Override, at clock) string {
+	where := "inside the windows"
+	if o.Open {
+		where = "in or out of a window"
+	}
+	return fmt.Sprintf("%s msg/s %s, until %s", strconv.FormatFloat(o.Rate, 'f', -1, 64), where, at(o.Until))
+}
+
+func describeQuota(q workflows.Quota, verb string) string {
+	text := fmt.Sprintf("%d of %d %s", q.Used, q.Max, verb)
+	if q.Forfeited > 0 {
+		text += fmt.Sprintf(", and %d forfeited by a lane that was lost", q.Forfeited)
+	}
+	return text
+}
+
+func describeRelease(s starter.Status, at clock) string {
+	r := s.Release
+	text := describeQuota(workflows.Quota{Max: r.Max, Used: r.Forwarded, Forfeited: r.Forfeited}, "released")
+	switch {
+	case !r.Ended:
+		return fmt.Sprintf("%s so far (%s); the rest may go until %s", text, s.Reason, at(r.Until))
+	case r.Used > r.Forwarded:
+		return fmt.Sprintf("%s; the target did not confirm %d", text, r.Used-r.Forwarded)
+	default:
+		return text
+	}
+}
+
+func describeRedrive(r *workflows.Redrive) string {
+	text := fmt.Sprintf("%d moved back to the buffer", r.Moved)
+	if !r.Ended && r.Total > 0 {
+		text = fmt.Sprintf("%d of about %d moved so far", r.Moved, r.Total)
+	} else if !r.Ended {
+		text = fmt.Sprintf("%d moved so far", r.Moved)
+	}
+	for _, more := range []string{r.Note, r.Failure} {
+		if more != "" {
+			text += "; " + more
+		}
+	}
+	return text
+}
+
+func describeRecord(r workflows.Record, at clock) string {
+	text := r.Signal + ", " + at(r.At)
+	if r.Refusal != "" {
+		text += ", refused"
+	}
+	if r.Reason != "" {
+		text += ": " + firstLine(r.Reason)
+	}
+	return text
+}
+
+func describeLane(lane workflows.LaneStatus, now time.Time) string {
+	if lane.Reading == nil {
+		return "waiting for a worker"
+	}
+	return fmt.Sprintf("%s on %s, %.1f msg/s, heartbeat %.1fs ago",
+		strings.ReplaceAll(string(lane.State), "_", " "), lane.Worker, lane.Rate, max(now.Sub(lane.LastHeartbeat), 0).Seconds())
+}
+
+func describeCapacity(messages float64) string {
+	if math.IsInf(messages, 1) {
+		return "any number"
+	}
+	return humanize.Commaf(math.Floor(messages + 1e-6))
+}

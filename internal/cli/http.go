@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/page"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/telemetry"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+const defaultHTTPAddress = "127.0.0.1:8234"
+
+// httpOptions say what a command that keeps running serves.
+type httpOptions struct {
+	address     optionalString
+	statusPage  bool
+	temporalUI  string
+	readsStatus bool // serves the schedulers' metrics, even without the page
+	secrets     secret.Store
+}
+
+// optionalString tells an empty value from none.
+type optionalString struct {
+	value string
+	given bool
+}
+
+func (s *optionalString) Set(value string) error { *s = optionalString{value, true}; return nil }
+func (s *optionalString) String() string         { return s.value }
+func (*optionalString) Type() string             { return "string" }
+
+// flags leave out --status-page for a command that always has the page.
+func (o *httpOptions) flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	usage := "serve the status page, /metrics, /healthz and /readyz at this host:port, without authentication; empty for none (default " + defaultHTTPAddress + ")"
+	if !o.statusPage {
+		usage = "serve /metrics, /healthz and /readyz at this host:port, without authentication"
+		flags.BoolVar(&o.statusPage, "status-page", false, "serve the status page too, at "+defaultHTTPAddress+" unless given --http-address")
+	}
+	flags.Var(&o.address, "http-address", usage)
+	flags.StringVar(&o.temporalUI, "temporal-ui-url", "", "URL of Temporal's UI, for the status page's links")
+	markSettings(flags)
+	flags.Lookup("http-address").Annotations[emptyIsValue] = nil
+	return flags
+}
+
+// listenAddress is empty if nothing is to be served.
+func (o *httpOptions) listenAddress() string {
+	if o.statusPage && !o.address.given {
+		return defaultHTTPAddress
+	}
+	return o.address.value
+}
+
+// check is for commands whose page is optional: one that was asked for must be served.
+func (o *httpOptions) check() error {
+	if o.statusPage && o.listenAddress() == "" {
+		return errors.New("--status-page needs an --http-address that is not empty")
+	}
+	return nil
+}
+
+// endpoint is the HTTP listener of a command that keeps running. It answers from the start, while the
+// command may still be waiting for Temporal, until the last lane has drained.
+type endpoint struct {
+	link
+	metrics *telemetry.Metrics
+	server  *http.Server // nil if nothing is served
+	url     string
+}
+
+// listen must come before the command dials Temporal, whose client it gives a metrics handler.
+func (a *app) listen(options httpOptions) (*endpoint, error) {
+	temporal, err := a.temporalOptions()
+	if err != nil {
+		return nil, err
+	}
+	history, err := historyURL(options.temporalUI, temporal.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	e := &endpoint{link: link{namespace: temporal.Namespace, secrets: options.secrets}, metrics: telemetry.NewMetrics(a.log)}
+	address := options.listenAddress()
+	if address == "" {
+		return e, nil
+	}
+	if a.temporal.MetricsHandler, err = e.metrics.Temporal(); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--http-address must be a free host:port, such as %s; port 0 picks one: %w", defaultHTTPAddress, err)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", e.metrics)
+	routes.HandleFunc("GET /healthz", serveHealth)
+	routes.HandleFunc("GET /readyz", e.serveReadiness)
+	if options.statusPage || options.readsStatus {
+		e.metrics.Schedulers(e.read)
+	}
+	if options.statusPage {
+		routes.Handle("/", page.New(page.Options{Read: e.read, HistoryURL: history, LoopbackOnly: bound.IP.IsLoopback()}))
+	} else {
+		routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "this serves /metrics, /healthz and /readyz; for the status page, start it with --status-page", http.StatusNotFound)
+		})
+	}
+	e.server, e.url = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}, browsable(bound)
+	go func() { _ = e.server.Serve(listener) }()
+	a.log.Info("serving HTTP", "url", e.url, "address", bound.String(), "status_page", options.statusPage)
+	return e, nil
+}
+
+// browsable names a listener on every interface by loopback.
+func browsable(address *net.TCPAddr) string {
+	if address.IP.IsUnspecified() {
+		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
+	}
+	return "http://" + address.String()
+}
+
+// observers leave lanes alone when nobody could read their metrics.
+func (e *endpoint) observers() []connect.Observer {
+	if e.server == nil {
+		return nil
+	}
+	return []connect.Observer{e.metrics.Lanes()}
+}
+
+func (e *endpoint) close() {
+	if e.server != nil {
+		_ = e.server.Close()
+	}
+}
+
+// historyURL returns nil if there is no UI.
+func historyURL(ui, namespace string) (func(scheduler string) string, error) {
+	if ui == "" {
+		return nil, nil
+	}
+	u, err := url.Parse(ui)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || cmp.Or(u.RawQuery, u.Fragment) != "" {
+		return nil, errors.New("--temporal-ui-url must be the URL of the UI's front page with no password, such as https://temporal.example.com")
+	}
+	return func(scheduler string) string {
+		return strings.TrimRight(ui, "/") + "/namespaces/" + url.PathEscape(namespace) + "/workflows/" + url.PathEscape(workflows.ID(scheduler))
+	}, nil
+}

@@ -1,0 +1,32 @@
+package config
+
+import (
+	"strings"
+	"time"
+)
+
+// Duration is a length of time that JSON has as text, such as "5m0s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText takes Go's spelling, whatever its letter case and spaces.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(text), " ", "")))
+	*d = Duration(parsed)
+	return err
+}
+
+// duration returns 0 if the value is absent.
+func (v value) duration(least, most time.Duration) Duration {
+	var d Duration
+	if v.absent() {
+		return 0
+	}
+	if d.UnmarshalText([]byte(v.text())) != nil || d < Duration(least) || d > Duration(most) {
+		v.fail("write a length of time from %s to %gh with its unit, s, m or h, such as 90s or 1h30m", least, most.Hours())
+		return 0
+	}
+	return d
+}

@@ -1,0 +1,120 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// checkLimiters reports once on windows that use Redis alike.
+func (e *exam) checkLimiters(ctx context.Context, c *chart, s *config.Scheduler) {
+	seen := make(map[string]bool)
+	for _, w := range s.Windows {
+		if !w.Enable || w.Limiter == nil || w.LimiterType == config.LimiterLocal {
+			continue
+		}
+		settings, _ := json.Marshal(w.Limiter.Redis) // It was read from text.
+		key := w.LimiterType + string(settings)
+		if w.Limiter.PasswordInFile {
+			key += s.Name + "\n" + w.ID
+		}
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+		if w.LimiterType != config.LimiterRedis {
+			c.skip("limiter", fmt.Sprintf("it belongs to the plug-in %q, which has no check", w.LimiterType), "")
+			continue
+		}
+		for _, check := range e.redis.get(key, func() []Check { return e.checkRedis(ctx, connect.Lane{Config: s, Window: w.ID}) }) {
+			c.add(check.Name, check.Result, check.Detail, check.Fix)
+		}
+	}
+}
+
+func (e *exam) checkRedis(ctx context.Context, lane connect.Lane) []Check {
+	const name = "redis"
+	c, settings := new(chart), lane.Config.Window(lane.Window).Limiter.Redis
+	address := cmp.Or(settings.Address, e.Worker.Redis.Address)
+	unchecked := func(why string) []Check {
+		c.skip("limiter script", why, "")
+		c.skip("redis clock", why, "")
+		return c.checks
+	}
+	client, err := e.connector.RedisClient(lane)
+	if err != nil {
+		c.fail(name, err.Error(), "give this command the workers' --secrets-dir and variables; if it has them, add the secret")
+		return unchecked("a secret is missing")
+	}
+	defer client.Close()
+
+	ping, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch err := client.Ping(ping).Err(); {
+	case redis.IsAuthError(err):
+		c.fail(name, fmt.Sprintf("%s refuses the login: %v", address, err),
+			"mend the window's redis_username and redis_password_ref, or the workers' --limiter_redis_password")
+		return unchecked("Redis refuses the login")
+	case err != nil && !redis.IsPermissionError(err): // A user need not be allowed PING.
+		c.fail(name, fmt.Sprintf("%s: %v", address, err),
+			"start Redis, or mend the window's redis_address, redis_mode and redis_tls, or the workers' --limiter_redis_address")
+		return unchecked("Redis cannot be reached")
+	}
+	c.ok(name, "%s answers", address)
+	e.checkScript(ctx, c, client, lane.Config.Name, cmp.Or(settings.Script, e.Worker.Redis.Script))
+	e.checkClock(ctx, c, "redis clock", address, func(ctx context.Context) (time.Time, error) { return client.Time(ctx).Result() })
+	return c.checks
+}
+
+// checkScript asks twice for the one token of a scratch bucket, whose key is like a window's so that the same
+// ACL allows it.
+func (e *exam) checkScript(ctx context.Context, c *chart, client redis.UniversalClient, scheduler, script string) {
+	const (
+		name = "limiter script"
+		mend = "mend the script in script_path or --limiter_script_path; conf/redis_rate_limiter.lua states the contract"
+	)
+	key := e.Worker.Redis.KeyPrefix + scheduler + ":doctor-" + rand.Text()
+	bucket := limiter.NewRedis(ctx, client, limiter.RedisOptions{Key: key, Script: script, LoadTimeout: timeout, CheckTimeout: timeout})
+	defer bucket.Close()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+		defer cancel()
+		client.Del(ctx, key) // If that is not allowed, it expires within the hour.
+	}()
+
+	var granted [2]int
+	quickest := timeout
+	for i := range granted {
+		asked := time.Now()
+		grant, err := bucket.Take(ctx, limiter.Limit{Rate: 0.001, Burst: 1}, 1)
+		if err != nil {
+			fix := "use a Redis that takes writes, with a user that may load and run scripts on the keys of the scheduler"
+			if script != "" {
+				fix = mend + "; or " + fix
+			}
+			c.fail(name, err.Error(), fix)
+			return
+		}
+		granted[i], quickest = grant.Tokens, min(quickest, time.Since(asked))
+	}
+	switch allowed := e.Worker.Redis.CheckTimeout; {
+	case granted[0] == 0:
+		c.fail(name, "it grants no token from a full bucket, so nothing would be sent", mend)
+	case granted[1] > 0:
+		c.fail(name, "it grants a token from an empty bucket, so the rate would not be kept", mend)
+	case quickest > allowed:
+		c.warn(name, fmt.Sprintf("it takes %s from this host, and a worker waits %s", quickest.Round(time.Millisecond), allowed),
+			"if the workers are as far from Redis, raise their --limiter_check_timeout_ms")
+	default:
+		c.ok(name, "it grants a token from a full bucket, and none from an empty one")
+	}
+}

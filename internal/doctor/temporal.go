@@ -1,0 +1,167 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+// workflow is what Temporal says of a scheduler. The status is zero if there is an error.
+type workflow struct {
+	status starter.Status
+	err    error
+}
+
+var errNoTemporal = errors.New("there is no answer from Temporal")
+
+// checkTemporal returns a workflow for each entry.
+func (e *exam) checkTemporal(ctx context.Context, c *chart, entries []config.Entry) []workflow {
+	var listed []string
+	err := e.TemporalErr
+	if err == nil {
+		listed, err = e.Starter.Names(ctx, false)
+	}
+	if err != nil {
+		c.fail("temporal", err.Error(), "start Temporal, or give the address, the namespace and the credentials that the workers use")
+		c.skip("worker", errNoTemporal.Error(), "")
+		c.skip("temporal clock", errNoTemporal.Error(), "")
+		return slices.Repeat([]workflow{{err: errNoTemporal}}, len(entries))
+	}
+	c.ok("temporal", "it answers; schedulers on task queue %q: %d", e.Starter.TaskQueue, len(listed))
+
+	before := e.Now()
+	found := e.readWorkflows(ctx, entries, listed)
+	after := e.Now()
+	e.checkWorker(ctx, c, found)
+	checkTemporalClock(c, found, before, after)
+	c.skip("workers' hosts", "their clocks, secrets and routes may differ from this host's", "run `bufferbridge doctor` there, with the worker's flags")
+	return found
+}
+
+// readWorkflows reads those that Temporal lists in one go, which waits only once for a worker that is not
+// there. The list lags, so the others are asked for too.
+func (e *exam) readWorkflows(ctx context.Context, entries []config.Entry, listed []string) []workflow {
+	var names []string
+	for _, entry := range entries {
+		if _, is := slices.BinarySearch(listed, entry.Name); is {
+			names = append(names, entry.Name)
+		}
+	}
+	known := make(map[string]starter.Status)
+	if len(names) > 0 {
+		statuses, _ := e.Starter.Statuses(ctx, names...) // After an error, each is asked for its own.
+		for _, status := range statuses {
+			known[status.Scheduler] = status
+		}
+	}
+	found := make([]workflow, len(entries))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, entry := range entries {
+		if status, is := known[entry.Name]; is {
+			found[i].status = status
+			continue
+		}
+		group.Go(func() error {
+			var statuses []starter.Status
+			if statuses, found[i].err = e.Starter.Statuses(ctx, entry.Name); found[i].err == nil {
+				found[i].status = statuses[0]
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Each error is in its workflow.
+	return found
+}
+
+// checkWorker trusts an answer to a query over Temporal's list, which keeps a worker that has died.
+func (e *exam) checkWorker(ctx context.Context, c *chart, found []workflow) {
+	const name = "worker"
+	answered := slices.ContainsFunc(found, func(w workflow) bool { return w.status.Generation > 0 })
+	unanswered := slices.ContainsFunc(found, func(w workflow) bool { return w.status.State == starter.StateNoWorker })
+	switch workers, err := e.Starter.Workers(ctx); {
+	case answered:
+		c.ok(name, "one has just answered on task queue %q", e.Starter.TaskQueue)
+	case !unanswered && err != nil:
+		c.skip(name, err.Error(), "")
+	case !unanswered && len(workers) > 0:
+		c.ok(name, "seen on task queue %q in the last minute or so: %s", e.Starter.TaskQueue, strings.Join(workers, ", "))
+	default:
+		c.fail(name, fmt.Sprintf("none is polling task queue %q", e.Starter.TaskQueue),
+			"start `bufferbridge worker` with the same Temporal, namespace and --task-queue")
+	}
+}
+
+// checkTemporalClock goes by the time of a heartbeat, which is never older than its timeout. Temporal has no
+// call that tells its time.
+func checkTemporalClock(c *chart, found []workflow, before, after time.Time) {
+	const name = "temporal clock"
+	var latest time.Time
+	for _, w := range found {
+		for _, lane := range w.status.Lanes {
+			if lane.LastHeartbeat.After(latest) {
+				latest = lane.LastHeartbeat
+			}
+		}
+	}
+	if latest.IsZero() {
+		c.skip(name, "Temporal shows its time only in a lane's heartbeats, and no lane runs", "run this again while a window is open")
+		return
+	}
+	judgeClock(c, name, "Temporal", latest, before.Add(-activities.HeartbeatTimeout), after)
+}
+
+func checkWorkflow(c *chart, entry config.Entry, w workflow) {
+	const name = "workflow"
+	switch s := w.status; {
+	case errors.Is(w.err, errNoTemporal):
+		c.skip(name, w.err.Error(), "")
+	case errors.Is(w.err, starter.ErrUnknown):
+		c.warn(name, "it has not been started", "run `bufferbridge apply`")
+	case w.err != nil:
+		c.fail(name, w.err.Error(), "give the --task-queue that it was started with, or give this scheduler another name")
+	case s.State == starter.StateNoWorker:
+		c.skip(name, "no worker answers", "")
+	case s.State == starter.StateFailed || s.State == starter.StateUnknown:
+		c.fail(name, s.Reason, "give the workers the same build as this command, and run `bufferbridge apply --force`")
+	case s.State == starter.StateStopped || s.State == workflows.StateStopping:
+		c.warn(name, "it is stopped: "+s.Reason, "run `bufferbridge apply --force "+entry.Name+"`")
+	case slices.ContainsFunc(s.Lanes, failing) && s.LastError != nil:
+		c.fail(name, s.Reason+": "+s.LastError.Message, "mend what fails below; if nothing does, the worker's host differs from this one")
+	case s.State == workflows.StatePaused:
+		c.warn(name, "it is paused: "+s.Reason, "run `bufferbridge resume "+entry.Name+"`")
+	case !runs(entry, s):
+		c.warn(name, "it runs another config than the file's, and it is the file that is checked here",
+			"run `bufferbridge apply`, with --force to undo a config sent by signal; `bufferbridge status` shows a refusal")
+	case !s.Prepared && s.LastError != nil:
+		c.warn(name, "it is not prepared: "+s.LastError.Message, "mend what fails below; if nothing does, the worker's host differs from this one")
+	default:
+		c.ok(name, "%s: %s", s.State, s.Reason)
+	}
+}
+
+func failing(lane workflows.LaneStatus) bool {
+	return lane.Reading != nil && slices.Contains([]forward.State{
+		forward.CannotConnect, forward.BufferFailing, forward.TargetFailing, forward.LimiterHolding, forward.LimiterFailing,
+	}, lane.State)
+}
+
+// runs reports whether the workflow has the file's config.
+func runs(entry config.Entry, status starter.Status) bool {
+	file := *entry.Scheduler
+	if entry.HostZone {
+		file.Timezone = status.Timezone
+	}
+	return status.ConfigDigest == "" || status.ConfigDigest == file.Digest()
+}

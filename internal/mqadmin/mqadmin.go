@@ -1,0 +1,120 @@
+// Package mqadmin asks RocketMQ's name servers and brokers what its gRPC proxy cannot tell: offsets, store
+// times, groups and retention. It speaks their remoting protocol, in plaintext.
+//
+// No library serves. Apache's rocketmq-client-go keeps that protocol in internal packages, and its admin
+// package has no call for offsets; its consumers have one, but join the group.
+package mqadmin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Client shares one connection to each server among its callers, and closes one that is idle. The zero
+// value is ready, and safe for concurrent use.
+type Client struct {
+	mu       sync.Mutex
+	conns    map[string]*conn    // by address
+	settings map[string]Settings // by a broker's address
+}
+
+// Close ends the connections at once. A later call opens new ones.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.conns {
+		conn.fail(errors.New("the client was closed"))
+	}
+	c.conns = nil
+}
+
+// Cluster is a cluster and the way in to it.
+type Cluster struct {
+	Client *Client
+	// NameServers is host:port, or several joined by semicolons.
+	NameServers string
+	// AccessKey and SecretKey sign the calls, unless they are empty.
+	AccessKey, SecretKey string
+}
+
+// The errors that a caller may want to tell from others.
+var (
+	ErrNoTopic = errors.New("the topic does not exist: create it, or mend its name")
+	ErrDenied  = errors.New("permission denied")
+	// ErrAway marks a server that cannot be reached or does not answer, whatever it is asked.
+	ErrAway = errors.New("no answer")
+)
+
+// callTimeout is for a server that has gone silent. A caller in a hurry has its own deadline.
+const callTimeout = 10 * time.Second
+
+// call makes one request. All of this package's can safely be made twice.
+func (c Cluster) call(ctx context.Context, address string, code int, f fields) (frame, error) {
+	request := newRequest(code, f, c.AccessKey, c.SecretKey)
+	conn, fresh := c.Client.connTo(address)
+	answer, err := conn.call(ctx, request)
+	if err != nil && !fresh && ctx.Err() == nil && conn.wasHungUp() {
+		conn, _ = c.Client.connTo(address)
+		answer, err = conn.call(ctx, request)
+	}
+	if err != nil {
+		return frame{}, err
+	}
+	if answer.Code != success {
+		return frame{}, newRefusal(answer)
+	}
+	return answer, nil
+}
+
+func (c *Client) connTo(address string) (_ *conn, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn := c.conns[address]; conn != nil && conn.life.Err() == nil {
+		return conn, false
+	}
+	if c.conns == nil {
+		c.conns = make(map[string]*conn)
+	}
+	c.conns[address] = dial(address)
+	return c.conns[address], true
+}
+
+// refusal is an answer with any code but success.
+type refusal struct {
+	code   int
+	remark string
+}
+
+func newRefusal(answer frame) *refusal {
+	const longest = 300
+	line, _, _ := strings.Cut(answer.Remark, "\n") // The rest is a link, or a Java stack trace.
+	return &refusal{answer.Code, strings.ToValidUTF8(line[:min(len(line), longest)], "")}
+}
+
+func (r *refusal) Error() string {
+	switch r.code {
+	case topicNotFound:
+		return ErrNoTopic.Error()
+	case groupNotFound:
+		return "the consumer group does not exist: create it, or mend its name"
+	case noPermission:
+		return fmt.Sprintf("%v: %s (check the access key and its permissions)", ErrDenied, r.remark)
+	case notSupported:
+		return "it does not take this call: admin_address must be a name server's (usually port 9876)"
+	default:
+		return fmt.Sprintf("refused with code %d: %s", r.code, r.remark)
+	}
+}
+
+func (r *refusal) Is(target error) bool {
+	return r.code == topicNotFound && target == ErrNoTopic || r.code == noPermission && target == ErrDenied
+}
+
+func refusedWith(err error, code int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.code == code
+}

@@ -1,0 +1,82 @@
+package mqadmin
+
+import (
+	"context"
+	"strconv"
+	"sync"
+)
+
+// Pin makes a group start at the earliest message of each queue in which it has no offset.
+//
+// To look for an offset and then write one could undo what another worker has read in between. So it pops
+// no messages, starting from the earliest: the broker then stores what is missing under the queue's lock.
+// Like any pop, that creates the group if the broker allows it.
+func (b Broker) Pin(ctx context.Context, group string) error {
+	const pops = 3 // One passes over a queue that another has locked.
+	for tried := 0; ; tried++ {
+		unpinned, err := b.unpinned(ctx, group)
+		if err != nil || len(unpinned) == 0 {
+			return err
+		}
+		if tried == pops {
+			return writeOffsets(ctx, unpinned, group)
+		}
+		if err := b.popNothing(ctx, group); err != nil {
+			return err
+		}
+	}
+}
+
+func (b Broker) popNothing(ctx context.Context, group string) error {
+	// The queue -1 is all, the mode 0 is the earliest, and the time 0 is the broker's own.
+	_, err := b.call(ctx, popMessages, fields{
+		"topic": b.topic, "consumerGroup": group, "queueId": "-1", "maxMsgNums": "0", "initMode": "0",
+		"invisibleTime": "10000", "pollTime": "0", "bornTime": "0",
+	})
+	if refusedWith(err, nothingPopped) {
+		return nil
+	}
+	return err
+}
+
+// writeOffsets is for a broker with popConsumerKVServiceEnable, which stores nothing for an empty pop.
+// Losing the race there repeats a few messages, and skips none.
+func writeOffsets(ctx context.Context, queues []queue, group string) error {
+	for _, q := range queues {
+		first, err := q.offset(ctx, getMinOffset, nil)
+		if err != nil {
+			return err
+		}
+		_, stored, err := q.storedOffset(ctx, group)
+		if err == nil && !stored {
+			_, err = q.call(ctx, updateOffset, fields{"consumerGroup": group, "commitOffset": strconv.FormatInt(first, 10)})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unpinned is the number of queues in which a group has no offset.
+func (b Broker) Unpinned(ctx context.Context, group string) (int, error) {
+	queues, err := b.unpinned(ctx, group)
+	return len(queues), err
+}
+
+func (b Broker) unpinned(ctx context.Context, group string) ([]queue, error) {
+	var (
+		mu     sync.Mutex
+		queues []queue
+	)
+	err := b.eachQueue(ctx, func(ctx context.Context, q queue) error {
+		_, stored, err := q.storedOffset(ctx, group)
+		if err == nil && !stored {
+			mu.Lock()
+			defer mu.Unlock()
+			queues = append(queues, q)
+		}
+		return err
+	})
+	return queues, err
+}

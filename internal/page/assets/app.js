@@ -1,0 +1,52 @@
+// Keeps the page in step with the server and with the viewer's choices.
+
+import { choices, onChoice } from "./choices.js";
+import { h, patch } from "./dom.js";
+import { follow } from "./feed.js";
+import { filterBar, matches } from "./filter.js";
+import { masthead, notice } from "./freshness.js";
+import { keepingPlace } from "./place.js";
+import { columns, row } from "./row.js";
+import { summary, title } from "./summary.js";
+import { prose } from "./widgets.js";
+
+/** @type {import("./feed.js").Feed} */
+let feed;
+
+function list({ schedulers, now, readAt }) {
+  if (schedulers.length === 0) {
+    return h("p", { class: "empty" }, prose("Start them with `bufferbridge apply`, or check `--task-queue` and `--temporal-namespace`."));
+  }
+  const shown = schedulers.filter(matches);
+  // With one scheduler there is nothing to choose from.
+  const expanded = (s) => choices.expanded.get(s.scheduler) ?? schedulers.length === 1;
+  return [
+    filterBar(schedulers, shown.length),
+    h("section", { class: "list", "aria-label": "Schedulers" },
+      columns(),
+      h("div", { id: "rows" }, shown.map((s) => row(s, { now, readAt }, expanded(s)))),
+      shown.length === 0 && h("p", { class: "empty" }, "No scheduler matches.")),
+  ];
+}
+
+function draw() {
+  document.title = title(feed);
+  keepingPlace(".scheduler", () => patch(document.getElementById("page"), [
+    masthead(feed),
+    notice(feed),
+    h("main", { class: feed.stale ? "stale" : null }, summary(feed), feed.readAt > 0 && list(feed)),
+  ]));
+}
+
+follow((latest) => {
+  feed = latest;
+  draw();
+});
+onChoice(draw);
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "/" && !event.ctrlKey && !event.metaKey && event.target.id !== "filter") {
+    event.preventDefault();
+    document.getElementById("filter")?.focus();
+  }
+});

@@ -1,0 +1,56 @@
+// All that is known of one scheduler.
+
+import { backlogPanel } from "./backlog.js";
+import { controlCards, recentControls } from "./controls.js";
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { lanesPanel } from "./lanes.js";
+import { ratePanel } from "./rate.js";
+import { badge, facts, panel, prose, quoted, unseen, when } from "./widgets.js";
+import { windowsPanel } from "./windows.js";
+
+function concern({ level, title, detail, advice }) {
+  return h("li", { key: title, class: `card ${level}` },
+    h("h3", null, unseen(`${level}: `), title),
+    detail && h("p", null, quoted(detail)),
+    advice && h("p", { class: "advice" }, prose(advice)));
+}
+
+function errorsPanel(s, now) {
+  const fault = (key, label, { at, message }) => h("li", { key },
+    h("p", null, badge("quiet", label), " ", at && when(s, at, now)),
+    h("p", { class: "message" }, quoted(message)));
+  const faults = [
+    s.last_error && fault("error", "Last error", s.last_error),
+    s.refused && fault("refusal", "Refused", s.refused),
+    ...(s.warnings ?? []).map((message, i) => fault(i, "Config warning", { message })),
+  ].filter(Boolean);
+  return panel("errors", "Errors and refusals", null,
+    faults.length > 0 ? h("ul", null, faults) : h("p", { class: "muted" }, "None since the workflow was started."));
+}
+
+function countsPanel(s) {
+  return panel("counts", "Since it was started", null, facts(
+    ["Forwarded", count(s.counts.forwarded)],
+    ["Dead-lettered", count(s.counts.dead_lettered)],
+    ["Failed", `${count(s.counts.send_failures)} sends, ${count(s.counts.ack_failures)} acks`],
+    ["Config", [`generation ${s.generation}`, s.drifted && prose(", changed by a signal since its file was applied; `bufferbridge apply --force` undoes that")]],
+    ["Prepared", !s.prepared && "not yet: a new group may skip what is published now"]));
+}
+
+/** @param {import("./row.js").Times} times */
+export function details(s, times) {
+  const { now } = times;
+  const answered = s.generation > 0;
+  const cards = [...(s.concerns ?? []).map(concern), ...controlCards(s, now)];
+  return h("div", { class: "details" },
+    // The glance cuts a long reason short.
+    /\n|.{100}/.test(s.reason) && !s.concerns?.some((c) => c.detail === s.reason) && h("p", { class: "reason" }, quoted(s.reason)),
+    cards.length > 0 && h("ul", { class: "cards" }, cards),
+    h("div", { class: "panels" },
+      answered && [windowsPanel(s, now), ratePanel(s, times)],
+      (answered || !s.backlog.unknown) && backlogPanel(s, now),
+      answered && [lanesPanel(s, now), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
+    s.history_url && h("p", { class: "history" },
+      h("a", { href: s.history_url, target: "_blank", rel: "noreferrer" }, "History in Temporal", unseen(", in a new tab"))));
+}

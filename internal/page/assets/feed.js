@@ -1,0 +1,66 @@
+// Polls the server while the page is in view. The server reads Temporal only when it is asked.
+
+/**
+ * @typedef {object} Feed Times are Unix milliseconds, on the server's clock.
+ * @property {object[]} schedulers as in view.go, the most urgent first
+ * @property {number} now
+ * @property {number} readAt is 0 until Temporal has answered
+ * @property {boolean} stale
+ * @property {string} error is why the server cannot read
+ * @property {boolean} lost tells that the server itself does not answer
+ */
+
+const pollEvery = 1000;
+const pollTimeout = 8000;
+const samplesKeptFor = 10 * 60_000;
+
+function withEarlierSamples(schedulers, earlier, readAt) {
+  const samples = new Map(earlier.map((s) => [s.scheduler, s.samples]));
+  return schedulers.map((s) => {
+    const added = s.samples ?? [];
+    const until = added[0]?.at ?? Infinity;
+    const kept = (samples.get(s.scheduler) ?? []).filter(({ at }) => at < until && at >= readAt - samplesKeptFor);
+    return { ...s, samples: kept.concat(added) };
+  });
+}
+
+/** @param {(feed: Feed) => void} show is called at once, and after every poll */
+export function follow(show) {
+  const feed = { schedulers: [], readAt: 0, stale: false, error: "", lost: false };
+  let skew = 0;
+  const tell = () => show({ ...feed, now: Date.now() + skew });
+
+  async function poll() {
+    try {
+      const response = await fetch(`view.json?after=${feed.readAt}`, { signal: AbortSignal.timeout(pollTimeout) });
+      if (!response.ok) throw new Error(response.statusText);
+      const view = await response.json();
+      skew = view.now - Date.now();
+      if (view.schedulers) {
+        feed.schedulers = withEarlierSamples(view.schedulers, feed.schedulers, view.read_at);
+        feed.readAt = view.read_at;
+      }
+      // A server that has just started may have nothing newer than what is on show.
+      const outdated = feed.readAt > 0 && !view.read_at;
+      Object.assign(feed, { stale: view.stale || outdated, error: view.error ?? "", lost: false });
+    } catch {
+      Object.assign(feed, { stale: true, error: "", lost: true });
+    }
+  }
+
+  async function loop() {
+    if (document.hidden) {
+      // The tab's title must not go on saying that all is well.
+      feed.stale = feed.readAt > 0;
+      tell();
+      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+      tell();
+    }
+    await poll();
+    setTimeout(loop, pollEvery);
+    tell();
+  }
+
+  tell();
+  loop();
+}

@@ -1,0 +1,46 @@
+// A scheduler at a glance.
+
+import { backlogCell } from "./backlog.js";
+import { choose } from "./choices.js";
+import { controlBadges } from "./controls.js";
+import { details } from "./details.js";
+import { h } from "./dom.js";
+import { words } from "./format.js";
+import { rateCell } from "./rate.js";
+import { badge } from "./widgets.js";
+import { windowsCell } from "./windows.js";
+
+/** @typedef {{now: number, readAt: number}} Times */
+
+function toneOf(s) {
+  if (s.state === "paused") return "operator";
+  if (s.state === "closed" || s.state === "stopped" || s.state === "stopping") return "quiet";
+  return s.state === "open" && s.level !== "trouble" ? "good" : "trouble";
+}
+
+export function columns() {
+  return h("div", { class: "columns", "aria-hidden": "true" },
+    ["Scheduler", "Windows, next 48 hours", "Rate against limit", "Backlog"].map((label) => h("span", null, label)));
+}
+
+/** @param {Times} times */
+export function row(s, times, expanded) {
+  const toggle = () => choose((c) => c.expanded.set(s.scheduler, !expanded));
+  // The button serves the keyboard, and the rest of the row the mouse, unless it was selecting text.
+  const onclick = (event) => {
+    if (event.target.closest("button") || getSelection().isCollapsed) toggle();
+  };
+  // The state's own word says as much as these.
+  const concerns = (s.concerns ?? []).filter((c) => c.title.toLowerCase() !== words(s.state));
+  return h("article", { key: s.scheduler, class: `scheduler ${s.level}${expanded ? " expanded" : ""}` },
+    h("div", { class: "glance", onclick },
+      h("div", { class: "identity" },
+        h("h2", null, h("button", { type: "button", "aria-expanded": expanded }, h("bdi", null, s.scheduler))),
+        h("p", { class: "why" },
+          h("span", { class: `state ${toneOf(s)}` }, h("span", { class: "dot" }), words(s.state)), " ", h("bdi", null, s.reason)),
+        h("p", { class: "badges" }, concerns.map((c) => badge(c.level, c.title)), controlBadges(s))),
+      windowsCell(s, times.now),
+      rateCell(s, times),
+      backlogCell(s, times.now)),
+    expanded && details(s, times));
+}

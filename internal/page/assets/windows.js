@@ -1,0 +1,76 @@
+// When a scheduler's messages may leave.
+
+import { choices, choose } from "./choices.js";
+import { h } from "./dom.js";
+import { count, duration, limit, relative, second } from "./format.js";
+import { smallTimeline, spans, timeline } from "./timeline.js";
+import { badge, panel, quoted, table } from "./widgets.js";
+import { zoneOf } from "./zone.js";
+
+const listed = 4;
+
+/**
+ * Joins the days of an all-day window, unless each has a quota of its own.
+ * @returns {import("./timeline.js").Opening[]}
+ */
+function openingsOf(s) {
+  const openings = [];
+  for (const o of s.openings ?? []) {
+    const [from, to, last] = [Date.parse(o.opens), Date.parse(o.closes), openings.at(-1)];
+    if (last?.to === from && last.window === o.window && o.quota === undefined && last.quota === undefined) {
+      last.to = to;
+    } else {
+      openings.push({ ...o, from, to });
+    }
+  }
+  return openings;
+}
+
+function nextChange(s, now) {
+  const at = (verb, stamp) => `${verb} ${zoneOf(s.timezone).moment(Date.parse(stamp), now)}, ${relative(Date.parse(stamp), now)}`;
+  if (s.state === "paused") return s.pause?.until ? at("resumes", s.pause.until) : "until it is resumed";
+  if (s.state === "open") return s.closes ? at("until", s.closes) : "open all day";
+  if (s.state === "closed") return s.opens ? at("opens", s.opens) : "no opening ahead";
+  return null;
+}
+
+export function windowsCell(s, now) {
+  return h("div", { class: "cell windows" }, smallTimeline(s, openingsOf(s), now), h("p", { class: "caption" }, nextChange(s, now)));
+}
+
+/** The widest span on which the next opening is more than a sliver. */
+function fittingSpan([next], now) {
+  return next && spans.find(({ ahead }) => next.to - next.from >= ahead / 100 && next.from - now < ahead)
+    || next && spans.findLast(({ ahead }) => next.from - now < ahead)
+    || spans[0];
+}
+
+function cells(s, o, now) {
+  const zone = zoneOf(s.timezone);
+  const endless = s.state === "open" && !s.closes && o.from <= now;
+  const bounds = [
+    limit(o.limit),
+    o.quota !== undefined && `${count(o.quota)} left`,
+    o.warm_up_seconds && `${duration(o.warm_up_seconds * second)} warm-up`,
+  ];
+  return [
+    o.by_operator ? badge("operator", `Operator's ${o.window}`) : quoted(o.window),
+    endless ? "all day" : `${zone.moment(o.from, now)} – ${zone.moment(o.to, o.from > now ? o.from : now)}`,
+    o.from > now ? relative(o.from, now) : h("strong", null, "now"),
+    bounds.filter(Boolean).join(", "),
+  ];
+}
+
+export function windowsPanel(s, now) {
+  const openings = openingsOf(s);
+  const coming = openings.filter((o) => o.to > now);
+  const span = spans.find(({ label }) => label === choices.zoom.get(s.scheduler)) ?? fittingSpan(coming, now);
+  const button = ({ label }) => h("button",
+    { type: "button", "aria-pressed": label === span.label, onclick: () => choose((c) => c.zoom.set(s.scheduler, label)) }, label);
+  return panel("windows", ["Windows", h("span", { class: "zone" }, ` in ${zoneOf(s.timezone).name}`)],
+    h("div", { class: "switch", role: "group", "aria-label": "Time ahead" }, spans.map(button)),
+    timeline(s, openings, span, now),
+    coming.length > 0
+      ? table(["Window", "Open", "Begins", "Allows"], coming.slice(0, listed).map((o) => ({ key: o.from, cells: cells(s, o, now) })))
+      : h("p", { class: "muted" }, "Nothing opens in the next 48 hours."));
+}

@@ -1,0 +1,56 @@
+package telemetry
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/bufferbridge/bufferbridge/starter"
+)
+
+var (
+	reloads     = counter("config_reloads_total", "Times that the config files were read, by result.", "result")
+	filesValid  = gauge("config_last_reload_successful", "Whether the config files had no error when last read.")
+	filesInSync = gauge("config_applied", "Whether Temporal matches what is valid in the config files.")
+)
+
+// Files adds the metrics of the watcher that is given the observer.
+func (m *Metrics) Files() starter.WatchObserver {
+	f := new(files)
+	m.registry.MustRegister(collector(f.collect))
+	return f
+}
+
+type files struct {
+	mu                  sync.Mutex
+	successes, failures int
+	valid, settled      bool
+}
+
+func (f *files) Loaded(valid bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.valid, f.settled = valid, false; valid {
+		f.successes++
+	} else {
+		f.failures++
+	}
+}
+
+func (f *files) Applied(settled bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.settled = settled
+}
+
+func (f *files) collect(out chan<- prometheus.Metric) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.successes+f.failures == 0 {
+		return // Files that have yet to be read have not been refused.
+	}
+	out <- reloads.sample(float64(f.successes), "success")
+	out <- reloads.sample(float64(f.failures), "failure")
+	out <- filesValid.sample(oneIf(f.valid))
+	out <- filesInSync.sample(oneIf(f.settled))
+}

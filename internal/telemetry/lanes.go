@@ -1,0 +1,138 @@
+package telemetry
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+)
+
+var (
+	workerLanes     = gauge("worker_lanes", "Lanes that run on this worker.", schedulerLabel)
+	workerMessages  = counter("worker_messages_total", "Messages that have left the buffer, by outcome.", schedulerLabel, "outcome")
+	workerFailures  = counter("worker_failures_total", "Sends and acks that failed.", schedulerLabel, "operation")
+	workerThrottled = counter("worker_throttled_seconds_total", "Time for which lanes had messages in hand and no token for them.", schedulerLabel)
+
+	// The ages end at RocketMQ's default retention.
+	ageBuckets  = []float64{0.1, 1, 10, 60, 300, 900, hour, 3 * hour, 6 * hour, 12 * hour, 24 * hour, 48 * hour, 72 * hour}
+	sendBuckets = []float64{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5}
+)
+
+const hour = 3600
+
+// linger is how long a scheduler's series outlast its last lane here. Nobody tells a worker that a
+// scheduler was removed; and the last counts must stay until they have been scraped.
+const linger = 15 * time.Minute
+
+// Lanes adds the metrics of the lanes that the observer is shown.
+func (m *Metrics) Lanes() connect.Observer {
+	l := &lanes{tallies: make(map[string]*tally)}
+	m.registry.MustRegister(collector(l.collect))
+	return l.observe
+}
+
+type lanes struct {
+	mu      sync.Mutex
+	tallies map[string]*tally // by scheduler
+}
+
+// tally is what this worker has done for one scheduler. Counts stay in the lanes' meters until a scrape.
+type tally struct {
+	running   map[*forward.Meter]bool
+	ended     totals
+	lastEnded time.Time
+
+	age, sendTime prometheus.Histogram
+}
+
+type totals struct {
+	forward.Counts
+	throttled forward.Seconds
+}
+
+func (t *totals) add(reading forward.Reading) {
+	t.Add(reading.Counts)
+	t.throttled += reading.Throttled
+}
+
+func newTally(scheduler string) *tally {
+	histogram := func(name, help string, buckets []float64) prometheus.Histogram {
+		return prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: prefix + name, Help: help, Buckets: buckets, ConstLabels: prometheus.Labels{schedulerLabel: scheduler},
+		})
+	}
+	return &tally{
+		running:  make(map[*forward.Meter]bool),
+		age:      histogram("worker_message_age_seconds", "Time from a message's publication until the send that forwarded it.", ageBuckets),
+		sendTime: histogram("worker_send_duration_seconds", "Time that the target took to confirm a message.", sendBuckets),
+	}
+}
+
+func (l *lanes) observe(lane connect.Lane, meter *forward.Meter, sink broker.Sink) (broker.Sink, func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.forget()
+	t := l.tallies[lane.Config.Name]
+	if t == nil {
+		t = newTally(lane.Config.Name)
+		l.tallies[lane.Config.Name] = t
+	}
+	t.running[meter] = true
+	return t.timing(sink), func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(t.running, meter)
+		t.ended.add(meter.Read())
+		t.lastEnded = time.Now()
+	}
+}
+
+func (t *tally) timing(sink broker.Sink) broker.SinkFunc {
+	return func(ctx context.Context, message *broker.Message) (string, error) {
+		began := time.Now()
+		id, err := sink.Send(ctx, message)
+		if err != nil {
+			return id, err
+		}
+		t.sendTime.Observe(time.Since(began).Seconds())
+		if age, known := ageAt(began, message); known {
+			t.age.Observe(age)
+		}
+		return id, nil
+	}
+}
+
+// ageAt is never negative, though the publisher's clock may be ahead.
+func ageAt(now time.Time, message *broker.Message) (seconds float64, known bool) {
+	return max(now.Sub(message.Timestamp).Seconds(), 0), !message.Timestamp.IsZero()
+}
+
+func (l *lanes) forget() {
+	maps.DeleteFunc(l.tallies, func(_ string, t *tally) bool { return len(t.running) == 0 && time.Since(t.lastEnded) > linger })
+}
+
+func (l *lanes) collect(out chan<- prometheus.Metric) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.forget()
+	for scheduler, t := range l.tallies {
+		sum := t.ended
+		for meter := range t.running {
+			sum.add(meter.Read())
+		}
+		out <- workerLanes.sample(float64(len(t.running)), scheduler)
+		out <- workerMessages.sample(float64(sum.Forwarded), scheduler, "forwarded")
+		out <- workerMessages.sample(float64(sum.DeadLettered), scheduler, "dead_lettered")
+		out <- workerFailures.sample(float64(sum.SendFailures), scheduler, "send")
+		out <- workerFailures.sample(float64(sum.AckFailures), scheduler, "ack")
+		out <- workerThrottled.sample(float64(sum.throttled), scheduler)
+		out <- t.age
+		out <- t.sendTime
+	}
+}

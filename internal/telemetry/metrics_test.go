@@ -1,0 +1,270 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/overview"
+	"github.com/bufferbridge/bufferbridge/internal/testenv"
+	"github.com/bufferbridge/bufferbridge/limiter"
+	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func page(t *testing.T, m *Metrics) string {
+	t.Helper()
+	response := httptest.NewRecorder()
+	m.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	require.Equal(t, http.StatusOK, response.Code)
+	return response.Body.String()
+}
+
+// scrape returns the series whose names begin with bufferbridge_ and then group, without that beginning.
+func scrape(t *testing.T, m *Metrics, group string) map[string]float64 {
+	t.Helper()
+	series := make(map[string]float64)
+	for name, value := range testenv.Series(t, page(t, m)) {
+		if rest, ok := strings.CutPrefix(name, prefix+group); ok {
+			series[rest] = value
+		}
+	}
+	return series
+}
+
+func laneOf(scheduler string) connect.Lane {
+	return connect.Lane{Config: &config.Scheduler{Name: scheduler}, Window: "night"}
+}
+
+func returning(schedulers ...overview.Scheduler) ReadFunc {
+	return func(context.Context, ...string) ([]overview.Scheduler, error) { return schedulers, nil }
+}
+
+func scheduler(status workflows.Status) overview.Scheduler {
+	return overview.Scheduler{Status: starter.Status{Status: status}}
+}
+
+func lanesIn(states ...forward.State) (lanes []workflows.LaneStatus) {
+	for _, state := range states {
+		lanes = append(lanes, workflows.LaneStatus{Reading: &forward.Reading{State: state}})
+	}
+	return lanes
+}
+
+// busy and paused have every series between them.
+func busy() overview.Scheduler {
+	s := scheduler(workflows.Status{
+		Scheduler: "a", State: workflows.StateOpen, Opens: time.Unix(1000, 0), Closes: time.Unix(2000, 0),
+		Limit: &limiter.Limit{Rate: 50}, Quota: &workflows.Account{Quota: workflows.Quota{Max: 100, Used: 30}}, Counts: forward.Counts{Forwarded: 30, DeadLettered: 2},
+		Generation: 3, ConfigRefused: true, ConfigRefusals: 4, Drifted: true,
+		Lanes: append(lanesIn(forward.Idle, forward.Idle, forward.LimiterHolding), workflows.LaneStatus{}),
+	})
+	s.Rate = 49.5
+	s.Backlog.Known = &overview.Known{
+		ReadAt: time.Unix(1500, 0), Oldest: time.Unix(900, 0), ClearsAt: time.Unix(1900, 0), Messages: 700, RetentionSeconds: 3600,
+		Risk: "soon", RiskAt: time.Unix(4500, 0),
+	}
+	return s
+}
+
+func paused() overview.Scheduler {
+	return scheduler(workflows.Status{
+		Scheduler: "p", State: workflows.StatePaused, Generation: 1, Limit: &limiter.Limit{Rate: 50},
+		Pause: &workflows.Pause{Since: time.Unix(100, 0), Until: time.Unix(200, 0)},
+	})
+}
+
+func seriesOf(t *testing.T, schedulers ...overview.Scheduler) map[string]float64 {
+	t.Helper()
+	m := NewMetrics(quiet)
+	m.Schedulers(returning(schedulers...))
+	return scrape(t, m, "scheduler_")
+}
+
+func TestASchedulersSeries(t *testing.T) {
+	require.Equal(t, map[string]float64{
+		`state{scheduler="a",state="open"}`:                     1,
+		`window_open{scheduler="a"}`:                            1,
+		`window_opens_timestamp_seconds{scheduler="a"}`:         1000,
+		`window_closes_timestamp_seconds{scheduler="a"}`:        2000,
+		`rate{scheduler="a"}`:                                   49.5,
+		`rate_limit{scheduler="a"}`:                             50,
+		`quota_remaining_messages{scheduler="a"}`:               70,
+		`messages_total{outcome="forwarded",scheduler="a"}`:     30,
+		`messages_total{outcome="dead_lettered",scheduler="a"}`: 2,
+		`lanes{scheduler="a",state="idle"}`:                     2,
+		`lanes{scheduler="a",state="limiter_holding"}`:          1,
+		`lanes{scheduler="a",state="unassigned"}`:               1,
+		`idle{scheduler="a"}`:                                   0,
+		`limiter_holding{scheduler="a"}`:                        1,
+		`config_generation{scheduler="a"}`:                      3,
+		`config_refused{scheduler="a"}`:                         1,
+		`config_refusals_total{scheduler="a"}`:                  4,
+		`config_drifted{scheduler="a"}`:                         1,
+		`backlog_messages{scheduler="a"}`:                       700,
+		`backlog_oldest_age_seconds{scheduler="a"}`:             600,
+		`backlog_clears_timestamp_seconds{scheduler="a"}`:       1900,
+		`retention_seconds{scheduler="a"}`:                      3600,
+		`retention_risk{scheduler="a"}`:                         1,
+		`retention_risk_timestamp_seconds{scheduler="a"}`:       4500,
+	}, seriesOf(t, busy()))
+
+	series := seriesOf(t, paused())
+	require.Subset(t, series, map[string]float64{
+		`window_open{scheduler="p"}`: 0, `paused_since_timestamp_seconds{scheduler="p"}`: 100, `paused_until_timestamp_seconds{scheduler="p"}`: 200,
+	})
+	require.NotContains(t, series, `rate_limit{scheduler="p"}`)
+
+	stopped := paused()
+	stopped.State = starter.StateStopped
+	require.NotContains(t, seriesOf(t, stopped), `paused_since_timestamp_seconds{scheduler="p"}`)
+
+	drained := busy()
+	drained.Lanes, drained.Backlog.Known = lanesIn(forward.Idle, forward.Waiting), &overview.Known{ReadAt: time.Now()}
+	require.Subset(t, seriesOf(t, drained), map[string]float64{`idle{scheduler="a"}`: 1, `backlog_oldest_age_seconds{scheduler="a"}`: 0})
+}
+
+func TestWhatIsUnknownHasNoSeriesAndNamesStayText(t *testing.T) {
+	require.Equal(t, map[string]float64{`state{scheduler="夜 \"}\\",state="no_worker"}`: 1}, seriesOf(t,
+		scheduler(workflows.Status{Scheduler: `夜 "}\`, State: starter.StateNoWorker}),
+		scheduler(workflows.Status{Scheduler: "not UTF-8 \xff", State: starter.StateNoWorker})))
+}
+
+func TestScrapesShareReadsAndNeverWaitLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type answer struct {
+			schedulers []overview.Scheduler
+			err        error
+		}
+		var reads atomic.Int64
+		answers, m := make(chan answer, 1), NewMetrics(quiet)
+		m.Schedulers(func(context.Context, ...string) ([]overview.Scheduler, error) {
+			reads.Add(1)
+			a := <-answers
+			return a.schedulers, a.err
+		})
+		const open = `scheduler_window_open{scheduler="a"}`
+
+		began := time.Now()
+		require.Equal(t, map[string]float64{"up": 0}, scrape(t, m, "status_"), "the first read has not ended")
+		require.Equal(t, scrapeWait, time.Since(began))
+		answers <- answer{schedulers: []overview.Scheduler{busy()}}
+		synctest.Wait()
+		require.Contains(t, scrape(t, m, ""), open)
+		require.EqualValues(t, 1, reads.Load())
+
+		time.Sleep(freshFor)
+		require.Subset(t, scrape(t, m, ""), map[string]float64{open: 1, "status_age_seconds": (freshFor + scrapeWait).Seconds()}, "a slow read leaves the last")
+		time.Sleep(usableFor)
+		require.NotContains(t, scrape(t, m, ""), open, "but not for ever")
+		require.EqualValues(t, 2, reads.Load())
+
+		answers <- answer{schedulers: []overview.Scheduler{busy()}, err: errors.New("down")}
+		synctest.Wait()
+		require.Equal(t, map[string]float64{"up": 0}, scrape(t, m, "status_"))
+		require.Empty(t, scrape(t, m, "scheduler_"))
+
+		time.Sleep(freshFor)
+		answers <- answer{schedulers: []overview.Scheduler{paused()}}
+		series := scrape(t, m, "")
+		require.Subset(t, series, map[string]float64{"status_up": 1, `scheduler_window_open{scheduler="p"}`: 0})
+		require.NotContains(t, series, open, "it was removed")
+	})
+}
+
+// backlog is a source that has its messages from the start.
+type backlog struct {
+	broker.Source
+	waiting []*broker.Delivery
+}
+
+func (b *backlog) Receive(ctx context.Context, n int) ([]*broker.Delivery, error) {
+	if len(b.waiting) == 0 {
+		<-ctx.Done()
+		return nil, nil
+	}
+	taken := b.waiting[:min(n, len(b.waiting))]
+	b.waiting = b.waiting[len(taken):]
+	return taken, nil
+}
+
+func (*backlog) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
+	return make([]error, len(deliveries))
+}
+
+func (*backlog) Reject(context.Context, *broker.Delivery, string) (string, error) { return "dead", nil }
+
+// forwardThree runs a real lane on a message that is two hours old, one of no known age, and one that
+// is refused. Each send takes 20 ms.
+func forwardThree(ctx context.Context, observe connect.Observer) (ended func()) {
+	meter := new(forward.Meter)
+	sink, ended := observe(laneOf("a"), meter, broker.SinkFunc(func(_ context.Context, m *broker.Message) (string, error) {
+		if time.Sleep(20 * time.Millisecond); m.ID == "bad" {
+			return "", broker.ErrRefused
+		}
+		return "copy", nil
+	}))
+	forward.Lane{
+		Source: &backlog{waiting: []*broker.Delivery{
+			{Message: broker.Message{ID: "old", Timestamp: time.Now().Add(-2 * time.Hour)}},
+			{Message: broker.Message{ID: "ageless"}}, {Message: broker.Message{ID: "bad"}},
+		}},
+		Sink: sink, Opens: time.Now(), Closes: time.Now().Add(time.Second), Lanes: 1, MaxAttempts: 3, MaxBackoff: time.Second, Meter: meter, Log: quiet,
+	}.Run(ctx)
+	return ended
+}
+
+func TestAWorkersCountsOutlastItsLanesForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := NewMetrics(quiet)
+		observe := m.Lanes()
+		forwardThree(t.Context(), observe)()
+		ended := forwardThree(t.Context(), observe)
+		time.Sleep(2 * linger)
+		want := map[string]float64{
+			`lanes{scheduler="a"}`:                                   1,
+			`messages_total{outcome="forwarded",scheduler="a"}`:      4,
+			`messages_total{outcome="dead_lettered",scheduler="a"}`:  2,
+			`message_age_seconds_bucket{scheduler="a",le="3600"}`:    0,
+			`message_age_seconds_bucket{scheduler="a",le="10800"}`:   2,
+			`message_age_seconds_count{scheduler="a"}`:               2,
+			`send_duration_seconds_bucket{scheduler="a",le="0.01"}`:  0,
+			`send_duration_seconds_bucket{scheduler="a",le="0.025"}`: 4,
+		}
+		require.Subset(t, scrape(t, m, "worker_"), want)
+
+		ended()
+		time.Sleep(linger)
+		want[`lanes{scheduler="a"}`] = 0
+		require.Subset(t, scrape(t, m, "worker_"), want)
+		time.Sleep(time.Second)
+		require.Empty(t, scrape(t, m, "worker_"))
+	})
+}
+
+func TestFilesThatAreNotYetReadAreNotRefused(t *testing.T) {
+	m := NewMetrics(quiet)
+	watcher := m.Files()
+	require.Empty(t, scrape(t, m, "config_"))
+	watcher.Loaded(true)
+	watcher.Applied(true)
+	watcher.Loaded(false)
+	require.Equal(t, map[string]float64{
+		`reloads_total{result="success"}`: 1, `reloads_total{result="failure"}`: 1, "last_reload_successful": 0, "applied": 0,
+	}, scrape(t, m, "config_"))
+}

@@ -1,0 +1,149 @@
+package telemetry
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/overview"
+	"github.com/bufferbridge/bufferbridge/workflows"
+)
+
+var (
+	statusUp  = gauge("status_up", "Whether the schedulers could be read from Temporal. If not, they have no series.")
+	statusAge = gauge("status_age_seconds", "Time since the schedulers were read.")
+
+	schedulerState    = perScheduler("state", "1 for the state that the scheduler is in.", "state")
+	schedulerLanes    = perScheduler("lanes", "Lanes in each state.", "state")
+	schedulerMessages = counter("scheduler_messages_total", "Messages that have left the buffer through any worker, by outcome.", schedulerLabel, "outcome")
+
+	windowOpen     = perScheduler("window_open", "Whether messages may leave now.")
+	windowOpens    = perScheduler("window_opens_timestamp_seconds", "When the open window opened, or else when the next does.")
+	windowCloses   = perScheduler("window_closes_timestamp_seconds", "When that window closes.")
+	rate           = perScheduler("rate", "Messages forwarded a second, over the last few seconds.")
+	rateLimit      = perScheduler("rate_limit", "Messages a second that the open window allows.")
+	quotaRemaining = perScheduler("quota_remaining_messages", "Messages that the opening's max_messages still allows.")
+	idle           = perScheduler("idle", "Whether the buffer gives none of the open window's lanes anything.")
+	limiterHolding = perScheduler("limiter_holding", "Whether a lane sends nothing because its rate limiter is failing.")
+
+	pausedSince = perScheduler("paused_since_timestamp_seconds", "When the pause began.")
+	pausedUntil = perScheduler("paused_until_timestamp_seconds", "When the pause ends by itself.")
+
+	configGeneration = perScheduler("config_generation", "How many configs have been in force.")
+	configRefused    = perScheduler("config_refused", "Whether a worker refused the last config.")
+	configRefusals   = counter("scheduler_config_refusals_total", "Configs that a worker refused.", schedulerLabel)
+	configDrifted    = perScheduler("config_drifted", "Whether a signal has changed the config since a file was applied.")
+
+	backlogMessages = perScheduler("backlog_messages", "Messages that wait in the buffer.")
+	backlogAge      = perScheduler("backlog_oldest_age_seconds", "Age of the oldest message that waits, or 0 if none does.")
+	backlogClears   = perScheduler("backlog_clears_timestamp_seconds", "When the coming windows will have cleared the backlog.")
+	retention       = perScheduler("retention_seconds", "How long the broker keeps a message.")
+	retentionRisk   = perScheduler("retention_risk", "Whether the broker would delete messages before their turn.")
+	retentionRiskAt = perScheduler("retention_risk_timestamp_seconds", "When it would begin to.")
+)
+
+func perScheduler(name, help string, labels ...string) family {
+	return gauge("scheduler_"+name, help, append([]string{schedulerLabel}, labels...)...)
+}
+
+// Schedulers adds the metrics of all the schedulers on the task queue. They are read only when scraped.
+func (m *Metrics) Schedulers(read ReadFunc) {
+	cache := &cache{read: read, log: m.log}
+	m.registry.MustRegister(collector(func(out chan<- prometheus.Metric) {
+		snapshot, ok := cache.get()
+		if out <- statusUp.sample(oneIf(ok)); !ok {
+			return
+		}
+		out <- statusAge.sample(time.Since(snapshot.at).Seconds())
+		for _, s := range snapshot.schedulers {
+			r := report{s, out}
+			r.put(schedulerState, 1, string(s.State))
+			// What is not known has no series. A zero would pass for a fact, and for a counter's reset.
+			if s.Generation > 0 {
+				r.window()
+				r.lanes()
+				r.controls()
+			}
+			if s.Backlog.Known != nil {
+				r.backlog()
+			}
+		}
+	}))
+}
+
+// report writes one scheduler's series.
+type report struct {
+	overview.Scheduler
+	out chan<- prometheus.Metric
+}
+
+func (r report) put(f family, value float64, labels ...string) {
+	r.out <- f.sample(value, append([]string{r.Status.Scheduler}, labels...)...)
+}
+
+func (r report) putTime(f family, t time.Time) {
+	if !t.IsZero() {
+		r.put(f, float64(t.Unix()))
+	}
+}
+
+func (r report) window() {
+	open := r.State == workflows.StateOpen
+	r.put(windowOpen, oneIf(open))
+	r.putTime(windowOpens, r.Opens)
+	r.putTime(windowCloses, r.Closes)
+	if open && r.Limit != nil {
+		r.put(rateLimit, r.Limit.Rate)
+	}
+	if r.Quota != nil {
+		r.put(quotaRemaining, float64(r.Quota.Left()))
+	}
+}
+
+func (r report) lanes() {
+	r.put(rate, r.Rate)
+	r.put(schedulerMessages, float64(r.Counts.Forwarded), "forwarded")
+	r.put(schedulerMessages, float64(r.Counts.DeadLettered), "dead_lettered")
+
+	const unassigned forward.State = "unassigned" // No worker has taken it yet.
+	states := make(map[forward.State]int)
+	for _, lane := range r.Lanes {
+		if lane.Reading == nil {
+			states[unassigned]++
+		} else {
+			states[lane.State]++
+		}
+	}
+	for state, n := range states {
+		r.put(schedulerLanes, float64(n), string(state))
+	}
+	// Those that are waiting belong to the next window.
+	r.put(idle, oneIf(states[forward.Idle] > 0 && states[forward.Idle]+states[forward.Waiting] == len(r.Lanes)))
+	r.put(limiterHolding, oneIf(states[forward.LimiterHolding] > 0))
+}
+
+func (r report) controls() {
+	r.put(configGeneration, float64(r.Generation))
+	r.put(configRefused, oneIf(r.ConfigRefused))
+	r.put(configRefusals, float64(r.ConfigRefusals))
+	r.put(configDrifted, oneIf(r.Drifted))
+	// A scheduler that was stopped during a pause still tells of it.
+	if r.Pause != nil && r.State == workflows.StatePaused {
+		r.putTime(pausedSince, r.Pause.Since)
+		r.putTime(pausedUntil, r.Pause.Until)
+	}
+}
+
+func (r report) backlog() {
+	known, age := r.Backlog.Known, time.Duration(0)
+	if !known.Oldest.IsZero() {
+		age = max(known.ReadAt.Sub(known.Oldest), 0)
+	}
+	r.put(backlogMessages, float64(known.Messages))
+	r.put(backlogAge, age.Seconds())
+	r.putTime(backlogClears, known.ClearsAt)
+	r.put(retention, known.RetentionSeconds)
+	r.put(retentionRisk, oneIf(known.Risk != ""))
+	r.putTime(retentionRiskAt, known.RiskAt)
+}

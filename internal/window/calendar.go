@@ -1,0 +1,82 @@
+package window
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Days is a set of weekdays. The empty set means every day.
+type Days uint8
+
+const everyDay Days = 1<<7 - 1
+
+// Has reports whether a window with these days opens on a weekday.
+func (d Days) Has(day time.Weekday) bool { return d == 0 || d&(1<<day) != 0 }
+
+// ParseDays reads weekdays and ranges of them, such as "mon", "Saturday" or "fri-mon".
+func ParseDays(texts ...string) (Days, error) {
+	var days Days
+	for _, text := range texts {
+		from, to, isRange := strings.Cut(strings.ReplaceAll(text, "–", "-"), "-")
+		if !isRange {
+			to = from
+		}
+		first, errFirst := parseWeekday(from)
+		last, errLast := parseWeekday(to)
+		if errFirst != nil || errLast != nil {
+			return 0, fmt.Errorf("%.20q is no weekday: write mon, tue, wed, thu, fri, sat or sun, or a range such as mon-fri", text)
+		}
+		for days |= 1 << last; first != last; first = (first + 1) % 7 {
+			days |= 1 << first
+		}
+	}
+	return days % everyDay, nil // All seven are no restriction, and so the same config as none.
+}
+
+func parseWeekday(text string) (time.Weekday, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	for day := range time.Weekday(7) {
+		if len(text) >= 3 && strings.HasPrefix(strings.ToLower(day.String()), text) {
+			return day, nil
+		}
+	}
+	return 0, errors.New("no such weekday")
+}
+
+// MarshalJSON writes the days' short names, from Monday on.
+func (d Days) MarshalJSON() ([]byte, error) {
+	var names []string
+	for i := range time.Weekday(7) {
+		if day := (time.Monday + i) % 7; d.Has(day) {
+			names = append(names, strings.ToLower(day.String()[:3]))
+		}
+	}
+	return json.Marshal(names)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (d *Days) UnmarshalJSON(text []byte) error {
+	var names []string
+	err := json.Unmarshal(text, &names)
+	if err == nil {
+		*d, err = ParseDays(names...)
+	}
+	return err
+}
+
+// Date is a day of the calendar, written 2027-01-31. Dates sort as their text does.
+type Date string
+
+// ParseDate takes only the year first, since 01/02 is a different day in different countries.
+func ParseDate(text string) (Date, error) {
+	day, err := time.Parse("2006-1-2", strings.NewReplacer("/", "-", ".", "-").Replace(text))
+	if err != nil {
+		return "", fmt.Errorf("%.30q is no date: write year-month-day, such as 2027-01-31", text)
+	}
+	return dateOf(day), nil
+}
+
+func dateOf(t time.Time) Date { return Date(t.Format(time.DateOnly)) }

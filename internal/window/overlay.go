@@ -1,0 +1,61 @@
+package window
+
+import (
+	"iter"
+	"time"
+)
+
+// Overlay is a stretch of time in which an operator's rule replaces the windows'. The zero value is none.
+type Overlay struct {
+	Since, Until time.Time
+	// Open has it fill the gaps between openings too.
+	Open bool
+}
+
+// Piece is an opening, a part of one, or a gap that an overlay fills. A gap's Window is that of the next
+// opening, if there is one.
+type Piece struct {
+	Opening
+	// Whole is the opening that it is part of, and zero for a gap.
+	Whole    Opening
+	Overlaid bool
+}
+
+// Cut yields, in order, the pieces that the overlay makes of openings.
+func (v Overlay) Cut(openings iter.Seq[Opening]) iter.Seq[Piece] {
+	return func(yield func(Piece) bool) {
+		emit := func(id string, opens, closes time.Time, whole Opening, overlaid bool) bool {
+			return !opens.Before(closes) || yield(Piece{Opening{id, opens, closes}, whole, overlaid})
+		}
+		gap := v.Since
+		for o := range openings {
+			more := (!v.Open || emit(o.Window, gap, Earlier(o.Opens, v.Until), Opening{}, true)) &&
+				emit(o.Window, o.Opens, Earlier(o.Closes, v.Since), o, false) &&
+				emit(o.Window, Later(o.Opens, v.Since), Earlier(o.Closes, v.Until), o, true) &&
+				emit(o.Window, Later(o.Opens, v.Until), o.Closes, o, false)
+			if !more {
+				return
+			}
+			gap = Later(gap, o.Closes)
+		}
+		if v.Open {
+			emit("", gap, v.Until, Opening{}, true)
+		}
+	}
+}
+
+// Earlier is min for times.
+func Earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Later is max for times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
