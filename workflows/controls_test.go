@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
 )
@@ -135,13 +133,7 @@ func TestContinuingAsNewKeepsTheQuotaAndTheControls(t *testing.T) {
 		b.SignalWorkflow(SignalOverride, json.RawMessage(`{"rate": 3, "for": "1h"}`))
 	}, 13*time.Hour)
 	b.ExecuteWorkflow(Type, json.RawMessage(withQuota("100")), (*Carried)(nil))
-	renewal, ok := errors.AsType[*workflow.ContinueAsNewError](b.GetWorkflowError())
-	require.True(t, ok, b.GetWorkflowError())
-	var (
-		config  json.RawMessage
-		carried Carried
-	)
-	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(renewal.Input, &config, &carried))
+	config, carried := b.renewal(t)
 
 	next := newBench(t)
 	next.SetStartTime(b.Now())

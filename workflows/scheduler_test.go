@@ -250,13 +250,7 @@ func TestContinuingAsNewKeepsTheStateAndEverySignal(t *testing.T) {
 		b.SignalWorkflow(SignalPause, "repairs")
 	}, 20*time.Hour)
 	b.ExecuteWorkflow(Type, json.RawMessage(fromFile(nightly, "one", false)), (*Carried)(nil))
-	renewal, ok := errors.AsType[*workflow.ContinueAsNewError](b.GetWorkflowError())
-	require.True(t, ok, b.GetWorkflowError())
-	var (
-		config  json.RawMessage
-		carried Carried
-	)
-	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(renewal.Input, &config, &carried))
+	config, carried := b.renewal(t)
 
 	next := newBench(t)
 	next.check(time.Hour, func(s Status) {
@@ -275,4 +269,13 @@ func TestAHistoryIsRenewedAtTheClose(t *testing.T) {
 	b.ExecuteWorkflow(Type, json.RawMessage(nightly), (*Carried)(nil))
 	require.True(t, workflow.IsContinueAsNewError(b.GetWorkflowError()))
 	require.Equal(t, "28 04:00", b.Now().UTC().Format("02 15:04"))
+}
+
+// renewal returns what a run that continued as new gave the next.
+func (b *bench) renewal(t *testing.T) (config json.RawMessage, carried Carried) {
+	t.Helper()
+	renewal, ok := errors.AsType[*workflow.ContinueAsNewError](b.GetWorkflowError())
+	require.True(t, ok, b.GetWorkflowError())
+	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(renewal.Input, &config, &carried))
+	return config, carried
 }

@@ -342,6 +342,21 @@ func TestALimiterOutageThatEmptiesTheHandDoesNotStallTheLane(t *testing.T) {
 	})
 }
 
+func TestAnIdleLaneStopsBlamingItsLimiter(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		w.Limit = limiter.Limit{Rate: 10, Burst: 10}
+		w.Limiter = limiter.Func(func(_ context.Context, _ limiter.Limit, want int) (limiter.Grant, error) {
+			return limiter.Grant{Tokens: want}, errors.New("down")
+		})
+		states := make(chan State, 2)
+		for _, at := range []time.Duration{time.Second, ratePeriod + 2*time.Second} {
+			time.AfterFunc(time.Until(w.Opens.Add(at)), func() { states <- w.Meter.Read().State })
+		}
+		w.Run(w.t.Context())
+		require.Equal(t, []State{LimiterFailing, Idle}, []State{<-states, <-states})
+	})
+}
+
 func TestARefusedAckIsCounted(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		w.ackErr = errors.New("refused")

@@ -147,7 +147,7 @@ func (l *loop) state() State {
 		return TargetFailing
 	case l.limiterHolding:
 		return LimiterHolding
-	case l.limiterFailing:
+	case l.limiterFailing && (l.hand.size > 0 || time.Since(l.askAt) < ratePeriod): // An idle lane would not see it recover.
 		return LimiterFailing
 	case l.receiveFailures > 0:
 		return BufferFailing
