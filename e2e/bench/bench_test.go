@@ -53,9 +53,9 @@ func (s *site) apply() {
 	s.Do("apply")
 }
 
-// backlog returns a pipe whose buffer has n messages of a size, which do not compress.
-func (s *site) backlog(n, size int) (rig.Pipe, []testenv.Stored) {
-	p, body := rig.NewPipe(s.b, s.cluster, false), make([]byte, size)
+// backlog returns a pipe whose buffer has n messages of 1 KiB, which do not compress.
+func (s *site) backlog(n int) (rig.Pipe, []testenv.Stored) {
+	p, body := rig.NewPipe(s.b, s.cluster, false), make([]byte, kib)
 	_, _ = rand.Read(body)
 	return p, p.Publish(n, func(_ int, m *testenv.Stored) { m.Body = body })
 }

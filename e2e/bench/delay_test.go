@@ -26,7 +26,7 @@ func BenchmarkOpening(b *testing.B) {
 	s.hire(3)
 	pipes, openings := make([]rig.Pipe, schedulers), make([]judge.Opening, schedulers)
 	for i := range pipes {
-		pipes[i], _ = s.backlog(10, kib)
+		pipes[i], _ = s.backlog(10)
 	}
 	first := rig.Opening(time.Minute, 0).Opens
 	together := judge.Opening{Opens: first.Add(70 * time.Second), Closes: first.Add(75 * time.Second)}
@@ -66,7 +66,7 @@ func firstArrival(arrived []testenv.Stored, opens time.Time) time.Duration {
 // Each config has a target of its own, so a send shows under which it began.
 func BenchmarkSignals(b *testing.B) {
 	s := newSite(b)
-	p, _ := s.backlog(20_000, kib)
+	p, _ := s.backlog(20_000)
 	p.TopLevel = "lanes: 3"
 	s.hire(3)
 	name := s.add(p, rig.AllDay("redis", "rate: 200"))

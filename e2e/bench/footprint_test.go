@@ -17,7 +17,7 @@ import (
 func BenchmarkMemory(b *testing.B) {
 	s := newSite(b)
 	peak := func(small, large int) (megabytes float64) {
-		p, _ := s.backlog(small, kib)
+		p, _ := s.backlog(small)
 		body := make([]byte, 4<<20-kib)
 		p.Publish(large, func(_ int, m *testenv.Stored) { m.Body = body })
 		worker := forward(b, p)

@@ -29,7 +29,7 @@ func BenchmarkPlot(b *testing.B) {
 		b.Skip("it needs -plot")
 	}
 	s := newSite(b)
-	p, published := s.backlog(25_000, kib)
+	p, published := s.backlog(25_000)
 	p.TopLevel = "lanes: 3"
 	s.hire(3)
 	zero := rig.Opening(6*time.Second, 0).Opens

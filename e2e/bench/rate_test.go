@@ -29,7 +29,7 @@ type paced struct {
 
 func (c *paced) start(b *testing.B) {
 	s := newSite(b)
-	c.pipe, c.published = s.backlog(int(c.Burst+c.Rate*(c.lasts.Seconds()+5)), kib)
+	c.pipe, c.published = s.backlog(int(c.Burst + c.Rate*(c.lasts.Seconds()+5)))
 	c.pipe.TopLevel = fmt.Sprint("lanes: ", c.workers)
 	c.processes = s.hire(c.workers)
 	c.opening = rig.Opening(7*time.Second, c.lasts)

@@ -60,7 +60,7 @@ func forward(b *testing.B, p rig.Pipe) *rig.Process {
 // The forwarders take turns on one backlog, so that each meets the broker in the same state.
 func BenchmarkThroughput(b *testing.B) {
 	s := newSite(b)
-	backlog, published := s.backlog(throughputBacklog, kib)
+	backlog, published := s.backlog(throughputBacklog)
 	pump := func(into *speed, args ...string) {
 		p := s.anew(backlog)
 		into.measure(b, p, s.pump(p, args...))

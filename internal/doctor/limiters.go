@@ -22,7 +22,7 @@ func (e *exam) checkLimiters(ctx context.Context, c *chart, s *config.Scheduler)
 		if !w.Enable || w.Limiter == nil || w.LimiterType == config.LimiterLocal {
 			continue
 		}
-		settings, _ := json.Marshal(w.Limiter.Redis) // It was read from text.
+		settings, _ := json.Marshal(w.Limiter.Redis) //nolint:gosec // It holds references to passwords, not passwords.
 		key := w.LimiterType + string(settings)
 		if w.Limiter.PasswordInFile {
 			key += s.Name + "\n" + w.ID

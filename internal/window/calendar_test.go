@@ -50,7 +50,8 @@ func TestTheDayChosenIsTheOneOnWhichItOpens(t *testing.T) {
 func TestOverlapsAgreesWithAWeekOfOpenings(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	pick := func() Window {
-		return Window{Start: Clock(random.IntN(4)) * 6 * hour, End: Clock(random.IntN(5)) * 6 * hour, Days: 1<<random.IntN(7) | 1<<random.IntN(7)}
+		one, another := random.IntN(7), random.IntN(7)
+		return Window{Start: Clock(random.IntN(4)) * 6 * hour, End: Clock(random.IntN(5)) * 6 * hour, Days: 1<<one | 1<<another}
 	}
 	from, seen := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), make(map[bool]int)
 	for range 2000 {
