@@ -113,6 +113,10 @@ func TestDoctorFollowsASchedulerThroughItsLife(t *testing.T) {
 	s.Save(p, rig.AllDay("local", "rate: 10"))
 	expect(false, map[string]string{"temporal": "failed: namespace", "worker": "not_checked", "buffer topic": "ok"}, "--temporal-namespace", "typo")
 
+	s.Save(p, rig.With(rig.AllDay("local", "rate: 10"), "days: sat"))
+	expect(false, map[string]string{"config": "warning: .*no window is open for 144 hours"}, s.Name)
+	s.Save(p, rig.AllDay("local", "rate: 10"))
+
 	worker := s.Worker()
 	s.Do("apply")
 	s.Await("a lane runs", func(status starter.Status) bool {

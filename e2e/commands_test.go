@@ -44,6 +44,7 @@ func TestMistakesGetAnErrorThatNamesThem(t *testing.T) {
 		`has no scheduler "x"`:                {"render", "x", "-c", "empty.yml"},
 		"cannot reach Temporal at 127.0.0.1":  {"status"},
 		"name the schedulers to stop":         {"stop"},
+		"give --rate and --for":               {"override", "x", "--rate", "5"},
 		`--from is "tomorrow"`:                {"plan", "--from", "tomorrow"},
 		`--timezone is "CEST"`:                {"validate", "--timezone", "CEST"},
 		`--log-level is "loud"`:               {"worker", "--log-level", "loud"},

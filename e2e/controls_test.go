@@ -37,8 +37,9 @@ func TestAnOperatorSteersWithoutEditingAFile(t *testing.T) {
 	require.Contains(t, s.Do("override", s.Name, "--rate", "20", "--for", "1h", "--open"), "not yet in effect: the scheduler is paused")
 	require.Equal(t, 10, p.Count())
 
+	require.Contains(t, s.Do("pause", "--all", "--for", "1s"), "a longer pause holds")
 	resumed := time.Now()
-	s.Workflow("signal", "--name", "pause", "--input", `{"for": "3s", "reason": "nearly done"}`)
+	s.Workflow("signal", "--name", "pause", "--input", `{"for": "3s", "shorten": true, "reason": "nearly done"}`)
 	p.AwaitArrivals(70)
 	require.Regexp(t, `(?s)window +override, closes.*override +20 msg/s in or out of a window.*pause, .*: nearly done`, s.Do("status"))
 	require.Contains(t, s.Refuse("release", s.Name, "1"), "pause first")

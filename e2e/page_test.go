@@ -44,6 +44,13 @@ func TestTheStatusPageFollowsAScheduler(t *testing.T) {
 	s.Do("resume", s.Name)
 	page.Await(".details .bar.operator", "35 msg/s")
 	page.Await(".legend", "limit 35")
+
+	s.Write("conf/"+file, "lanes: '"+markup+"'")
+	page.Await("#verdict", "A config file needs attention")
+	page.Await("#files", "lanes is \"<img")
+	_, stderr, err := s.Execute(s.Binary, "status")
+	require.NoError(t, err)
+	require.Contains(t, stderr, "a config file has errors")
 	require.Empty(t, page.Texts("main img, main b"))
 	page.Photograph("real")
 }

@@ -21,8 +21,8 @@ const (
 
 // WatchObserver is told how Watch fares.
 type WatchObserver interface {
-	// Loaded is called each time that the files have been read.
-	Loaded(valid bool)
+	// Loaded is called each time that the files have been read, with the errors in them.
+	Loaded(errors []string)
 	// Applied is called after each try to make Temporal match them.
 	Applied(settled bool)
 }
@@ -79,15 +79,17 @@ type watcher struct {
 
 func (w *watcher) accept(set *config.Set) {
 	w.set, w.settled, w.wait = set, false, firstRetry
-	w.observer.Loaded(len(set.Problems.Errors()) == 0)
+	var errors []string
 	for _, problem := range set.Problems {
 		if problem.Warning {
 			problem.Warning = false
 			w.log.Warn("config", "problem", problem.String())
 		} else {
 			w.log.Error("config refused; what runs is left as it is", "problem", problem.String())
+			errors = append(errors, problem.String())
 		}
 	}
+	w.observer.Loaded(errors)
 }
 
 func (w *watcher) apply(ctx context.Context) {

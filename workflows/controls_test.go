@@ -42,6 +42,23 @@ func TestAPauseEndsByItself(t *testing.T) {
 	require.Equal(t, []string{"28 02:00:00 until 28 04:00 at 10"}, b.started)
 }
 
+func TestAPauseIsShortenedOnlyOnRequest(t *testing.T) {
+	b := newBench(t)
+	for i, step := range []struct{ input, want string }{
+		{`{"for": "5h", "reason": "a"}`, "a 19:00"},
+		{`{"for": "2h", "reason": "b"}`, "a 19:00"},
+		{`{"for": "6h", "reason": "c"}`, "c 22:00"},
+		{`"d"`, "d 00:00"}, // the zero time
+		{`{"for": "2h", "reason": "e"}`, "d 00:00"},
+		{`{"for": "2h", "reason": "f", "shorten": true}`, "f 21:00"},
+	} {
+		at := time.Duration(i+2) * time.Hour
+		b.signal(at, SignalPause, step.input)
+		b.check(at+time.Minute, func(s Status) { require.Equal(t, step.want, s.Reason+s.Pause.Until.UTC().Format(" 15:04")) })
+	}
+	b.run(nightly, 8*time.Hour)
+}
+
 func TestOverrides(t *testing.T) {
 	const normal = "27 23:59:55 until 28 04:00 at 10"
 	for name, c := range map[string]struct {

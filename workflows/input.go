@@ -19,6 +19,8 @@ type Control struct {
 	ID string `json:"id,omitempty"`
 	// Until ends a pause, an override or a release.
 	Until time.Time `json:"until,omitzero"`
+	// Shorten lets a pause end sooner than the one in force, which someone else may rely on.
+	Shorten bool `json:"shorten,omitempty"`
 	// Rate is that of an override or a release.
 	Rate float64 `json:"rate,omitempty"`
 	// Open has an override hold outside the windows too, and Clear ends one.
@@ -68,7 +70,7 @@ func controlFor(signal string, c Control) (allowed Control, example string) {
 	allowed = Control{Reason: c.Reason, ID: c.ID}
 	switch signal {
 	case SignalPause:
-		allowed.Until, example = c.Until, `{"for": "2h", "reason": "…"}`
+		allowed.Until, allowed.Shorten, example = c.Until, c.Shorten, `{"for": "2h", "reason": "…"}`
 	case SignalResume:
 		example = `{"reason": "…"}`
 	case SignalStop:

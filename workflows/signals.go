@@ -48,7 +48,10 @@ func (s *scheduler) obey(ctx workflow.Context, signal string, c Control) error {
 		if !s.Paused {
 			s.Pause.Since = now
 		}
-		s.Paused, s.PauseReason, s.Pause.Until = true, c.Reason, c.Until
+		sooner := s.Paused && !c.Until.IsZero() && (s.Pause.Until.IsZero() || c.Until.Before(s.Pause.Until))
+		if !sooner || c.Shorten {
+			s.Paused, s.PauseReason, s.Pause.Until = true, c.Reason, c.Until
+		}
 		s.endRelease()
 	case SignalResume:
 		s.resume()

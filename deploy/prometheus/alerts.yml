@@ -70,7 +70,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.scheduler }} has been paused for over 6 hours, with no end set"
-          description: "`bufferbridge status` shows the reason. End it with `bufferbridge resume`, or give it an end with `bufferbridge pause --for`."
+          description: "`bufferbridge status` shows the reason. End it with `bufferbridge resume`, or give it an end with `bufferbridge pause --for 2h --shorten`."
 
       - alert: BufferBridgeStatusUnknown
         expr: bufferbridge_status_up == 0 or absent(bufferbridge_status_up)

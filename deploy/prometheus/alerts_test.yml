@@ -157,7 +157,7 @@ tests:
           - exp_labels: {severity: warning, scheduler: forgotten}
             exp_annotations:
               summary: forgotten has been paused for over 6 hours, with no end set
-              description: "`bufferbridge status` shows the reason. End it with `bufferbridge resume`, or give it an end with `bufferbridge pause --for`."
+              description: "`bufferbridge status` shows the reason. End it with `bufferbridge resume`, or give it an end with `bufferbridge pause --for 2h --shorten`."
 
   - name: Temporal is unreachable, and later the watcher is gone
     interval: 1m

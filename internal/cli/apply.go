@@ -74,7 +74,7 @@ func (a *app) watch(ctx context.Context, options starter.ApplyOptions, served ht
 	defer e.close()
 	ctx = a.untilStopped(ctx)
 	return a.withTemporal(ctx, e, func(temporal client.Client) error {
-		a.starter(temporal).Watch(ctx, loader, set, options, a.log, e.metrics.Files())
+		a.starter(temporal).Watch(ctx, loader, set, options, a.log, e.watchFiles())
 		return nil
 	})
 }

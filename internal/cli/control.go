@@ -46,18 +46,23 @@ func (a *app) controlCommands() []*cobra.Command {
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	c := &control{signal: workflows.SignalPause, done: func(s starter.Status) string {
-		switch {
-		case s.Pause == nil:
+	c := &control{signal: workflows.SignalPause}
+	c.done = func(s starter.Status) string {
+		if s.Pause == nil {
 			return "the pause has ended already"
-		case s.Pause.Until.IsZero():
-			return "paused"
-		default:
-			return "paused until " + clockOf(s, time.Now())(s.Pause.Until)
 		}
-	}}
+		text := "paused"
+		if !s.Pause.Until.IsZero() {
+			text += " until " + clockOf(s, time.Now())(s.Pause.Until)
+		}
+		if !s.Pause.Until.Equal(c.input.Until) {
+			text += fmt.Sprintf("; a longer pause holds (%s), unless you give --shorten", firstLine(s.Reason))
+		}
+		return text
+	}
 	cmd := a.controlCommand(c, "Hold messages in the buffer, for a while or until resumed")
 	cmd.Flags().DurationVar(&c.length, "for", 0, "end the pause by itself after this long, such as 2h")
+	cmd.Flags().BoolVar(&c.input.Shorten, "shorten", false, "let --for replace a pause that would last longer")
 	return cmd
 }
 
@@ -66,6 +71,8 @@ func (a *app) overrideCommand() *cobra.Command {
 		switch o := s.Override; {
 		case o == nil:
 			return "no override: the windows' own rates hold"
+		case s.State == workflows.StateClosed && s.Quota != nil && s.Quota.Left() == 0:
+			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason + " (raise it, or use release)"
 		case s.State == workflows.StateClosed && !o.Open:
 			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason + " (--open needs no window)"
 		case s.State == workflows.StateClosed:
@@ -80,10 +87,13 @@ func (a *app) overrideCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&c.length, "for", 0, "how long, such as 30m")
 	cmd.Flags().BoolVar(&c.input.Open, "open", false, "forward outside the windows too")
 	cmd.Flags().BoolVar(&c.input.Clear, "clear", false, "end the override now")
-	cmd.MarkFlagsRequiredTogether("rate", "for")
-	cmd.MarkFlagsOneRequired("rate", "clear")
-	cmd.MarkFlagsMutuallyExclusive("rate", "clear")
-	cmd.MarkFlagsMutuallyExclusive("open", "clear")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		given := cmd.Flags().Changed
+		if c.input.Clear && !given("rate") && !given("for") && !given("open") || !c.input.Clear && given("rate") && given("for") {
+			return nil
+		}
+		return errors.New("give --rate and --for, as in `--rate 20 --for 30m`, or --clear alone")
+	}
 	return cmd
 }
 
@@ -188,7 +198,7 @@ func (a *app) controlOne(ctx context.Context, s starter.Starter, c *control, nam
 	result := controlResult{Scheduler: name, Signal: c.signal}
 	receipt, err := s.Control(ctx, name, c.signal, c.input)
 	if err != nil {
-		return result, "failed", err
+		return result, "not done", err
 	}
 	if result.Pending = receipt.Pending; receipt.Pending != "" {
 		return result, "recorded, but not yet in effect: " + receipt.Pending, nil

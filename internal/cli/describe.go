@@ -76,7 +76,7 @@ func describeRedrive(r *workflows.Redrive) string {
 func describeRecord(r workflows.Record, at clock) string {
 	text := r.Signal + ", " + at(r.At)
 	if r.Refusal != "" {
-		text += ", refused"
+		text += ", refused (" + firstLine(r.Refusal) + ")"
 	}
 	if r.Reason != "" {
 		text += ": " + firstLine(r.Reason)

@@ -35,7 +35,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				if patient.Entries, err = selectEntries(set, names); err != nil {
 					return err
 				}
-				patient.Problems = nil // The errors are in other schedulers' files.
+				patient.Problems = set.ProblemsOf(patient.Entries).Warnings() // Any error is another scheduler's.
 			}
 			temporal, err := a.dial(cmd.Context())
 			if patient.TemporalErr = err; err == nil {

@@ -76,6 +76,7 @@ func (o *httpOptions) check() error {
 type endpoint struct {
 	link
 	metrics *telemetry.Metrics
+	files   fileErrors
 	server  *http.Server // nil if nothing is served
 	url     string
 }
@@ -112,7 +113,7 @@ func (a *app) listen(options httpOptions) (*endpoint, error) {
 		e.metrics.Schedulers(e.read)
 	}
 	if options.statusPage {
-		routes.Handle("/", page.New(page.Options{Read: e.read, HistoryURL: history, LoopbackOnly: bound.IP.IsLoopback()}))
+		routes.Handle("/", page.New(page.Options{Read: e.read, FileErrors: e.files.read, HistoryURL: history, LoopbackOnly: bound.IP.IsLoopback()}))
 	} else {
 		routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "this serves /metrics, /healthz and /readyz; for the status page, start it with --status-page", http.StatusNotFound)

@@ -88,7 +88,7 @@ func (a *app) serve(ctx context.Context, e *endpoint, options connect.Options, s
 	return a.withTemporal(ctx, e, func(temporal client.Client) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return a.work(ctx, temporal, a.taskQueue, options) })
-		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, e.metrics.Files())
+		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, e.watchFiles())
 		return group.Wait()
 	})
 }

@@ -26,6 +26,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if all && len(names) > 0 {
 				return errors.New("give names or --all, not both")
 			}
+			defer a.warnOfFileErrors()
 			return a.withStarter(cmd.Context(), func(s starter.Starter) error {
 				reader := overview.NewReader(s, secrets)
 				if watch {

@@ -43,6 +43,7 @@ type Entry struct {
 	Passwords map[string]string
 
 	declared declaration
+	file     string
 }
 
 // declaration is what the main file says of a scheduler.
@@ -88,6 +89,18 @@ func (s *Set) Entry(name string) (Entry, error) {
 	default:
 		return s.Entries[i], nil
 	}
+}
+
+// ProblemsOf leaves out those in other schedulers' files.
+func (s *Set) ProblemsOf(entries []Entry) Problems {
+	others := make(map[string]bool)
+	for _, e := range s.Entries {
+		others[e.file] = true
+	}
+	for _, e := range entries {
+		delete(others, e.file)
+	}
+	return slices.DeleteFunc(slices.Clone(s.Problems), func(p Problem) bool { return others[p.File] })
 }
 
 func (l Loader) readMain(set *Set) {
@@ -177,6 +190,7 @@ func (l Loader) readScheduler(set *Set, e *Entry) {
 		return
 	}
 	r := &report{file: path}
+	e.file = path
 	s := &Scheduler{Name: e.Name, Type: e.declared.typeName, Timezone: e.declared.timezone, Lanes: e.declared.lanes}
 	passwords := make(map[string]string)
 	if top := r.document(text); top != nil {

@@ -152,7 +152,7 @@ func (e *exam) checkRetention(ctx context.Context, c *chart, s *config.Scheduler
 		c.warn(name, fmt.Sprintf("the brokers keep a message for %.4g hours, and `validate` assumes %.4g", retention.Hours(), assumed.Hours()),
 			fmt.Sprintf("put retention: %.4gh in the rocketmq block", retention.Hours()))
 	default:
-		c.ok(name, "the brokers keep a message for %.4g hours, and the longest closed stretch is %.4g", retention.Hours(), gap.Hours())
+		c.ok(name, "the brokers keep a message for %.4g hours, and the longest closed stretch is %.4g hours", retention.Hours(), gap.Hours())
 	}
 }
 
@@ -170,7 +170,8 @@ func (e *exam) checkBacklog(ctx context.Context, c *chart, s *config.Scheduler, 
 		c.skip(name, err.Error(), "")
 		return
 	}
-	const fix = "get it running, raise a rate or add a window; at once, `bufferbridge override --open`, or raise fileReservedTime on the brokers"
+	const fix = "if it is halted, get it running; else raise a rate or a quota, or add a window. " +
+		"At once: `bufferbridge override NAME --open --rate R --for D`, or raise fileReservedTime on the brokers"
 	now := e.Now()
 	switch b := overview.Assess(s, status, reading, now); {
 	case b.Messages == 0:

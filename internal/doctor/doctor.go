@@ -101,7 +101,7 @@ type exam struct {
 }
 
 func checkFiles(c *chart, problems config.Problems, enabled int) {
-	const name, fix = "config", "edit the file as it says; `bufferbridge validate` checks it offline"
+	const name, fix = "config", "do as it says; `bufferbridge validate` checks the files offline"
 	for _, problem := range problems {
 		result := Failed
 		if problem.Warning {

@@ -25,6 +25,8 @@ var files embed.FS
 type Options struct {
 	// Read returns all schedulers when given no names. Calls never overlap, and only a viewer causes one.
 	Read func(ctx context.Context, names ...string) ([]overview.Scheduler, error)
+	// FileErrors returns why config files were not applied. It may be nil.
+	FileErrors func() []string
 	// HistoryURL returns the address of a scheduler in Temporal's UI, or "". It may be nil.
 	HistoryURL func(scheduler string) string
 	// LoopbackOnly refuses requests for any other host. Otherwise a web site could read a page that
@@ -47,7 +49,12 @@ func New(options Options) http.Handler {
 	mux.HandleFunc("GET /view.json", func(w http.ResponseWriter, r *http.Request) {
 		after, _ := strconv.ParseInt(r.URL.Query().Get("after"), 10, 64) // Without it, all is sent.
 		picture := pictures.latest(r.Context())
-		body, err := json.Marshal(viewOf(picture, time.Now(), after, options.HistoryURL))
+		v := viewOf(picture, time.Now(), after, options.HistoryURL)
+		if options.FileErrors != nil {
+			all := options.FileErrors()
+			v.FileErrors = all[:min(len(all), shownFileErrors)]
+		}
+		body, err := json.Marshal(v)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return

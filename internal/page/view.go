@@ -9,6 +9,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/overview"
 )
 
+const shownFileErrors = 5
+
 // view is view.json, which is for the page's own scripts. Its own times are Unix milliseconds.
 type view struct {
 	// Now spares the page from trusting the viewer's clock.
@@ -16,6 +18,8 @@ type view struct {
 	ReadAt int64  `json:"read_at,omitempty"`
 	Stale  bool   `json:"stale"`
 	Error  string `json:"error,omitempty"`
+	// FileErrors are the first few.
+	FileErrors []string `json:"file_errors,omitempty"`
 	// Schedulers are left out if the viewer has them already.
 	Schedulers []schedulerView `json:"schedulers,omitzero"`
 }

@@ -33,7 +33,7 @@ func fullPage(t *testing.T) string {
 	t.Helper()
 	m := NewMetrics(quiet)
 	m.Schedulers(returning(busy(), paused()))
-	m.Files().Loaded(true)
+	m.Files().Loaded(nil)
 	m.Lanes()(laneOf("a"), new(forward.Meter), nil)
 	handler, err := m.Temporal()
 	require.NoError(t, err)

@@ -27,10 +27,10 @@ type files struct {
 	valid, settled      bool
 }
 
-func (f *files) Loaded(valid bool) {
+func (f *files) Loaded(errors []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.valid, f.settled = valid, false; valid {
+	if f.valid, f.settled = len(errors) == 0, false; f.valid {
 		f.successes++
 	} else {
 		f.failures++

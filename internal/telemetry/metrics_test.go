@@ -261,9 +261,9 @@ func TestFilesThatAreNotYetReadAreNotRefused(t *testing.T) {
 	m := NewMetrics(quiet)
 	watcher := m.Files()
 	require.Empty(t, scrape(t, m, "config_"))
-	watcher.Loaded(true)
+	watcher.Loaded(nil)
 	watcher.Applied(true)
-	watcher.Loaded(false)
+	watcher.Loaded([]string{"bad"})
 	require.Equal(t, map[string]float64{
 		`reloads_total{result="success"}`: 1, `reloads_total{result="failure"}`: 1, "last_reload_successful": 0, "applied": 0,
 	}, scrape(t, m, "config_"))

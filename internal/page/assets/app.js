@@ -7,7 +7,7 @@ import { filterBar, matches } from "./filter.js";
 import { masthead, notice } from "./freshness.js";
 import { keepingPlace } from "./place.js";
 import { columns, row } from "./row.js";
-import { summary, title } from "./summary.js";
+import { refusedFiles, summary, title } from "./summary.js";
 import { prose } from "./widgets.js";
 
 /** @type {import("./feed.js").Feed} */
@@ -34,7 +34,7 @@ function draw() {
   keepingPlace(".scheduler", () => patch(document.getElementById("page"), [
     masthead(feed),
     notice(feed),
-    h("main", { class: feed.stale ? "stale" : null }, summary(feed), feed.readAt > 0 && list(feed)),
+    h("main", { class: feed.stale ? "stale" : null }, summary(feed), refusedFiles(feed), feed.readAt > 0 && list(feed)),
   ]));
 }
 

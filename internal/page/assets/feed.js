@@ -7,6 +7,7 @@
  * @property {number} readAt is 0 until Temporal has answered
  * @property {boolean} stale
  * @property {string} error is why the server cannot read
+ * @property {string[]} fileErrors are why config files were not applied
  * @property {boolean} lost tells that the server itself does not answer
  */
 
@@ -26,7 +27,7 @@ function withEarlierSamples(schedulers, earlier, readAt) {
 
 /** @param {(feed: Feed) => void} show is called at once, and after every poll */
 export function follow(show) {
-  const feed = { schedulers: [], readAt: 0, stale: false, error: "", lost: false };
+  const feed = { schedulers: [], readAt: 0, stale: false, error: "", fileErrors: [], lost: false };
   let skew = 0;
   const tell = () => show({ ...feed, now: Date.now() + skew });
 
@@ -42,7 +43,7 @@ export function follow(show) {
       }
       // A server that has just started may have nothing newer than what is on show.
       const outdated = feed.readAt > 0 && !view.read_at;
-      Object.assign(feed, { stale: view.stale || outdated, error: view.error ?? "", lost: false });
+      Object.assign(feed, { stale: view.stale || outdated, error: view.error ?? "", fileErrors: view.file_errors ?? [], lost: false });
     } catch {
       Object.assign(feed, { stale: true, error: "", lost: true });
     }

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, duration, plural, rate } from "./format.js";
+import { prose, quoted } from "./widgets.js";
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
@@ -12,9 +13,10 @@ export function title({ schedulers, stale }) {
   return `${stale ? "(stale) " : urgent ? `(${urgent}) ` : ""}BufferBridge`;
 }
 
-function verdict({ schedulers, readAt, stale }) {
+function verdict({ schedulers, readAt, stale, fileErrors }) {
   const urgent = schedulers.filter(needsAttention);
   if (!readAt) return ["quiet", stale ? "Nothing is known yet" : "Asking Temporal"];
+  if (urgent.length === 0 && fileErrors.length > 0) return ["warning", "A config file needs attention"];
   if (schedulers.length === 0) return ["quiet", "No scheduler is on this task queue"];
   if (urgent.length === 0) return stale ? ["quiet", "Nothing needed attention"] : ["good", "Nothing needs attention"];
   return [urgent[0].level, `${count(urgent.length)} of ${plural(schedulers.length, "scheduler")} ${urgent.length === 1 ? "needs" : "need"} attention`];
@@ -39,4 +41,11 @@ export function summary(feed) {
   return h("section", { class: "summary", "aria-label": "Summary" },
     h("p", { id: "verdict", class: tone, role: "status" }, h("span", { class: "sign", "aria-hidden": "true" }), text),
     feed.schedulers.length > 0 && totals(feed));
+}
+
+export function refusedFiles({ fileErrors }) {
+  return fileErrors.length > 0 && h("section", { key: "files", id: "files", class: "card warning" },
+    h("h3", null, "A config file has errors, so it is not in force"),
+    fileErrors.map((error) => h("p", { class: "message" }, quoted(error))),
+    h("p", { class: "advice" }, prose("Its last good config runs on. `bufferbridge validate` lists every error.")));
 }
