@@ -48,6 +48,11 @@ func run(ctx context.Context, temporal client.Client, taskQueue string, options 
 		Interceptors:                     []interceptor.WorkerInterceptor{workflows.Interceptor(), spreader},
 		Tuner:                            tuner,
 		MaxConcurrentActivityTaskPollers: 1,
+		// This keeps a poller on the common queue. By default a burst draws all to the worker's own, where they
+		// stay parked, while the tasks that timed out there wait in the common one and their windows open late.
+		WorkflowTaskPollerBehavior: worker.NewPollerBehaviorAutoscaling(worker.PollerBehaviorAutoscalingOptions{
+			InitialNumberOfPollers: 1, MinimumNumberOfPollers: 1, MaximumNumberOfPollers: 4,
+		}),
 		// Time for a lane's last sends and acks.
 		WorkerStopTimeout: 30 * time.Second,
 		// How long a workflow waits for a worker that has died before it takes another.

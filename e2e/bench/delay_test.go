@@ -48,7 +48,8 @@ func BenchmarkOpening(b *testing.B) {
 	}
 	note(b, "opening → first message at the target, median and worst", "%s, %s", judge.Quantile(apart, 0.5), slices.Max(apart))
 	under(b, fmt.Sprintf("opening → first message, p99 of %d", schedulers), judge.Quantile(apart, 0.99), 250*time.Millisecond)
-	note(b, fmt.Sprintf("all %d opening at once, median and worst", schedulers), "%s, %s", judge.Quantile(atOnce, 0.5), slices.Max(atOnce))
+	note(b, fmt.Sprintf("all %d opening at once, median", schedulers), "%s", judge.Quantile(atOnce, 0.5))
+	under(b, fmt.Sprintf("all %d opening at once, worst", schedulers), slices.Max(atOnce), 2*time.Second)
 }
 
 const never = time.Duration(math.MaxInt64)
