@@ -79,7 +79,9 @@ func (tr *trial) throughRedisOutage(keys string, outage func()) {
 	refilled := time.Now()
 	local.published = append(local.published, local.Publish(int(5*local.limit.Rate), nil)...)
 	allow.published = append(allow.published, allow.Publish(int(10*allow.limit.Rate), nil)...)
-	failedAt := tr.AwaitOf(local.scheduler, "it has left its fallback", func(s starter.Status) bool { return s.Reason == "forwarding" }).LastError.At
+	failedAt := tr.AwaitOf(local.scheduler, "the new backlog has left", func(s starter.Status) bool {
+		return s.Counts.Forwarded >= int64(len(local.published))
+	}).LastError.At
 
 	tr.judgeExactlyOnce()
 	from, until := began.Add(time.Second), began.Add(redisOutage-time.Second)

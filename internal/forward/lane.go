@@ -75,16 +75,6 @@ func (l Lane) Run(ctx context.Context) {
 	newLoop(ctx, l).run(ctx)
 }
 
-// open compares wall clocks, as a window is a promise about the time of day.
-func (l Lane) open(now time.Time) bool { return !now.Before(l.Opens) && now.Before(l.Closes) }
-
-// backoff is the wait after the nth failure in a row.
-func (l Lane) backoff(n int) time.Duration { return min(firstBackoff<<min(n-1, 20), l.MaxBackoff) }
-
-// outageBackoff is the wait after the nth sign of an outage. It stays short: a proxy that has lost a broker
-// must be asked several times before it finds it again.
-func (l Lane) outageBackoff(n int) time.Duration { return min(l.backoff(n), 2*time.Second) }
-
 // sleepUntil looks at the clock again every so often, because timers ignore its being set.
 func sleepUntil(ctx context.Context, t time.Time) bool {
 	for wait := time.Until(t); wait > 0; wait = time.Until(t) {

@@ -122,7 +122,7 @@ func (*world) Close() error { return nil }
 
 func (w *world) requireInsideWindow() {
 	for _, at := range slices.Concat(w.receives, w.sends) {
-		require.True(w.t, w.open(at), "a call began at %v", at)
+		require.True(w.t, !at.Before(w.Opens) && at.Before(w.Closes), "a call began at %v", at)
 	}
 }
 

@@ -115,6 +115,16 @@ func (l *loop) due(t, now time.Time) bool {
 	return !t.After(now)
 }
 
+// open compares wall clocks, as a window is a promise about the time of day.
+func (l *loop) open(now time.Time) bool { return !now.Before(l.Opens) && now.Before(l.Closes) }
+
+// backoff is the wait after the nth failure in a row.
+func (l *loop) backoff(n int) time.Duration { return min(firstBackoff<<min(n-1, 20), l.MaxBackoff) }
+
+// outageBackoff is the wait after the nth sign of an outage. It stays short: a proxy that has lost a broker
+// must be asked several times before it finds it again.
+func (l *loop) outageBackoff(n int) time.Duration { return min(l.backoff(n), 2*time.Second) }
+
 // fail makes an error known to the operator.
 func (l *loop) fail(what string, err error) {
 	l.Log.Warn(what, "error", err)
