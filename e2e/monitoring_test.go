@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/hex"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,12 +17,8 @@ import (
 // probe returns the status code and the body, as one line.
 func probe(t *testing.T, url string) string {
 	t.Helper()
-	response, err := http.Get(url)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	return fmt.Sprint(response.StatusCode, " ", strings.TrimSpace(string(body)))
+	code, body := fetch(t, url)
+	return fmt.Sprint(code, " ", strings.TrimSpace(body))
 }
 
 func awaitProbe(t *testing.T, url, want string) {

@@ -79,12 +79,18 @@ func TestRunStopsGracefullyAndCarriesOn(t *testing.T) {
 
 func get(t *testing.T, url string) string {
 	t.Helper()
+	_, body := fetch(t, url)
+	return body
+}
+
+func fetch(t *testing.T, url string) (code int, text string) {
+	t.Helper()
 	response, err := http.Get(url)
 	require.NoError(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	return string(body)
+	return response.StatusCode, string(body)
 }
 
 func TestADataFolderFromALaterReleaseIsLeftAlone(t *testing.T) {

@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -75,9 +74,9 @@ func (s *scheduler) steerLanes(ctx workflow.Context) {
 }
 
 func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
-	summary := fmt.Sprintf("%s, lane %d, no limit", cmp.Or(l.by, "window "+l.Window), l.index)
+	summary := fmt.Sprintf("%s, lane %d, no limit", l.title(), l.index)
 	if l.limit != nil {
-		summary = fmt.Sprintf("%s, lane %d, %g msg/s", cmp.Or(l.by, "window "+l.Window), l.index, l.limit.Rate)
+		summary = fmt.Sprintf("%s, lane %d, %g msg/s", l.title(), l.index, l.limit.Rate)
 	}
 	if l.quota != nil {
 		if l.budget = s.budgetFor(l); l.budget == 0 {
@@ -143,7 +142,7 @@ func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
 	case result.Closed:
 		l.restartAt = l.Closes // Its worker's clock may be ahead of Temporal's.
 	case err != nil && !temporal.IsCanceledError(err):
-		s.fail(ctx, "lane %d of %s ended: %s", l.index, cmp.Or(l.by, "window "+l.Window), causeOf(err))
+		s.fail(ctx, "lane %d of %s ended: %s", l.index, l.title(), causeOf(err))
 		// A first failure is most likely a worker that died, and another can take over at once.
 		l.restartAt = now.Add(min(time.Duration(l.failures*l.failures)*time.Second/2, s.config.MaxBackoff()))
 		l.failures = min(l.failures+1, 1000)

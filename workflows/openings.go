@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -92,7 +91,7 @@ func (s *scheduler) setAlarm(ctx workflow.Context) {
 	consider(s.Pause.Until, "the pause ends")
 	if s.Override != nil {
 		for _, p := range s.scheduled(now) {
-			consider(p.Opens.Add(-lead), "start the lanes of "+cmp.Or(p.by, "window "+p.Window))
+			consider(p.Opens.Add(-lead), "start the lanes of "+p.title())
 		}
 		consider(s.Override.Until, "the override ends")
 	}

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -36,6 +37,9 @@ func (p pass) name() string {
 	}
 	return p.Window
 }
+
+// title is its name within a sentence.
+func (p pass) title() string { return cmp.Or(p.by, "window "+p.Window) }
 
 // scheduled lists the passes that the windows and the override give, as far as they are planned, less
 // those whose quota is used.

@@ -67,20 +67,7 @@ func (a *app) pauseCommand() *cobra.Command {
 }
 
 func (a *app) overrideCommand() *cobra.Command {
-	c := &control{signal: workflows.SignalOverride, done: func(s starter.Status) string {
-		switch o := s.Override; {
-		case o == nil:
-			return "no override: the windows' own rates hold"
-		case s.State == workflows.StateClosed && s.Quota != nil && s.Quota.Left() == 0:
-			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason + " (raise it, or use release)"
-		case s.State == workflows.StateClosed && !o.Open:
-			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason + " (--open needs no window)"
-		case s.State == workflows.StateClosed:
-			return describeOverride(o, clockOf(s, time.Now())) + "; nothing flows now: " + s.Reason
-		default:
-			return describeOverride(o, clockOf(s, time.Now()))
-		}
-	}}
+	c := &control{signal: workflows.SignalOverride, done: overrideDone}
 	cmd := a.controlCommand(c, "Use another rate for a while; with --open, outside the windows too")
 	cmd.Example = "  bufferbridge override nightly --rate 20 --for 30m --reason 'the database is slow'"
 	cmd.Flags().Float64Var(&c.input.Rate, "rate", 0, "messages a second")
@@ -95,6 +82,25 @@ func (a *app) overrideCommand() *cobra.Command {
 		return errors.New("give --rate and --for, as in `--rate 20 --for 30m`, or --clear alone")
 	}
 	return cmd
+}
+
+func overrideDone(s starter.Status) string {
+	if s.Override == nil {
+		return "no override: the windows' own rates hold"
+	}
+	text := describeOverride(s.Override, clockOf(s, time.Now()))
+	if s.State != workflows.StateClosed {
+		return text
+	}
+	text += "; nothing flows now: " + s.Reason
+	switch {
+	case s.Quota != nil && s.Quota.Left() == 0:
+		return text + " (raise it, or use release)"
+	case !s.Override.Open:
+		return text + " (--open needs no window)"
+	default:
+		return text
+	}
 }
 
 func (a *app) releaseCommand() *cobra.Command {

@@ -19,10 +19,7 @@ var muteRedisLog = sync.OnceFunc(logging.Disable)
 
 // RedisClient returns a client for the Redis of a lane's window, not yet connected. It must be closed.
 func (c *Connector) RedisClient(lane Lane) (redis.UniversalClient, error) {
-	return c.redisClient(lane, lane.Config.Window(lane.Window).Limiter.Redis)
-}
-
-func (c *Connector) redisClient(lane Lane, settings config.Redis) (redis.UniversalClient, error) {
+	settings := lane.Config.Window(lane.Window).Limiter.Redis
 	muteRedisLog()
 	// A secret that cannot be had is a fault of the config, and not an outage for on_error to ride out.
 	if _, err := c.redisPassword(lane, settings); err != nil {

@@ -122,9 +122,9 @@ func TestAllowed(t *testing.T) {
 	require.Zero(t, Allowed(specimen.Closed("a")))
 	s := specimen.Open("a")
 	require.Equal(t, 100.0, Allowed(s))
-	s.Lanes[0].WarmRate = 25
+	s.WarmRate = 25
 	require.Equal(t, 25.0, Allowed(s))
-	s.Lanes[0].WarmRate, s.Limit = 0, nil
+	s.WarmRate, s.Limit = 0, nil
 	require.Equal(t, math.Inf(1), Allowed(s))
 }
 

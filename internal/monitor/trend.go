@@ -73,10 +73,8 @@ func Allowed(s overview.Scheduler) float64 {
 	if s.State != workflows.StateOpen {
 		return 0
 	}
-	for _, lane := range s.Lanes {
-		if lane.Reading != nil && lane.Window == s.Window && lane.WarmRate > 0 {
-			return lane.WarmRate
-		}
+	if s.WarmRate > 0 {
+		return s.WarmRate
 	}
 	if s.Limit == nil {
 		return math.Inf(1)

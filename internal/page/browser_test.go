@@ -144,7 +144,7 @@ func everyState() []overview.Scheduler {
 	hurried.Redrive.Moved, hurried.Redrive.Total = 120, 400
 
 	counted := specimen.Open("sms")
-	counted.Backlog, counted.Lanes[0].WarmRate = overview.Backlog{Unknown: "set rocketmq.admin_address"}, 99
+	counted.Backlog, counted.WarmRate, counted.Lanes[0].WarmRate = overview.Backlog{Unknown: "set rocketmq.admin_address"}, 99, 99
 	counted.Quota = &workflows.Account{Quota: workflows.Quota{Max: 50_000, Used: 31_000}}
 	return []overview.Scheduler{counted, hurried, paused, specimen.Failing("search", "send: no route to the topic"), orphan, risky}
 }
