@@ -69,6 +69,16 @@ func (a activities) runLane(ctx context.Context, s *shift, ends connect.Ends, in
 		return
 	}
 	defer release()
+	if s.Config.HasRules() {
+		var releaseGate func()
+		if !s.persist(ctx, "cannot set up the rules", func(context.Context) (err error) {
+			lane.Gate, releaseGate, err = a.connector.Gate(s.Config)
+			return err
+		}) {
+			return
+		}
+		defer releaseGate()
+	}
 	if limit := w.Limit(); limit != nil {
 		lane.Limit = *limit
 	}

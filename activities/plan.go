@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
@@ -58,7 +59,7 @@ func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
 	ends := config.Scheduler{Type: s.Type, RocketMQ: s.RocketMQ, DeadLetterTopic: s.DeadLetterTopic, Options: s.Options}
 	plan := Plan{
 		Config: s, Openings: nextOpenings(s, schedule, in.From),
-		Identity: Identity{Digest: s.Digest(), Ends: ends.Digest(), Buffer: s.Buffer()},
+		Identity: Identity{Digest: s.Digest(), Ends: ends.Digest() + strings.Join(s.DivertTopics(), ","), Buffer: s.Buffer()},
 	}
 	for _, warning := range problems {
 		warning.Warning = false // The field's name says so.

@@ -69,6 +69,20 @@ type Lender interface {
 	Expired(delivery *Delivery) bool
 }
 
+// Diverter is a Source that can publish to the other topics of its broker, for the rules that divert.
+type Diverter interface {
+	// Divert publishes a copy of a message, with the explanation as its RuleHeader. The message stays with
+	// the lane. Errors are as those of Send.
+	Divert(ctx context.Context, delivery *Delivery, topic, explanation string) error
+}
+
+// Keeper is a Source for which each giving back of a message that has a place in some order brings it
+// nearer to being given up. The lane tells it, just before Close, of those that a rule still holds up.
+type Keeper interface {
+	// Keep has Close hold on to a delivery and to those behind it, until then or until a lane can have them for free.
+	Keep(delivery *Delivery, until time.Time)
+}
+
 // Preparer is a Source that would skip messages published before it first receives. Prepare is called
 // when a scheduler gets a new buffer, whether or not a window is open.
 type Preparer interface {

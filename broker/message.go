@@ -9,6 +9,9 @@ import (
 // Duplicates have the same one.
 const SourceIDHeader = "bufferbridge_source_id"
 
+// RuleHeader tells, as JSON, why a message was diverted.
+const RuleHeader = "bufferbridge_rule"
+
 // Message is what travels from the buffer to the target.
 type Message struct {
 	// ID is the same on every delivery of the message.

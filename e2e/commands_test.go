@@ -119,7 +119,9 @@ func TestPluginsBuiltOutsideTheModule(t *testing.T) {
 	file := `
 options: {from: in, to: out}
 time_windows:
-  - {id: 1, start: "00:00", end: "24:00", enable: true, rate_limiter_type: gate, rate_limiter_config: {rate: 50, options: {hold_while: hold}}}`
+  - {id: 1, start: "00:00", end: "24:00", enable: true, rate_limiter_type: gate, rate_limiter_config: {rate: 50, options: {hold_while: hold}}}
+api_rules: {app_field: app, url_field: url, action: drop, source: variable, options: {name: LIMITS}, parser: lines, matcher: any-case}`
+	s.Env = []string{"LIMITS=shop /order 0 1"}
 	s.Write("conf/"+s.Name+".yml", strings.Replace(file, ", to: out", "", 1))
 	require.Contains(t, s.Refuse("validate"), ".yml:2: options: name both from and to")
 	s.Write("conf/"+s.Name+".yml", file)
@@ -141,6 +143,9 @@ time_windows:
 	require.NoFileExists(t, s.Path("out/a.msg"))
 	require.NoError(t, os.Remove(s.Path("hold")))
 	s.Await("it is forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 1 })
+	s.Write("b.msg", `{"app": "shop", "url": "/ORDER"}`)
+	require.NoError(t, os.Rename(s.Path("b.msg"), s.Path("in/b.msg")))
+	s.Await("a rule drops the next", func(status starter.Status) bool { return status.Counts.Dropped == 1 })
 	body, err := os.ReadFile(s.Path("out/a.msg"))
 	require.NoError(t, err)
 	require.Equal(t, "hello", string(body))

@@ -84,9 +84,9 @@ func activityOf(lanes []workflows.LaneStatus) string {
 	case states[forward.CannotConnect]:
 		return "a lane cannot connect, so messages wait in the buffer; see the last error"
 	case states[forward.LimiterFailing]:
-		return "the rate limiter is failing, and messages go on as on_error says"
+		return "the rate limiter or the rules' store is failing, and messages go on as on_error says"
 	case states[forward.LimiterHolding]:
-		return "the rate limiter is failing, so messages wait in the buffer"
+		return "the rate limiter or the rules' store is failing, so messages wait in the buffer"
 	case states[forward.BufferFailing]:
 		return "the buffer cannot be read"
 	case states[forward.Silent]:
@@ -95,6 +95,8 @@ func activityOf(lanes []workflows.LaneStatus) string {
 		return "connecting to the buffer and the target"
 	case states[forward.Forwarding]:
 		return "forwarding"
+	case states[forward.Deferring]:
+		return "messages wait for a rule"
 	case states[forward.Idle]:
 		return "the buffer has nothing to forward"
 	case len(states) == 0:

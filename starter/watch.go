@@ -48,7 +48,7 @@ func (s Starter) Watch(ctx context.Context, loader config.Loader, loaded *config
 			return
 		case <-looks:
 		}
-		if now := seen.Again(); !maps.Equal(now, seen) {
+		if now := loader.Again(seen); !maps.Equal(now, seen) {
 			seen, changedAt = now, time.Now()
 		}
 		if changedAt.IsZero() || time.Since(changedAt) < quietPeriod {

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 
+	"github.com/bufferbridge/bufferbridge/apilimit"
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
@@ -14,11 +16,24 @@ import (
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
-// Plugin is something that a custom build adds. SchedulerType and LimiterType make one.
+// Plugin is something that a custom build adds. SchedulerType, LimiterType, RuleSource, RuleParser and
+// RuleMatcher make one.
 type Plugin struct {
-	name      string
-	scheduler *plugin.SchedulerType
-	limiter   *plugin.LimiterType
+	name string
+	// enter reports false if the name is taken.
+	enter func(*plugin.Registry) bool
+}
+
+// enter adds a plug-in to those of its kind, unless one of them or something built in has its name.
+func enter[T any](kind *map[string]T, name string, t T, builtIn ...string) bool {
+	if _, taken := (*kind)[name]; taken || slices.Contains(builtIn, name) {
+		return false
+	}
+	if *kind == nil {
+		*kind = make(map[string]T)
+	}
+	(*kind)[name] = t
+	return true
 }
 
 // Lane tells a plug-in whom it serves.
@@ -46,7 +61,7 @@ func laneOf(l plugin.Lane) Lane {
 // The scheduler's options block is decoded into an O, by its JSON tags, and unknown keys are refused.
 // If O has a method Validate() error, a config that fails it is refused too.
 func SchedulerType[O any](name string, open func(ctx context.Context, lane Lane, options O) (broker.Source, broker.Sink, error)) Plugin {
-	return Plugin{name: name, scheduler: &plugin.SchedulerType{
+	t := plugin.SchedulerType{
 		Check: checkOptions[O],
 		Open: func(ctx context.Context, lane plugin.Lane, raw json.RawMessage) (broker.Source, broker.Sink, error) {
 			options, err := decodeOptions[O](raw)
@@ -55,7 +70,8 @@ func SchedulerType[O any](name string, open func(ctx context.Context, lane Lane,
 			}
 			return open(ctx, laneOf(lane), options)
 		},
-	}}
+	}
+	return Plugin{name, func(r *plugin.Registry) bool { return enter(&r.Schedulers, name, t, config.TypeRocketMQ) }}
 }
 
 // LimiterType adds a value for a window's rate_limiter_type key. open is called for each lane, and the
@@ -63,7 +79,7 @@ func SchedulerType[O any](name string, open func(ctx context.Context, lane Lane,
 //
 // The options block inside rate_limiter_config is decoded as for SchedulerType.
 func LimiterType[O any](name string, open func(ctx context.Context, lane Lane, options O) (limiter.Limiter, error)) Plugin {
-	return Plugin{name: name, limiter: &plugin.LimiterType{
+	t := plugin.LimiterType{
 		Check: checkOptions[O],
 		Open: func(ctx context.Context, lane plugin.Lane, raw json.RawMessage) (limiter.Limiter, error) {
 			options, err := decodeOptions[O](raw)
@@ -72,7 +88,38 @@ func LimiterType[O any](name string, open func(ctx context.Context, lane Lane, o
 			}
 			return open(ctx, laneOf(lane), options)
 		},
+	}
+	return Plugin{name, func(r *plugin.Registry) bool {
+		return enter(&r.Limiters, name, t, config.LimiterLocal, config.LimiterRedis)
 	}}
+}
+
+// RuleSource adds a value for the source key of api_rules. The source is read by the command that applies the
+// config, and never by a worker. If it is an io.Closer, it is closed.
+//
+// The options block beside that key is decoded as for SchedulerType. It is not sent to Temporal.
+func RuleSource[O any](name string, open func(options O) (apilimit.Source, error)) Plugin {
+	t := plugin.RuleSourceType{
+		Check: checkOptions[O],
+		Open: func(raw json.RawMessage) (apilimit.Source, error) {
+			options, err := decodeOptions[O](raw)
+			if err != nil {
+				return nil, err
+			}
+			return open(options)
+		},
+	}
+	return Plugin{name, func(r *plugin.Registry) bool { return enter(&r.RuleSources, name, t, "file", config.SourceZooKeeper) }}
+}
+
+// RuleParser adds a value for the parser key of api_rules.
+func RuleParser(name string, parse apilimit.Parser) Plugin {
+	return Plugin{name, func(r *plugin.Registry) bool { return enter(&r.RuleParsers, name, parse, "yaml", "json") }}
+}
+
+// RuleMatcher adds a value for the matcher key of api_rules. If newMatcher fails, the config is refused.
+func RuleMatcher(name string, newMatcher func(apilimit.Rules) (apilimit.Matcher, error)) Plugin {
+	return Plugin{name, func(r *plugin.Registry) bool { return enter(&r.RuleMatchers, name, newMatcher, "tree") }}
 }
 
 func checkOptions[O any](raw json.RawMessage) error {
@@ -96,19 +143,12 @@ func decodeOptions[O any](raw json.RawMessage) (options O, err error) {
 
 var pluginName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
-func newRegistry(plugins []Plugin) (plugin.Registry, error) {
-	registry := plugin.Registry{Schedulers: make(map[string]plugin.SchedulerType), Limiters: make(map[string]plugin.LimiterType)}
+func newRegistry(plugins []Plugin) (registry plugin.Registry, err error) {
 	for _, p := range plugins {
-		_, isScheduler := registry.Schedulers[p.name]
-		_, isLimiter := registry.Limiters[p.name]
-		switch {
-		case !pluginName.MatchString(p.name):
+		if !pluginName.MatchString(p.name) {
 			return registry, fmt.Errorf("plug-in %q: name it with lower-case letters, digits, _ and -", p.name)
-		case p.scheduler != nil && !isScheduler && p.name != config.TypeRocketMQ:
-			registry.Schedulers[p.name] = *p.scheduler
-		case p.limiter != nil && !isLimiter && p.name != config.LimiterLocal && p.name != config.LimiterRedis:
-			registry.Limiters[p.name] = *p.limiter
-		default:
+		}
+		if !p.enter(&registry) {
 			return registry, fmt.Errorf("plug-in %q: that name is taken", p.name)
 		}
 	}

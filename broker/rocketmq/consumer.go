@@ -30,6 +30,7 @@ type consumer struct {
 	mu      sync.Mutex    // also guards the consumer's sources
 	changed chan struct{} // closed and replaced when a waiting source should look again
 	orphans []*orphans
+	strays  int // polls that are parked for sources which have closed
 }
 
 // orphans are leases whose source has closed. They are kept together, as they may be in order.
@@ -78,19 +79,31 @@ func (c *consumer) notify() {
 // abandon offers leases to the consumer's other sources, and then gives them back to the broker. It
 // must be called with c.mu held.
 func (c *consumer) abandon(leases []*lease) {
-	if len(leases) == 0 {
-		return
+	if len(leases) > 0 {
+		c.offer(leases, adoptionWait, func() {})
 	}
+}
+
+// offer is abandon with a wait of the caller's, after which it calls done.
+func (c *consumer) offer(leases []*lease, wait time.Duration, done func()) {
 	o := &orphans{leases: leases, adopted: make(chan struct{})}
 	c.orphans = append(c.orphans, o)
 	c.notify()
 	c.background.Go(func() {
+		defer done()
 		select {
 		case <-o.adopted:
 		case <-c.stopping:
-		case <-time.After(adoptionWait):
+		case <-time.After(wait):
 		}
 		c.mu.Lock()
+		// Each stray poll would take them again, and an ordered message cannot win its attempts back.
+		for c.orderly() && c.strays > 0 && slices.Contains(c.orphans, o) {
+			changed := c.changed
+			c.mu.Unlock()
+			<-changed
+			c.mu.Lock()
+		}
 		unclaimed := slices.Contains(c.orphans, o)
 		c.orphans = slices.DeleteFunc(c.orphans, func(other *orphans) bool { return other == o })
 		c.mu.Unlock()

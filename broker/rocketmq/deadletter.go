@@ -34,13 +34,13 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	s.consumer.mu.Unlock()
 
 	where, err := s.options.DeadLetterTopic, broker.ErrRefused
-	if s.deadLetters != nil {
+	if deadLetters := s.sinks[where]; deadLetters != nil {
 		notes := []broker.Header{reasonHeader(reason), {Name: bufferProperty, Value: []byte(s.options.Topic)}}
 		if l.Defect != nil {
 			notes = append(notes, broker.Header{Name: undecodedProperty, Value: []byte("true")})
 		}
-		if _, err = s.deadLetters.Send(ctx, plainDeadLetter(l.Message, notes)); errors.Is(err, broker.ErrRefused) {
-			_, err = s.deadLetters.Send(ctx, packedDeadLetter(l.Message, notes))
+		if _, err = deadLetters.Send(ctx, plainDeadLetter(l.Message, notes)); errors.Is(err, broker.ErrRefused) {
+			_, err = deadLetters.Send(ctx, packedDeadLetter(l.Message, notes))
 		}
 	}
 	if errors.Is(err, broker.ErrRefused) {
@@ -58,6 +58,16 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	return where, nil
 }
 
+// Divert implements broker.Diverter, for the options' DivertTopics. The copy is like a dead letter.
+func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
+	sink := s.sinks[topic]
+	if sink == nil {
+		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
+	}
+	_, err := sink.Send(ctx, plainDeadLetter(delivery.Message, []broker.Header{{Name: broker.RuleHeader, Value: []byte(explanation)}}))
+	return err
+}
+
 // plainDeadLetter moves the message group to a property, so that one NORMAL topic serves any buffer.
 func plainDeadLetter(message broker.Message, notes []broker.Header) *broker.Message {
 	letter := message.Stamped()
@@ -72,7 +82,7 @@ func plainDeadLetter(message broker.Message, notes []broker.Header) *broker.Mess
 // withoutNotes returns a copy of headers that has none of what a plain dead letter gains.
 func withoutNotes(headers []broker.Header) []broker.Header {
 	return slices.DeleteFunc(slices.Clone(headers), func(h broker.Header) bool {
-		return h.Name == reasonProperty || h.Name == groupProperty || h.Name == bufferProperty || h.Name == undecodedProperty
+		return slices.Contains([]string{reasonProperty, groupProperty, bufferProperty, undecodedProperty, broker.RuleHeader}, h.Name)
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 
 	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 )
@@ -22,6 +21,9 @@ type lease struct {
 	address   string
 	invisible time.Duration
 	serial    uint64 // its place among its source's deliveries
+	// unordered tells that its source ignores message groups, and keepUntil is what Keep was given.
+	unordered bool
+	keepUntil time.Time
 	expires   atomic.Pointer[time.Time]
 
 	// mu is held across calls to the proxy, because each renewal makes the handle before it worthless.
@@ -87,46 +89,4 @@ func (l *lease) hide(ctx context.Context, d time.Duration) error {
 	l.handle = answer.GetReceiptHandle()
 	l.expires.Store(new(time.Now().Add(d)))
 	return nil
-}
-
-// giveBack ends the lease and has the message delivered again. That costs a delivery attempt, and the
-// broker gives a message up after its last; so one that has used half is published to the buffer
-// afresh instead. A message with a group cannot be, as it would lose its place.
-func (l *lease) giveBack(ctx context.Context, until time.Time) error {
-	if l.expired() {
-		l.finish()
-		return nil // The broker has it already.
-	}
-	c := l.consumer
-	allowed := int(c.settings.Load().GetBackoffPolicy().GetMaxAttempts())
-	if l.Attempt > allowed/2 && l.OrderKey == "" && l.Defect == nil {
-		err := l.republish(ctx)
-		if err == nil {
-			return c.ack(ctx, []*lease{l})[0]
-		}
-		c.log.Warn("cannot publish a message to the buffer again; it is using up its delivery attempts",
-			"topic", c.topic, "error", err)
-	}
-	l.finish()
-	return l.hide(ctx, min(max(time.Until(until), 0), longestInvisible))
-}
-
-// republish uses the stub because the client cannot keep a message's id and time of birth.
-func (l *lease) republish(ctx context.Context) error {
-	c := l.consumer
-	p, err := c.peerAt(l.address)
-	if err != nil {
-		return err
-	}
-	outgoing, err := toRocketMQ(&l.Message, c.topic)
-	if err != nil {
-		return err
-	}
-	return outcome(p.stub.SendMessage(c.sign(ctx), &v2.SendMessageRequest{Messages: []*v2.Message{{
-		Topic: &v2.Resource{Name: c.topic}, Body: outgoing.Body, UserProperties: outgoing.GetProperties(),
-		SystemProperties: &v2.SystemProperties{
-			MessageId: l.ID, Tag: outgoing.Tag, Keys: outgoing.GetKeys(), BornTimestamp: timestamppb.New(l.Timestamp),
-			MessageType: v2.MessageType_NORMAL, BodyEncoding: v2.Encoding_IDENTITY,
-		},
-	}}}))
 }

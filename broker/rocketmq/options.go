@@ -40,6 +40,10 @@ type SourceOptions struct {
 
 	// DeadLetterTopic is on the same cluster. Without one, dead letters go to the group's own queue.
 	DeadLetterTopic string
+	// DivertTopics are those that Divert may be given. They are on the same cluster.
+	DivertTopics []string
+	// Defers tells that a rule may hold a message up. An orderly group is then read in small batches.
+	Defers bool
 	// IgnoreOrder drops message groups, so that a FIFO buffer can feed an ordinary target.
 	IgnoreOrder bool
 
@@ -58,5 +62,8 @@ const (
 	// connectTimeout keeps an unreachable proxy from looking like a hang.
 	connectTimeout = 4 * time.Second
 	maxBatchSize   = 32
+	// heldBatchSize keeps the last of an ordered batch well within its 17 deliveries, if each one ahead of
+	// it is held up past a close.
+	heldBatchSize  = 8
 	defaultMaxBody = 4 << 20
 )

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,7 +57,7 @@ func (c *consumer) receive(from brokerRoute, n int, invisible time.Duration) ([]
 		}
 		leases[i] = c.newLease(delivery, from.address, view.GetReceiptHandle(), invisible)
 	}
-	return leases, nil
+	return slices.DeleteFunc(leases, (*lease).stillDeferred), nil
 }
 
 type pollStream struct {

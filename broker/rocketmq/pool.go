@@ -69,6 +69,12 @@ func (s *shelf[K, C]) acquire(ctx context.Context, key K, start func(context.Con
 	return sl.client, release, nil
 }
 
+// retain keeps a client that is in use from being stopped for idleness, until release is called.
+func (s *shelf[K, C]) retain(key K) (release func()) {
+	sl := s.enter(key)
+	return func() { s.leave(sl) }
+}
+
 func (s *shelf[K, C]) enter(key K) *slot[C] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -92,8 +98,10 @@ func (s *shelf[K, C]) enter(key K) *slot[C] {
 func (s *shelf[K, C]) leave(sl *slot[C]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sl.users--
-	sl.idle.Reset(idleLife)
+	if sl.users > 0 {
+		sl.users--
+		sl.idle.Reset(idleLife)
+	}
 }
 
 // evict stops a client, unless it is in use.
@@ -111,7 +119,8 @@ func (s *shelf[K, C]) evict(key K) {
 
 func (s *shelf[K, C]) close() {
 	s.mu.Lock()
-	for key := range s.slots {
+	for key, sl := range s.slots {
+		sl.users = 0 // What it is retained for is given back.
 		s.evict(key)
 	}
 	s.mu.Unlock()

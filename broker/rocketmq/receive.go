@@ -64,7 +64,7 @@ func (s *Source) handOut(n int) []*broker.Delivery {
 	deliveries := make([]*broker.Delivery, n)
 	for i, l := range s.ready[:n] {
 		d := l.Delivery // The lease's own stays as received, for whichever source has it next.
-		if s.options.IgnoreOrder {
+		if l.unordered = s.options.IgnoreOrder; l.unordered {
 			d.OrderKey = ""
 		}
 		s.serial++
@@ -77,6 +77,9 @@ func (s *Source) handOut(n int) []*broker.Delivery {
 // startPolls asks each broker for all n, as there is no telling which of them has messages.
 func (s *Source) startPolls(brokers []brokerRoute, n int) {
 	batch := min(max(s.options.BatchSize, 1), maxBatchSize)
+	if s.options.Defers && s.consumer.orderly() {
+		batch = min(batch, heldBatchSize)
+	}
 	allFailing := s.failure(brokers) != nil
 	for _, b := range brokers {
 		if s.brokers[b.name] == nil {
@@ -105,7 +108,9 @@ func (s *Source) poll(from brokerRoute, state *polling, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.closed {
+		c.strays--
 		c.abandon(leases)
+		c.notify()
 		return
 	}
 	state.open--

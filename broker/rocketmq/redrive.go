@@ -26,13 +26,13 @@ const (
 func (s *Source) letters(topic string) *Source {
 	options := s.options
 	options.Topic, options.TagFilter, options.DeadLetterTopic, options.IgnoreOrder = topic, "", "", false
-	options.Await, options.BatchSize, options.Polls = 0, maxBatchSize, 1
+	options.Await, options.BatchSize, options.Polls, options.DivertTopics, options.Defers = 0, maxBatchSize, 1, nil, false
 	return s.pool.Source(options)
 }
 
 // PrepareRedrive implements broker.Redriver. With admin access there is no need: a redrive pins the group.
 func (s *Source) PrepareRedrive(ctx context.Context) error {
-	if s.deadLetters == nil || s.options.AdminAddress != "" {
+	if s.options.DeadLetterTopic == "" || s.options.AdminAddress != "" {
 		return nil
 	}
 	letters := s.letters(s.options.DeadLetterTopic)

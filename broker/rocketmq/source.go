@@ -16,9 +16,9 @@ import (
 
 // Source reads a buffer topic. It must be opened before use, and closed after.
 type Source struct {
-	pool        *Pool
-	options     SourceOptions
-	deadLetters *Sink // nil without a dead-letter topic
+	pool    *Pool
+	options SourceOptions
+	sinks   map[string]*Sink // for the dead-letter topic and those to divert to
 
 	consumer *consumer
 	release  func()
@@ -36,11 +36,13 @@ type Source struct {
 // Source returns a source for a topic.
 func (p *Pool) Source(options SourceOptions) *Source {
 	s := &Source{
-		pool: p, options: options,
+		pool: p, options: options, sinks: make(map[string]*Sink),
 		brokers: make(map[string]*polling), prepared: make(map[string]bool), out: make(map[*broker.Delivery]*lease),
 	}
-	if options.DeadLetterTopic != "" {
-		s.deadLetters = p.Sink(options.Endpoint, options.DeadLetterTopic)
+	for _, topic := range append([]string{options.DeadLetterTopic}, options.DivertTopics...) {
+		if topic != "" {
+			s.sinks[topic] = p.Sink(options.Endpoint, topic)
+		}
 	}
 	return s
 }
@@ -50,8 +52,8 @@ func (p *Pool) Source(options SourceOptions) *Source {
 func (s *Source) Open(ctx context.Context) error {
 	var opening errgroup.Group
 	opening.Go(func() error { return s.connect(ctx) })
-	if s.deadLetters != nil {
-		opening.Go(func() error { return s.deadLetters.Open(ctx) })
+	for _, sink := range s.sinks {
+		opening.Go(func() error { return sink.Open(ctx) })
 	}
 	return opening.Wait()
 }
@@ -162,13 +164,17 @@ func (s *Source) Close() error {
 	if c := s.consumer; c != nil {
 		c.mu.Lock()
 		out := slices.SortedFunc(maps.Values(s.out), func(a, b *lease) int { return cmp.Compare(a.serial, b.serial) })
-		c.abandon(append(out, s.ready...))
-		s.out, s.ready, s.closed = nil, nil, true
+		s.leave(append(out, s.ready...))
+		for _, state := range s.brokers {
+			c.strays += state.open
+		}
+		s.out, s.ready, s.brokers, s.closed = nil, nil, nil, true
 		c.mu.Unlock()
 		s.release()
 	}
-	if s.deadLetters != nil {
-		return s.deadLetters.Close()
+	var errs []error
+	for _, sink := range s.sinks {
+		errs = append(errs, sink.Close())
 	}
-	return nil
+	return errors.Join(errs...)
 }

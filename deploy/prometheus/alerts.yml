@@ -3,7 +3,7 @@
 groups:
   - name: bufferbridge
     rules:
-      # An empty buffer, a quota that is used up and a very low limit are no faults.
+      # An empty buffer, a quota that is used up, a very low limit and the work of a rule are no faults.
       - alert: BufferBridgeNothingMoving
         expr: |
           bufferbridge_scheduler_window_open == 1
@@ -11,6 +11,9 @@ groups:
           and (bufferbridge_scheduler_idle == 0 or bufferbridge_scheduler_backlog_messages > 0)
           unless bufferbridge_scheduler_quota_remaining_messages == 0
           unless bufferbridge_scheduler_rate_limit < 1 / 300
+          unless ignoring (state) bufferbridge_scheduler_lanes{state="deferring"}
+          unless changes(bufferbridge_scheduler_deferrals_total[5m]) > 0
+          unless ignoring (outcome) changes(bufferbridge_scheduler_messages_total{outcome=~"diverted|dropped"}[5m]) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -36,6 +36,18 @@ tests:
       - {series: 'bufferbridge_scheduler_messages_total{scheduler="hourly", outcome="forwarded"}', values: 7x30}
       - {series: 'bufferbridge_scheduler_idle{scheduler="hourly"}', values: 0x30}
       - {series: 'bufferbridge_scheduler_rate_limit{scheduler="hourly"}', values: 0.0003x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="held_by_a_rule"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="held_by_a_rule", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="held_by_a_rule"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_lanes{scheduler="held_by_a_rule", state="deferring"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="deferring"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="deferring", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="deferring"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_deferrals_total{scheduler="deferring"}', values: 0+10x30}
+      - {series: 'bufferbridge_scheduler_window_open{scheduler="dropping"}', values: 1x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="dropping", outcome="forwarded"}', values: 7x30}
+      - {series: 'bufferbridge_scheduler_idle{scheduler="dropping"}', values: 0x30}
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="dropping", outcome="dropped"}', values: 0+10x30}
     alert_rule_test:
       - {eval_time: 4m, alertname: BufferBridgeNothingMoving}
       - eval_time: 12m

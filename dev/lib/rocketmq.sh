@@ -1,17 +1,5 @@
 # Runs Apache RocketMQ from its jars on Maven Central.
 
-jars=$cache/rocketmq-$(sed -n 's|.*<rocketmq.version>\(.*\)</rocketmq.version>.*|\1|p' "$here/rocketmq/pom.xml")
-
-install_rocketmq() {
-  command -v java >/dev/null || die "RocketMQ needs Java 17: install a JDK"
-  [ -d "$jars" ] && return
-  command -v mvn >/dev/null || die "RocketMQ's jars are fetched with Maven: install mvn"
-  echo "installing ${jars##*/} from Maven Central" >&2
-  mvn --batch-mode --quiet --file "$here/rocketmq/pom.xml" dependency:copy-dependencies \
-    -DincludeScope=runtime -DoutputDirectory="$jars.partial" >&2
-  mv "$jars.partial" "$jars"
-}
-
 # jvm SERVICE HEAP ROLE sets $java to the command that runs one of RocketMQ's programs. The quick compiler
 # alone suits tests; $STACK_JAVA_OPTIONS can ask for the other.
 jvm() {
@@ -21,7 +9,7 @@ jvm() {
     -XX:+UseSerialGC "${options[@]}" -Djava.net.preferIPv4Stack=true
     --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED
     --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED
-    "-Drmq.logback.configurationFile=rmq.$3.logback.xml" -cp "$jars/*")
+    "-Drmq.logback.configurationFile=rmq.$3.logback.xml" -cp "$(jars_of rocketmq)/*")
 }
 
 # start_cluster SERVICE NAMESRV_PORT PROXY_PORT starts whichever of a cluster's name server, brokers and
@@ -53,7 +41,7 @@ start_cluster() {
 }
 
 up_rocketmq() {
-  install_rocketmq
+  install_jars rocketmq
   start_cluster rocketmq 9876 8081
   [ -e "$state/rocketmq/has-samples" ] && return
   local name
@@ -67,7 +55,7 @@ up_rocketmq() {
 }
 
 up_rocketmq_secure() {
-  install_rocketmq
+  install_jars rocketmq
   local home=$state/rocketmq-secure
   mkdir -p "$home"
   [ -f "$home/cert.pem" ] || openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=localhost \
@@ -76,7 +64,7 @@ up_rocketmq_secure() {
 }
 
 up_rocketmq_fragile() {
-  install_rocketmq
+  install_jars rocketmq
   start_cluster rocketmq-fragile 10076 8281
 }
 

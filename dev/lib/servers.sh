@@ -14,6 +14,7 @@ offer_servers() {
     rocketmq) export TEST_ROCKETMQ=1 ;;
     rocketmq-secure) export TEST_ROCKETMQ_SECURE=$cache/stack/rocketmq-secure/cert.pem ;;
     rocketmq-fragile) export TEST_ROCKETMQ_FRAGILE=1 ;;
+    zookeeper) export TEST_ZOOKEEPER=127.0.0.1:2181 ;;
     esac
   done
   TEST_REDIS_SERVER=$(dev/stack tool redis-server) || true

@@ -36,3 +36,18 @@ install_from_debian() {
   (cd "$prefix" && apt-get download -qq "$package" &&
     dpkg-deb --fsys-tarfile ./*.deb | tar -x -C bin --strip-components 3 "./usr/bin/$name" && rm ./*.deb)
 }
+
+# jars_of SERVER prints the folder for the jars that dev/SERVER/pom.xml names.
+jars_of() { echo "$cache/$1-$(sed -n "s|.*<$1.version>\(.*\)</$1.version>.*|\1|p" "$here/$1/pom.xml")"; }
+
+install_jars() {
+  local jars
+  jars=$(jars_of "$1")
+  command -v java >/dev/null || die "$1 needs Java 17: install a JDK"
+  [ -d "$jars" ] && return
+  command -v mvn >/dev/null || die "the jars of $1 are fetched with Maven: install mvn"
+  echo "installing ${jars##*/} from Maven Central" >&2
+  mvn --batch-mode --quiet --file "$here/$1/pom.xml" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$jars.partial" >&2 || die "could not install ${jars##*/}"
+  mv "$jars.partial" "$jars"
+}

@@ -21,6 +21,8 @@ type load struct {
 	// rate is that of a full run. The backlog is as much as it passes in lasts.
 	rate  float64
 	lasts time.Duration
+	// edit, unless nil, sees each message before it is published.
+	edit func(i int, m *testenv.Stored)
 }
 
 // flow is one scheduler under load, with a Redis limiter.
@@ -49,7 +51,10 @@ func (tr *trial) add(l load) *flow {
 		limit: limiter.Limit{Rate: l.rate, Burst: l.rate},
 	}
 	f.TopLevel = fmt.Sprint("lanes: ", l.lanes)
-	f.published = f.Publish(int(l.rate*l.lasts.Seconds()), func(_ int, m *testenv.Stored) {
+	f.published = f.Publish(int(l.rate*l.lasts.Seconds()), func(i int, m *testenv.Stored) {
+		if l.edit != nil {
+			l.edit(i, m)
+		}
 		if l.fifo {
 			m.Group = fmt.Sprint("customer-", tr.random.IntN(100))
 		}

@@ -1,5 +1,5 @@
-// Command plugins is BufferBridge with two plug-ins: a scheduler type that moves files from one folder
-// to another, and a limiter type that holds them while a flag file exists.
+// Command plugins is BufferBridge with a plug-in of each kind: a scheduler type that moves files from one
+// folder to another, a limiter type that holds them while a flag file exists, and those of rules.go.
 package main
 
 import (
@@ -15,7 +15,10 @@ import (
 )
 
 func main() {
-	worker.Main(worker.SchedulerType("folder", openFolders), worker.LimiterType("gate", openGate))
+	worker.Main(
+		worker.SchedulerType("folder", openFolders), worker.LimiterType("gate", openGate),
+		worker.RuleSource("variable", openVariable), worker.RuleParser("lines", parseLines), worker.RuleMatcher("any-case", newAnyCase),
+	)
 }
 
 type gateOptions struct {

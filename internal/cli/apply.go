@@ -80,7 +80,7 @@ func (a *app) watch(ctx context.Context, options starter.ApplyOptions, served ht
 }
 
 func (a *app) applyOnce(ctx context.Context, names []string, options starter.ApplyOptions) error {
-	set, err := a.load()
+	set, err := a.load(withSources)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/logging"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
+	"github.com/bufferbridge/bufferbridge/internal/rulesource"
 )
 
 // WorkerFunc works on a task queue until ctx ends, and then drains.
@@ -27,6 +28,7 @@ type WorkerFunc func(ctx context.Context, temporal client.Client, taskQueue stri
 // app is what the commands share.
 type app struct {
 	plugins plugin.Registry
+	sources *rulesource.Cache
 	work    WorkerFunc
 	out     io.Writer
 	log     *slog.Logger
@@ -50,7 +52,8 @@ func Execute(plugins plugin.Registry, work WorkerFunc) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
-	a := &app{plugins: plugins, work: work, out: os.Stdout}
+	a := &app{plugins: plugins, sources: rulesource.New(plugins.OpenRuleSource), work: work, out: os.Stdout}
+	defer a.sources.Close()
 	if err := a.rootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "bufferbridge:", err)
 		return 1
@@ -89,7 +92,7 @@ func (a *app) rootCommand() *cobra.Command {
 	markSettings(flags)
 
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.workerCommand(), a.applyCommand(),
-		a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.planCommand(), a.statusCommand(), a.publishCommand(), a.tailCommand())
+		a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.planCommand(), a.statusCommand(), a.explainCommand(), a.publishCommand(), a.tailCommand())
 	root.AddCommand(a.controlCommands()...)
 	root.AddCommand(a.versionCommand())
 	a.addCompletions(root)

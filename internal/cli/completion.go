@@ -33,7 +33,7 @@ func (a *app) completeName(cmd *cobra.Command, given []string, begun string) ([]
 	if len(given) > 0 && !strings.Contains(cmd.Use, "NAME...") || readEnvironment(cmd.Flags()) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	set, err := a.load()
+	set, err := a.load(offline)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

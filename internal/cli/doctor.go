@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/bufferbridge/bufferbridge/internal/doctor"
 )
@@ -49,11 +48,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return a.printChecks(checks)
 		},
 	}
-	worker.flags().VisitAll(func(f *pflag.Flag) {
-		if f.Name != "pprof-address" {
-			cmd.Flags().AddFlag(f)
-		}
-	})
+	cmd.Flags().AddFlagSet(worker.serverFlags())
 	a.addJSONFlag(cmd)
 	return cmd
 }

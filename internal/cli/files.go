@@ -17,19 +17,30 @@ func (a *app) loader() (config.Loader, error) {
 	if a.lanes < 1 || a.lanes > config.MaxLanes {
 		return config.Loader{}, fmt.Errorf("--lanes is %d: write a number from 1 to %d", a.lanes, config.MaxLanes)
 	}
-	return config.Loader{Path: a.configPath, Catalog: a.plugins.Catalog(), Timezone: a.timezone, Lanes: a.lanes}, nil
+	return config.Loader{Path: a.configPath, Catalog: a.plugins.Catalog(), Timezone: a.timezone, Lanes: a.lanes, Sources: a.sources.Read}, nil
 }
 
-func (a *app) load() (*config.Set, error) {
+// reach is how far a load goes.
+type reach bool
+
+const (
+	offline     reach = false // It leaves out the API rules that are not in files.
+	withSources reach = true
+)
+
+func (a *app) load(r reach) (*config.Set, error) {
 	loader, err := a.loader()
 	if err != nil {
 		return nil, err
 	}
+	if r == offline {
+		loader.Sources = nil
+	}
 	return loader.Load(), nil
 }
 
-func (a *app) loadOne(name string) (config.Entry, error) {
-	set, err := a.load()
+func (a *app) loadOne(name string, r reach) (config.Entry, error) {
+	set, err := a.load(r)
 	if err != nil {
 		return config.Entry{}, err
 	}
@@ -64,7 +75,7 @@ func (a *app) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "validate", Short: "Check the config files, offline", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			set, err := a.load()
+			set, err := a.load(offline)
 			if err != nil {
 				return err
 			}
@@ -95,7 +106,7 @@ func (a *app) renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "render NAME", Short: "Print a scheduler's config as JSON, for the temporal CLI", Args: oneName,
 		RunE: func(_ *cobra.Command, args []string) error {
-			entry, err := a.loadOne(args[0])
+			entry, err := a.loadOne(args[0], withSources)
 			if err != nil {
 				return err
 			}

@@ -46,7 +46,7 @@ func (a *app) planCommand() *cobra.Command {
 			if days < 1 || days > maxPlanDays {
 				return fmt.Errorf("--days is %d: write a number from 1 to %d", days, maxPlanDays)
 			}
-			set, err := a.load()
+			set, err := a.load(offline)
 			if err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 
 // loadRocketMQ serves the commands that talk to a scheduler's topics themselves.
 func (a *app) loadRocketMQ(name string) (*config.RocketMQ, error) {
-	entry, err := a.loadOne(name)
+	entry, err := a.loadOne(name, offline)
 	if err != nil {
 		return nil, err
 	}
@@ -31,9 +32,11 @@ func (a *app) loadRocketMQ(name string) (*config.RocketMQ, error) {
 
 func (a *app) publishCommand() *cobra.Command {
 	var (
-		count    int
-		template broker.Message
-		secrets  secret.Store
+		count      int
+		template   broker.Message
+		properties []string
+		body       string
+		secrets    secret.Store
 	)
 	cmd := &cobra.Command{
 		Use: "publish NAME", Short: "Fill a scheduler's buffer with sample messages", Args: oneName,
@@ -41,6 +44,14 @@ func (a *app) publishCommand() *cobra.Command {
 			if count < 1 {
 				return errors.New("--count must be at least 1")
 			}
+			for _, property := range properties {
+				name, value, ok := strings.Cut(property, "=")
+				if !ok {
+					return errors.New("write --property as NAME=VALUE")
+				}
+				template.Headers = append(template.Headers, broker.Header{Name: name, Value: []byte(value)})
+			}
+			template.Body = []byte(body)
 			mq, err := a.loadRocketMQ(args[0])
 			if err != nil {
 				return err
@@ -73,6 +84,8 @@ func (a *app) publishCommand() *cobra.Command {
 	cmd.Flags().IntVar(&count, "count", 1, "how many messages")
 	cmd.Flags().StringVar(&template.Tag, "tag", "", "their tag")
 	cmd.Flags().StringVar(&template.OrderKey, "message-group", "", "their message group, which a FIFO topic needs")
+	cmd.Flags().StringArrayVar(&properties, "property", nil, "NAME=VALUE, a property of theirs; may be repeated")
+	cmd.Flags().StringVar(&body, "body", "", "their body (default: JSON with a serial number)")
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
 	a.addJSONFlag(cmd)
 	return cmd
@@ -88,7 +101,9 @@ func publishSamples(ctx context.Context, sink broker.Sink, template broker.Messa
 	for i := 1; i <= count && sending.Err() == nil; i++ {
 		group.Go(func() error {
 			message := template
-			message.Body = fmt.Appendf(nil, `{"sample":%d,"published":%q}`, i, time.Now().Format(time.RFC3339Nano))
+			if len(message.Body) == 0 {
+				message.Body = fmt.Appendf(nil, `{"sample":%d,"published":%q}`, i, time.Now().Format(time.RFC3339Nano))
+			}
 			_, err := sink.Send(sending, &message)
 			if err == nil {
 				published.Add(1)

@@ -39,7 +39,7 @@ func (a *app) warnOfFileErrors() {
 	if _, err := os.Stat(a.configPath); err != nil {
 		return
 	}
-	if set, err := a.load(); err == nil && len(set.Problems.Errors()) > 0 {
+	if set, err := a.load(offline); err == nil && len(set.Problems.Errors()) > 0 {
 		fmt.Fprintf(os.Stderr, "warning: a config file has errors, so it is not in force; `bufferbridge validate` lists them. The first:\n%s\n",
 			printable(set.Problems.Errors()[0].String()))
 	}

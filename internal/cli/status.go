@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/overview"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -154,6 +155,7 @@ func (h *sheet) addControls(s starter.Status, now time.Time) {
 func (h *sheet) addLanes(s starter.Status, now time.Time) {
 	h.add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
 		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
+	h.addRules(s.Counts)
 	for _, lane := range s.Lanes {
 		h.add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
 	}
@@ -163,6 +165,19 @@ func (h *sheet) addLanes(s starter.Status, now time.Time) {
 	}
 	if len(s.IdleWorkers) > 0 {
 		h.add("idle workers", "%s: no lane of this scheduler runs there, or the worker has just ended", strings.Join(s.IdleWorkers, ", "))
+	}
+}
+
+func (h *sheet) addRules(counts forward.Counts) {
+	if len(counts.Rules) > 0 {
+		h.add("rules", "%d deferrals, %d diverted, %d dropped", counts.Deferred, counts.Diverted, counts.Dropped)
+	}
+	for _, rule := range counts.Rules {
+		text := rule.Rule + ": " + plural(int(rule.Hits), "hit")
+		if rule.Skipped > 0 {
+			text += fmt.Sprintf("; skipped %s for want of a field", plural(int(rule.Skipped), "time"))
+		}
+		h.add("", "%s", text)
 	}
 }
 

@@ -33,15 +33,22 @@ func secretsFlags(secrets *secret.Store) *pflag.FlagSet {
 }
 
 func (w *workerFlags) flags() *pflag.FlagSet {
+	flags := w.serverFlags()
+	flags.StringVar(&w.pprofAddress, "pprof-address", "", "serve Go's profiles at this host:port, without authentication")
+	markSettings(flags)
+	return flags
+}
+
+// serverFlags are those that a command needs in order to reach the servers as a worker does.
+func (w *workerFlags) serverFlags() *pflag.FlagSet {
 	flags := secretsFlags(&w.secrets)
 	flags.StringVar(&w.redis.KeyPrefix, "redis-key-prefix", "", "put before every Redis key; the same on all workers")
-	flags.StringVar(&w.pprofAddress, "pprof-address", "", "serve Go's profiles at this host:port, without authentication")
 	// These five are spelled as in BufferBridge MQ.
 	flags.StringVar(&w.scriptPath, "limiter_script_path", "", "Lua script for windows with no script_path (default: the one built in)")
-	flags.StringVar(&w.redis.Address, "limiter_redis_address", "127.0.0.1:6379", "Redis for windows with no redis_address")
+	flags.StringVar(&w.redis.Address, "limiter_redis_address", "127.0.0.1:6379", "Redis for windows and rules with no redis_address")
 	flags.StringVar(&w.redis.Password, "limiter_redis_password", "", "the password of that Redis")
 	flags.IntVar(&w.loadTimeoutMS, "limiter_script_load_timeout_ms", 1000, "time allowed to connect to Redis and load the script")
-	flags.IntVar(&w.checkTimeoutMS, "limiter_check_timeout_ms", 100, "time allowed for one request for tokens")
+	flags.IntVar(&w.checkTimeoutMS, "limiter_check_timeout_ms", 100, "time allowed for one request for tokens, or one check of rules")
 	markSettings(flags)
 	return flags
 }

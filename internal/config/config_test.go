@@ -218,7 +218,7 @@ func TestASecretReachesNeitherTheJSONNorAProblem(t *testing.T) {
 	encoded, err := json.Marshal(entry.Scheduler)
 	require.NoError(t, err)
 	require.NotContains(t, string(encoded), "hunter2")
-	require.Equal(t, map[string]string{"1": "hunter2"}, entry.Passwords)
+	require.Equal(t, map[RedisOwner]string{"1": "hunter2"}, entry.Passwords)
 
 	for _, slip := range []string{
 		`"redis_password": "hunter2",,`, `"redis_password_ref": "hunter2"`, `"redis_pasword": "hunter2"`, `redis_password:hunter2`,

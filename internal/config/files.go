@@ -10,43 +10,72 @@ import (
 	"path/filepath"
 )
 
-// Snapshot records what a load found at each path that it tried, so that a watcher can tell whether
+// Snapshot records what a load found at each place that it tried, so that a watcher can tell whether
 // another load would find the same.
-type Snapshot map[string]fingerprint
+type Snapshot map[origin]fingerprint
+
+// origin is a file, or else a source.
+type origin struct {
+	path   string
+	source RuleSource
+}
 
 type fingerprint [sha256.Size]byte
 
-// Again looks at the same paths now.
-func (s Snapshot) Again() Snapshot {
-	now := make(Snapshot, len(s))
-	for path := range s {
-		_, _ = now.read(path) // An error is recorded like any content.
+// Again looks at the places of a snapshot now.
+func (l Loader) Again(s Snapshot) Snapshot {
+	f := l.files(make(Snapshot, len(s)))
+	for o := range s {
+		if o.source != (RuleSource{}) {
+			f.fetch(o.source)
+		} else {
+			_, _ = f.read(o.path) // An error is recorded like any content.
+		}
 	}
-	return now
+	return f.seen
 }
 
-func (s Snapshot) read(path string) ([]byte, error) {
+// files is a load's way to all that lies outside the text it is reading.
+type files struct {
+	folder  string // the main file's
+	sources Sources
+	seen    Snapshot
+}
+
+func (l Loader) files(seen Snapshot) *files { return &files{filepath.Dir(l.Path), l.Sources, seen} }
+
+func (f *files) read(path string) ([]byte, error) {
 	text, err := readFile(path)
 	if err != nil {
-		s[path] = sha256.Sum256([]byte(err.Error()))
+		f.seen[origin{path: path}] = sha256.Sum256([]byte(err.Error()))
 		return nil, err
 	}
-	s[path] = sha256.Sum256(text)
+	f.seen[origin{path: path}] = sha256.Sum256(text)
 	return text, nil
 }
 
-// find reads a file that the main config names: from the main file's folder, else from the working
-// directory.
-func (s Snapshot) find(name, folder string) (path string, text []byte, err error) {
+// fetch records that a source fails and not how, since an outage has many wordings.
+func (f *files) fetch(source RuleSource) SourceReading {
+	reading := f.sources(source)
+	sum := sha256.Sum256(reading.Text)
+	if reading.Err != nil {
+		sum = sha256.Sum256(sum[:])
+	}
+	f.seen[origin{source: source}] = sum
+	return reading
+}
+
+// find reads a file that a config names: from the main file's folder, else from the working directory.
+func (f *files) find(name string) (path string, text []byte, err error) {
 	if filepath.IsAbs(name) {
-		text, err = s.read(name)
+		text, err = f.read(name)
 		return name, text, err
 	}
-	path = filepath.Join(folder, name)
-	if text, err = s.read(path); !errors.Is(err, fs.ErrNotExist) {
+	path = filepath.Join(f.folder, name)
+	if text, err = f.read(path); !errors.Is(err, fs.ErrNotExist) {
 		return path, text, err
 	}
-	if text, err = s.read(name); errors.Is(err, fs.ErrNotExist) {
+	if text, err = f.read(name); errors.Is(err, fs.ErrNotExist) {
 		return path, nil, fmt.Errorf("no such file, either as %s or from the working directory: create it, or mend the path", path)
 	}
 	return name, text, err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -17,6 +16,8 @@ type Loader struct {
 	// Timezone and Lanes, if set, serve schedulers that have none, ahead of the main file's.
 	Timezone string
 	Lanes    int
+	// Sources is nil for a load that is offline. Its schedulers then lack the API rules of such a source.
+	Sources Sources
 }
 
 // Set is the result of one load.
@@ -39,8 +40,8 @@ type Entry struct {
 	HostZone bool
 	// Digest changes when the scheduler's meaning does, and is the same on every host.
 	Digest string
-	// Passwords holds each inline redis_password, by window id.
-	Passwords map[string]string
+	// Passwords holds each inline redis_password.
+	Passwords map[RedisOwner]string
 
 	declared declaration
 	file     string
@@ -107,7 +108,7 @@ func (l Loader) readMain(set *Set) {
 	r := &report{file: l.Path}
 	defer func() { set.MainValid, set.Problems = r.errors == 0, r.inOrder() }()
 
-	text, err := set.Snapshot.read(l.Path)
+	text, err := l.files(set.Snapshot).read(l.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("no such file: name the main config with -c")
 	}
@@ -163,6 +164,7 @@ func (l Loader) readSchedulers(set *Set) {
 			zoneless = append(zoneless, e)
 		}
 	}
+	set.Problems = append(set.Problems, sharedResources(set.Entries)...)
 	if len(zoneless) == 0 {
 		return
 	}
@@ -181,8 +183,8 @@ func (l Loader) readSchedulers(set *Set) {
 }
 
 func (l Loader) readScheduler(set *Set, e *Entry) {
-	folder := filepath.Dir(l.Path)
-	path, text, err := set.Snapshot.find(strings.TrimSpace(e.declared.file.node.Value), folder)
+	files := l.files(set.Snapshot)
+	path, text, err := files.find(strings.TrimSpace(e.declared.file.node.Value))
 	if err != nil {
 		problem := e.declared.file.problem(err.Error())
 		problem.File = l.Path
@@ -192,12 +194,9 @@ func (l Loader) readScheduler(set *Set, e *Entry) {
 	r := &report{file: path}
 	e.file = path
 	s := &Scheduler{Name: e.Name, Type: e.declared.typeName, Timezone: e.declared.timezone, Lanes: e.declared.lanes}
-	passwords := make(map[string]string)
+	passwords := make(map[RedisOwner]string)
 	if top := r.document(text); top != nil {
-		schedulerReader{catalog: l.Catalog, passwords: passwords, readScript: func(name string) ([]byte, error) {
-			_, text, err := set.Snapshot.find(name, folder)
-			return text, err
-		}}.read(top, s)
+		schedulerReader{catalog: l.Catalog, passwords: passwords, files: files}.read(top, s)
 	}
 	set.Problems = append(set.Problems, r.inOrder()...)
 	if r.errors > 0 {

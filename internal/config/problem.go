@@ -79,7 +79,7 @@ func (r *report) add(p Problem) {
 	if p.Warning && len(r.problems) >= maxProblems || r.errors > maxProblems {
 		return
 	}
-	p.File = r.file
+	p.File = cmp.Or(p.File, r.file)
 	p.Key, p.Value = shorten(p.Key), shorten(p.Value)
 	r.problems = append(r.problems, p)
 }

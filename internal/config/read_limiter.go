@@ -13,11 +13,6 @@ const (
 	MaxRate = 1e9
 )
 
-var redisKeys = []string{
-	"on_error", "redis_mode", "redis_address", "redis_master_name", "redis_db", "redis_username", "redis_password",
-	"redis_password_ref", "redis_password_in_file", "redis_sentinel_password_ref", "redis_tls", "script_path", "script",
-}
-
 func (r schedulerReader) readLimiter(v value, w *Window) *Limiter {
 	b := v.limiterBlock()
 	if b == nil {
@@ -38,10 +33,11 @@ func (r schedulerReader) readLimiter(v value, w *Window) *Limiter {
 	}
 
 	if w.LimiterType == LimiterRedis {
-		l.Redis = r.readRedis(b, w.ID)
+		l.Redis = r.readRedis(b, RedisOwner(w.ID), RedisSingle)
+		l.OnError, l.Script = choice(b.get("on_error"), OnErrorHold, OnErrorLocal, OnErrorAllow), r.script(b)
 		return l
 	}
-	for _, key := range redisKeys {
+	for _, key := range append([]string{"on_error", "script_path", "script"}, serverKeys...) {
 		if unused := b.get(key); !unused.absent() && w.LimiterType != "" {
 			unused.unquoted().warn("has no effect unless rate_limiter_type is redis")
 		}
@@ -67,45 +63,6 @@ func (v value) limiterBlock() *block {
 	return v.block()
 }
 
-func (r schedulerReader) readRedis(b *block, windowID string) Redis {
-	address, master, db := b.get("redis_address"), b.get("redis_master_name"), b.get("redis_db")
-	c := Redis{
-		OnError:          choice(b.get("on_error"), OnErrorHold, OnErrorLocal, OnErrorAllow),
-		Mode:             choice(b.get("redis_mode"), RedisSingle, RedisSentinel, RedisCluster),
-		Address:          address.addresses(","),
-		MasterName:       master.text(),
-		DB:               db.integer(0, 1<<16, 0),
-		Username:         b.get("redis_username").text(),
-		Password:         b.get("redis_password_ref").secretRef(),
-		SentinelPassword: b.get("redis_sentinel_password_ref").secretRef(),
-		PasswordInFile:   b.get("redis_password_in_file").flag(false),
-		TLS:              b.get("redis_tls").tls(),
-		Script:           r.script(b),
-	}
-	switch {
-	case c.Mode == RedisSentinel && c.MasterName == "":
-		master.fail("is missing: with redis_mode sentinel, name the master that the sentinels watch")
-	case c.Mode != RedisSentinel && c.MasterName != "":
-		master.fail("add redis_mode: sentinel, or remove this key")
-	case c.Mode == RedisSingle && strings.Contains(c.Address, ","):
-		address.fail("give one address, or add redis_mode: sentinel or cluster")
-	case c.Mode == RedisCluster && c.DB != 0:
-		db.fail("Redis Cluster has only database 0: remove this key")
-	}
-
-	inline := b.get("redis_password").unquoted()
-	switch password := inline.verbatim(); {
-	case password == "":
-	case r.passwords == nil:
-		inline.fail("Temporal keeps what it is sent, so change this password, and name it with redis_password_ref")
-	case c.Password != "":
-		inline.fail("give this or redis_password_ref, not both")
-	default:
-		r.passwords[windowID], c.PasswordInFile = password, true
-	}
-	return c
-}
-
 func (r schedulerReader) script(b *block) string {
 	source, path := b.get("script").unquoted(), b.get("script_path")
 	script := source.verbatim()
@@ -113,10 +70,10 @@ func (r schedulerReader) script(b *block) string {
 	case name == "":
 	case script != "":
 		path.fail("give this or script, not both")
-	case r.readScript == nil:
+	case r.files == nil:
 		path.fail("a worker reads no files: put the script's text in the key script, as `bufferbridge render` does")
 	default:
-		text, err := r.readScript(name)
+		_, text, err := r.files.find(name)
 		if err != nil {
 			path.fail("%v", err)
 			return ""

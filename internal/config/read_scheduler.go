@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/bufferbridge/bufferbridge/internal/jsontext"
 )
 
 // Limits on a config, all far above real use.
@@ -28,10 +30,10 @@ const (
 // schedulerReader reads the keys of one scheduler.
 type schedulerReader struct {
 	catalog Catalog
-	// readScript is nil where there are no files: in a workflow's input or a signal.
-	readScript func(path string) ([]byte, error)
-	// passwords collects the inline redis_password of each window.
-	passwords map[string]string
+	// files is nil where there are none: in a workflow's input or a signal.
+	files *files
+	// passwords collects each inline redis_password.
+	passwords map[RedisOwner]string
 }
 
 // read fills in s, whose name, type and defaults for zone and lanes are set.
@@ -50,9 +52,11 @@ func (r schedulerReader) read(top *block, s *Scheduler) {
 	}
 	s.Windows = r.readWindows(top.get("time_windows"))
 	warnOfLongGap(top.get("time_windows"), s, time.Now())
+	s.FrequencyRules = r.readFrequencyRules(top.get("frequency_rules"), s)
+	s.APIRules = r.readAPIRules(top.get("api_rules"), s)
 
 	if encoded, _ := json.Marshal(s); len(encoded) > maxJSONBytes {
-		top.fail("comes to %d bytes of JSON with its scripts, and the limit is %d", len(encoded), maxJSONBytes)
+		top.fail("comes to %d bytes of JSON with its scripts and rules, and the limit is %d", len(encoded), maxJSONBytes)
 	}
 }
 
@@ -66,7 +70,7 @@ func ParseJSON(text []byte, name, zone string, catalog Catalog) (*Scheduler, Pro
 	if err := json.Compact(&compact, text); err != nil || !bytes.HasPrefix(compact.Bytes(), []byte("{")) {
 		return nil, Problems{{Message: "send the config as one JSON object, as the config query and `bufferbridge render` print it"}}
 	}
-	top := r.document(compact.Bytes())
+	top := r.document(jsontext.AsYAML(compact.Bytes()))
 	if top == nil {
 		return nil, r.problems
 	}

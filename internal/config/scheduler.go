@@ -10,6 +10,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/apilimit"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -38,6 +39,9 @@ type Scheduler struct {
 	// Options belong to a plug-in type.
 	Options json.RawMessage `json:"options,omitempty"`
 	Windows []Window        `json:"time_windows,omitempty"`
+
+	FrequencyRules *FrequencyRules `json:"frequency_rules,omitempty"`
+	APIRules       *APIRules       `json:"api_rules,omitempty"`
 }
 
 // RocketMQ names a scheduler's buffer and target.
@@ -89,7 +93,7 @@ type Limiter struct {
 	Options json.RawMessage `json:"options,omitempty"`
 }
 
-// Redis is the part of a Limiter that only the Redis type has.
+// Redis is the way to the Redis of a window or of a block of rules.
 type Redis struct {
 	OnError OnError   `json:"on_error,omitempty"`
 	Mode    RedisMode `json:"redis_mode,omitempty"`
@@ -107,7 +111,7 @@ type Redis struct {
 	Script string `json:"script,omitempty"`
 }
 
-// OnError is what a window does while Redis fails.
+// OnError is what a lane does while Redis fails.
 type OnError string
 
 // The values of on_error.
@@ -153,6 +157,27 @@ func (s *Scheduler) Window(id string) *Window {
 		}
 	}
 	return nil
+}
+
+// RedisOwner is what has settings for Redis: a window, by its id, or a block of rules.
+type RedisOwner string
+
+// The blocks of rules. No window's id has a control character.
+const (
+	OwnerFrequencyRules RedisOwner = "\tfrequency_rules"
+	OwnerAPIRules       RedisOwner = "\tapi_rules"
+)
+
+// RedisOf returns the settings of an owner that the scheduler has.
+func (s *Scheduler) RedisOf(owner RedisOwner) RedisPool {
+	switch owner {
+	case OwnerFrequencyRules:
+		return s.FrequencyRules.RedisPool
+	case OwnerAPIRules:
+		return s.APIRules.RedisPool
+	default:
+		return RedisPool{Redis: s.Window(string(owner)).Limiter.Redis}
+	}
 }
 
 // WindowOrAny returns the window whose limiter an operator's own opening borrows: that with the id, else
@@ -207,7 +232,9 @@ func (w *Window) Daily() window.Window {
 
 // Catalog names the plug-in types that a build has, each with a check of its options.
 type Catalog struct {
-	Schedulers, Limiters map[string]OptionsCheck
+	Schedulers, Limiters, RuleSources map[string]OptionsCheck
+	RuleParsers                       map[string]apilimit.Parser
+	RuleMatchers                      map[string]func(apilimit.Rules) (apilimit.Matcher, error)
 }
 
 // OptionsCheck judges the options block of a plug-in type, which is empty if there is none.

@@ -1,4 +1,4 @@
-// Package connect turns a scheduler's config into what a lane runs on: a source, a sink and a limiter.
+// Package connect turns a scheduler's config into what a lane runs on: a source, a sink, a limiter and a gate.
 // It owns what must outlast a lane.
 package connect
 
@@ -13,6 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -49,6 +50,7 @@ type Connector struct {
 
 	mu        sync.Mutex
 	buckets   map[laneBucket]*limiter.Local
+	memories  map[string]*sliding.Memory // by scheduler
 	passwords map[passwordKey]string
 }
 
@@ -56,7 +58,7 @@ type Connector struct {
 func New(options Options) *Connector {
 	return &Connector{
 		Options: options, rocketmq: rocketmq.NewPool(options.Log),
-		buckets: make(map[laneBucket]*limiter.Local), passwords: make(map[passwordKey]string),
+		buckets: make(map[laneBucket]*limiter.Local), memories: make(map[string]*sliding.Memory), passwords: make(map[passwordKey]string),
 	}
 }
 

@@ -34,6 +34,9 @@ func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) 
 			return ends, fmt.Errorf("this worker's build has no scheduler type %q", s.Type)
 		}
 		ends.Source, ends.Sink, err = t.Open(ctx, c.forPlugin(lane), s.Options)
+		if _, diverts := ends.Source.(broker.Diverter); err == nil && !diverts && len(s.DivertTopics()) > 0 {
+			err = errors.Join(fmt.Errorf("a scheduler of type %q cannot divert: give its rules another action", s.Type), ends.Close())
+		}
 		return ends, err
 	}
 
@@ -58,6 +61,7 @@ func (c *Connector) Ends(ctx context.Context, lane Lane) (ends Ends, err error) 
 		BatchSize:       mq.BatchSize,
 		Polls:           cmp.Or(s.WorkerThreads, defaultPolls),
 		DeadLetterTopic: s.DeadLetterTopic, IgnoreOrder: mq.IgnoreMessageGroup,
+		DivertTopics: s.DivertTopics(), Defers: s.Defers(),
 		AdminAddress: mq.AdminAddress, Prepared: lane.Prepared,
 	})
 	return ends, nil

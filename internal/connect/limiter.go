@@ -59,7 +59,7 @@ func (c *Connector) local(lane Lane) limiter.Limiter {
 var keyEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
 
 func (c *Connector) redis(ctx context.Context, lane Lane, settings config.Redis) (limiter.Limiter, func(), error) {
-	client, err := c.RedisClient(lane)
+	client, err := c.RedisClient(lane.Config, config.RedisOwner(lane.Window))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -118,7 +117,7 @@ func TestTheDefaultRedisAndTheKey(t *testing.T) {
 	defer client.Close()
 	require.Equal(t, []string{"staging/s:9%3A00"}, client.Keys(t.Context(), "*").Val())
 
-	password, err := r.redisPassword(Lane{}, config.Redis{Address: "127.0.0.1:1"})
+	password, err := r.redisPassword("", "", config.Redis{Address: "127.0.0.1:1"})
 	require.NoError(t, err)
 	require.Empty(t, password, "the default password must go to no other server")
 }
@@ -175,24 +174,7 @@ func TestSentinel(t *testing.T) {
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	var (
-		nodes     []*redis.Client
-		addresses []string
-	)
-	for i, slots := range [][2]int{{0, 5000}, {5001, 11000}, {11001, 16383}} {
-		_, busPort, _ := net.SplitHostPort(testenv.FreeAddress(t))
-		server := testenv.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", busPort, "--requirepass", "cluster-secret")
-		node := redis.NewClient(&redis.Options{Addr: server.Address, Password: "cluster-secret"})
-		t.Cleanup(func() { _ = node.Close() })
-		require.NoError(t, node.ClusterAddSlotsRange(t.Context(), slots[0], slots[1]).Err())
-		nodes, addresses = append(nodes, node), append(addresses, server.Address)
-		if host, port, _ := net.SplitHostPort(server.Address); i > 0 {
-			require.NoError(t, nodes[0].Do(t.Context(), "cluster", "meet", host, port, busPort).Err())
-		}
-	}
-	for _, node := range nodes {
-		testenv.Eventually(t, "the cluster has formed", func() bool { return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
-	}
+	addresses := testenv.StartRedisCluster(t, "cluster-secret")
 	r.write("password", "cluster-secret")
 	// Whichever node is named, the bucket is the same.
 	for i, address := range addresses {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -17,12 +18,15 @@ import (
 // The library would print, unstructured, the errors that it also returns.
 var muteRedisLog = sync.OnceFunc(logging.Disable)
 
-// RedisClient returns a client for the Redis of a lane's window, not yet connected. It must be closed.
-func (c *Connector) RedisClient(lane Lane) (redis.UniversalClient, error) {
-	settings := lane.Config.Window(lane.Window).Limiter.Redis
+// defaultPoolSize is for a lane's loop and the calls that it makes beside its acks.
+const defaultPoolSize = 4
+
+// RedisClient returns a client for the Redis of a window or a block of rules, not yet connected. It must be closed.
+func (c *Connector) RedisClient(s *config.Scheduler, owner config.RedisOwner) (redis.UniversalClient, error) {
+	settings := s.RedisOf(owner)
 	muteRedisLog()
 	// A secret that cannot be had is a fault of the config, and not an outage for on_error to ride out.
-	if _, err := c.redisPassword(lane, settings); err != nil {
+	if _, err := c.redisPassword(s.Name, owner, settings.Redis); err != nil {
 		return nil, err
 	}
 	sentinelPassword, err := c.Secrets.Resolve(settings.SentinelPassword)
@@ -36,14 +40,17 @@ func (c *Connector) RedisClient(lane Lane) (redis.UniversalClient, error) {
 		DB:               settings.DB,
 		SentinelPassword: sentinelPassword,
 		CredentialsProviderContext: func(context.Context) (string, string, error) {
-			password, err := c.redisPassword(lane, settings)
+			password, err := c.redisPassword(s.Name, owner, settings.Redis)
 			return settings.Username, password, err
 		},
 		ContextTimeoutEnabled: true,
 		DialTimeout:           c.Redis.LoadTimeout,
 		DialerRetries:         1,
 		MaxRetries:            -1, // The limiter has its own way back, and a repeated script would charge twice.
-		PoolSize:              2,
+		PoolSize:              cmp.Or(settings.Size, max(defaultPoolSize, settings.MinIdle)),
+		MinIdleConns:          settings.MinIdle,
+		MaxIdleConns:          settings.MaxIdle,
+		PoolTimeout:           time.Duration(settings.PoolWait),
 	}
 	if settings.TLS != nil {
 		pem, err := c.Secrets.ResolveTLS(*settings.TLS)
@@ -57,10 +64,10 @@ func (c *Connector) RedisClient(lane Lane) (redis.UniversalClient, error) {
 	return redis.NewUniversalClient(options), nil
 }
 
-func (c *Connector) redisPassword(lane Lane, settings config.Redis) (string, error) {
+func (c *Connector) redisPassword(scheduler string, owner config.RedisOwner, settings config.Redis) (string, error) {
 	switch {
 	case settings.PasswordInFile:
-		return c.inlinePassword(lane, settings)
+		return c.inlinePassword(scheduler, owner, settings)
 	case settings.Password != "":
 		return c.Secrets.Resolve(settings.Password)
 	case settings.Address == "" || settings.Address == c.Redis.Address:
@@ -73,13 +80,14 @@ func (c *Connector) redisPassword(lane Lane, settings config.Redis) (string, err
 // passwordKey ties an inline password to the server that its file names, so that a signal cannot have
 // it sent anywhere else.
 type passwordKey struct {
-	scheduler, window, address string
-	useTLS                     bool
-	tls                        secret.TLS
+	scheduler, address string
+	owner              config.RedisOwner
+	useTLS             bool
+	tls                secret.TLS
 }
 
-func newPasswordKey(scheduler, window string, settings config.Redis) passwordKey {
-	key := passwordKey{scheduler: scheduler, window: window, address: settings.Address}
+func newPasswordKey(scheduler string, owner config.RedisOwner, settings config.Redis) passwordKey {
+	key := passwordKey{scheduler: scheduler, owner: owner, address: settings.Address}
 	if settings.TLS != nil {
 		key.useTLS, key.tls = true, *settings.TLS
 	}
@@ -88,18 +96,20 @@ func newPasswordKey(scheduler, window string, settings config.Redis) passwordKey
 
 // inlinePassword reads the worker's own copy of the files, and remembers what it finds in case they
 // are later saved with an error.
-func (c *Connector) inlinePassword(lane Lane, settings config.Redis) (string, error) {
-	entry, err := c.Files.Load().Entry(lane.Config.Name)
+func (c *Connector) inlinePassword(scheduler string, owner config.RedisOwner, settings config.Redis) (string, error) {
+	files := c.Files
+	files.Sources = nil
+	entry, err := files.Load().Entry(scheduler)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
-		for id, password := range entry.Passwords {
-			c.passwords[newPasswordKey(entry.Name, id, entry.Scheduler.Window(id).Limiter.Redis)] = password
+		for other, password := range entry.Passwords {
+			c.passwords[newPasswordKey(scheduler, other, entry.Scheduler.RedisOf(other).Redis)] = password
 		}
 	}
-	password, found := c.passwords[newPasswordKey(lane.Config.Name, lane.Window, settings)]
+	password, found := c.passwords[newPasswordKey(scheduler, owner, settings)]
 	if !found {
-		return "", fmt.Errorf("the window's redis_password is not sent through Temporal, and this worker's %s does not have it "+
+		return "", fmt.Errorf("an inline redis_password is not sent through Temporal, and this worker's %s does not have it "+
 			"for that address: give the worker the same files with -c, or use redis_password_ref", c.Files.Path)
 	}
 	return password, nil

@@ -128,6 +128,7 @@ func (e *exam) checkScheduler(ctx context.Context, c *chart, entry config.Entry,
 		e.checkBrokers(ctx, c, s, buffer, w.status)
 	}
 	e.checkLimiters(ctx, c, s)
+	e.checkRules(ctx, c, s)
 }
 
 // chart gathers the checks of one scheduler.

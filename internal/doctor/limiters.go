@@ -50,7 +50,7 @@ func (e *exam) checkRedis(ctx context.Context, lane connect.Lane) []Check {
 		c.skip("redis clock", why, "")
 		return c.checks
 	}
-	client, err := e.connector.RedisClient(lane)
+	client, err := e.connector.RedisClient(lane.Config, config.RedisOwner(lane.Window))
 	if err != nil {
 		c.fail(name, err.Error(), "give this command the workers' --secrets-dir and variables; if it has them, add the secret")
 		return unchecked("a secret is missing")

@@ -37,12 +37,17 @@ func (e *exam) checkTopics(ctx context.Context, c *chart, s *config.Scheduler) *
 	to.endpoint, to.err = connect.TargetEndpoint(mq, e.Worker.Secrets)
 	checkTypes(c, mq, buffer, e.checkTopic(ctx, c, to))
 
-	if s.DeadLetterTopic != "" {
-		from.role, from.topic = "dead-letter", s.DeadLetterTopic
-		if dead := e.checkTopic(ctx, c, from); dead != nil && !dead.Normal {
-			c.fail("dead-letter type", fmt.Sprintf("%s does not take NORMAL messages, which all dead letters are", from.topic),
-				"name a dead_letter_topic whose message.type is NORMAL")
+	aside := func(role, key, topic string) {
+		from.role, from.topic = role, topic
+		if found := e.checkTopic(ctx, c, from); found != nil && !found.Normal {
+			c.fail(role+" type", topic+" does not take NORMAL messages, which are all that it would be sent", "name a "+key+" whose message.type is NORMAL")
 		}
+	}
+	if s.DeadLetterTopic != "" {
+		aside("dead-letter", "dead_letter_topic", s.DeadLetterTopic)
+	}
+	for _, topic := range s.DivertTopics() {
+		aside("divert", "divert_topic", topic)
 	}
 	if mq.BufferAccessKey != "" || mq.TargetAccessKey != "" {
 		c.skip("permissions", "only a receive and a send would show what an access key may do",

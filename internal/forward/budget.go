@@ -18,12 +18,13 @@ func (l *loop) refund(m *held) {
 	}
 }
 
-// affordable is how many of n messages may be fetched. The lane never holds one that it could not send.
+// affordable is how many of n messages may be fetched. The lane holds none that it could not send, but
+// for those that a rule holds up.
 func (l *loop) affordable(n int) int {
 	if l.Budget == 0 {
 		return n
 	}
-	left := l.Budget - l.spent
+	left := l.Budget - l.spent + int64(l.heldUp)
 	for _, m := range l.hand.waiting {
 		if !m.charged {
 			left--
@@ -32,15 +33,26 @@ func (l *loop) affordable(n int) int {
 	return int(min(int64(n), left))
 }
 
+// allowance returns a function that reports, of each message in turn, whether the budget covers it too.
+func (l *loop) allowance() func(*held) bool {
+	left := l.Budget - l.spent
+	return func(m *held) bool {
+		if l.Budget == 0 || m.charged {
+			return true
+		}
+		left--
+		return left >= 0
+	}
+}
+
 // budgetUsed reports whether the lane has nothing left to do. It gives up on last messages that keep
 // failing by their own fault: it can fetch no witness against them, and the next lane can.
 func (l *loop) budgetUsed() bool {
 	if l.Budget == 0 || l.spent < l.Budget || l.sends > 0 {
 		return false
 	}
-	hopeless := l.successes > 0 && l.messageSuspected &&
-		!slices.ContainsFunc(l.hand.waiting, func(m *held) bool { return m.failures < l.MaxAttempts })
-	return len(l.hand.waiting) == 0 || hopeless
+	hopeless := func(m *held) bool { return l.successes > 0 && l.messageSuspected && m.failures >= l.MaxAttempts }
+	return !slices.ContainsFunc(l.hand.waiting, func(m *held) bool { return m.charged && !hopeless(m) })
 }
 
 func (l *loop) reportSpent() {

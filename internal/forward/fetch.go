@@ -73,7 +73,7 @@ func (l *loop) room(now time.Time) int {
 	switch {
 	case l.hand.bytes >= maxHeldBytes || l.hand.size >= maxHeld:
 		return 0
-	case l.limiterHolding && len(l.hand.waiting) > 0:
+	case (l.limiterHolding || l.gateHolding) && len(l.hand.waiting) > l.heldUp:
 		return 0 // The limiter is asked only for a message in hand, so with none its return would go unseen.
 	case l.targetFailing:
 		return l.witnessesWanted(now)
@@ -83,9 +83,9 @@ func (l *loop) room(now time.Time) int {
 		horizon := min(lookahead, l.Closes.Sub(now))
 		want = int(min(math.Ceil(l.limit.Rate/float64(l.Lanes)*horizon.Seconds()), maxHeld))
 	}
-	// Messages that wait out a back-off, or stand behind one that does, use none of the limit.
-	room := want - len(l.hand.waiting)
-	if len(l.hand.waiting) > 0 && l.sends == 0 && len(l.hand.next(1, func(t time.Time) bool { return !t.After(now) })) == 0 {
+	// Messages that wait out a back-off or a rule, or stand behind one that does, use none of the limit.
+	room := want - len(l.hand.waiting) + l.heldUp
+	if len(l.hand.waiting) > 0 && l.sends == 0 && len(l.hand.next(1, func(m *held) bool { return l.mayGo(m, now) })) == 0 {
 		room = want
 	}
 	if room < want/4 {
@@ -99,7 +99,7 @@ func (l *loop) witnessesWanted(now time.Time) int {
 	if l.sends > 0 {
 		return 0
 	}
-	heads := l.hand.heads(func(time.Time) bool { return true })
+	heads := l.hand.heads(func(m *held) bool { return !m.turn.After(now) })
 	switch {
 	case slices.ContainsFunc(heads, func(m *held) bool { return m.failures == 0 }):
 		return 0

@@ -13,8 +13,10 @@ type held struct {
 	*broker.Delivery
 
 	serial    uint64
-	notBefore time.Time
-	failures  int
+	notBefore time.Time // after a failure
+	// turn is until when a rule holds it up, and booked the turn that it was given in its line.
+	turn, booked time.Time
+	failures     int
 	// setbacks counts the failures that came while other messages succeeded, and strikes those of them
 	// that could be this message's fault.
 	setbacks, strikes int
@@ -22,6 +24,9 @@ type held struct {
 	successesSeen uint64
 	charged       bool // against the budget
 }
+
+// ordered reports whether the message has a place in some order, which it would lose if it were given back.
+func (m *held) ordered() bool { return m.OrderKey != "" || m.Partition != "" }
 
 // hand keeps the held messages, and knows which may go next without breaking their order.
 type hand struct {
@@ -43,7 +48,7 @@ func (h *hand) add(d *broker.Delivery) {
 
 // next returns up to n messages that are due and that have nothing ahead of them. Any leading part
 // of the result may be taken.
-func (h *hand) next(n int, due func(time.Time) bool) []*held {
+func (h *hand) next(n int, due func(*held) bool) []*held {
 	var (
 		ready   []*held
 		keys    = make(map[string]bool) // order keys met so far
@@ -54,7 +59,7 @@ func (h *hand) next(n int, due func(time.Time) bool) []*held {
 			break
 		}
 		behind := m.OrderKey != "" && (h.busy[m.OrderKey] || keys[m.OrderKey]) || stalled[m.Partition]
-		if !behind && due(m.notBefore) {
+		if !behind && due(m) {
 			ready = append(ready, m)
 		} else if m.Partition != "" {
 			stalled[m.Partition] = true
@@ -67,13 +72,25 @@ func (h *hand) next(n int, due func(time.Time) bool) []*held {
 }
 
 // heads returns the messages that could each go alone: those of next that lead their partition.
-func (h *hand) heads(due func(time.Time) bool) []*held {
+func (h *hand) heads(due func(*held) bool) []*held {
 	met := make(map[string]bool)
 	return slices.DeleteFunc(h.next(len(h.waiting), due), func(m *held) bool {
 		follows := met[m.Partition]
 		met[m.Partition] = m.Partition != ""
 		return follows
 	})
+}
+
+// heldUp counts the messages that wait for their turn under a rule, or stand behind one that does.
+func (h *hand) heldUp(now time.Time) (n int) {
+	keys, partitions := make(map[string]bool), make(map[string]bool)
+	for _, m := range h.waiting {
+		if m.turn.After(now) || keys[m.OrderKey] || partitions[m.Partition] {
+			keys[m.OrderKey], partitions[m.Partition] = m.OrderKey != "", m.Partition != ""
+			n++
+		}
+	}
+	return n
 }
 
 // take marks a waiting message as under way.

@@ -27,6 +27,8 @@ type Lane struct {
 	// WarmUp is how long the limit takes to climb from a tenth to full.
 	WarmUp time.Duration
 	Warmth Warmth
+	// Gate is nil if there are no rules. If they divert, Source is a broker.Diverter.
+	Gate Gate
 	// Budget, unless 0, is how many messages the lane may send. It ends when it has.
 	Budget int64
 

@@ -29,6 +29,7 @@ type loop struct {
 	fetcher
 	sender
 	settler
+	screener
 }
 
 func newLoop(ctx context.Context, lane Lane) *loop {
@@ -39,6 +40,7 @@ func newLoop(ctx context.Context, lane Lane) *loop {
 		spare:    make(chan func() func()),
 		slackAt:  time.Now(),
 		hand:     newHand(),
+		screener: screener{lines: make(map[uint64]line)},
 	}
 }
 
@@ -58,6 +60,7 @@ func (l *loop) run(ctx context.Context) {
 		if l.open(now) {
 			l.keepWarm(now)
 			l.send(ctx, now)
+			l.countHeldUp(now)
 			l.fetch(ctx, now)
 		}
 		l.ack()
@@ -75,6 +78,7 @@ func (l *loop) run(ctx context.Context) {
 		}
 	}
 
+	finished := !time.Now().Before(l.Closes) || l.budgetUsed()
 	stop()
 	l.Meter.SetState(Draining)
 	for l.ack(); l.calls > 0; l.ack() {
@@ -82,6 +86,9 @@ func (l *loop) run(ctx context.Context) {
 	}
 	close(l.spare)
 	l.reportSpent()
+	if finished { // A lane that was stopped may have a successor with other rules.
+		l.keepHeldUp()
+	}
 }
 
 // call runs work aside, and then the function that it returns in the loop.
@@ -155,14 +162,16 @@ func (l *loop) state() State {
 	switch {
 	case l.targetFailing:
 		return TargetFailing
-	case l.limiterHolding:
+	case l.limiterHolding || l.gateHolding && l.hand.size > 0:
 		return LimiterHolding
-	case l.limiterFailing && (l.hand.size > 0 || time.Since(l.askAt) < ratePeriod): // An idle lane would not see it recover.
+	case (l.limiterFailing || l.gateFailing) && (l.hand.size > 0 || time.Since(l.askAt) < ratePeriod): // An idle lane would not see it recover.
 		return LimiterFailing
 	case l.receiveFailures > 0:
 		return BufferFailing
 	case l.hand.size == 0:
 		return Idle
+	case l.hand.size == l.heldUp:
+		return Deferring
 	default:
 		return Forwarding
 	}

@@ -15,30 +15,15 @@ const (
 	CannotConnect  State = "cannot_connect"
 	Waiting        State = "waiting" // for the window to open
 	Forwarding     State = "forwarding"
-	Idle           State = "idle" // the buffer gives nothing
+	Idle           State = "idle"      // the buffer gives nothing
+	Deferring      State = "deferring" // all that it has in hand waits for a rule
 	BufferFailing  State = "buffer_failing"
 	TargetFailing  State = "target_failing"
-	LimiterFailing State = "limiter_failing" // and its fallback lets messages go
+	LimiterFailing State = "limiter_failing" // or the rules' store is; and its fallback lets messages go
 	LimiterHolding State = "limiter_holding" // failing, and nothing goes
 	Draining       State = "draining"
 	Silent         State = "silent" // said of it by a reader, when its heartbeats have stopped
 )
-
-// Counts says what became of messages.
-type Counts struct {
-	Forwarded    int64 `json:"forwarded"`
-	DeadLettered int64 `json:"dead_lettered"`
-	SendFailures int64 `json:"send_failures"`
-	AckFailures  int64 `json:"ack_failures"`
-}
-
-// Add adds other to c.
-func (c *Counts) Add(other Counts) {
-	c.Forwarded += other.Forwarded
-	c.DeadLettered += other.DeadLettered
-	c.SendFailures += other.SendFailures
-	c.AckFailures += other.AckFailures
-}
 
 // Fault is an error as the operator reads it.
 type Fault struct {

@@ -53,22 +53,36 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		l.throttled = false
 		return
 	}
-	admitted := l.admit(ctx, len(ready))
-	if l.throttled = admitted < len(ready); l.throttled {
-		l.slackAt = now
+	if l.Gate != nil {
+		l.screen(ctx, ready, now)
+		return
 	}
-	staleAt := time.Now().Add(tokenLife)
+	admitted, staleAt := l.tokensFor(ctx, len(ready), now)
 	for _, m := range ready[:admitted] {
 		l.begin(m, staleAt)
 	}
 }
 
+// tokensFor returns how many of n sends may begin, and until when.
+func (l *loop) tokensFor(ctx context.Context, n int, now time.Time) (tokens int, staleAt time.Time) {
+	tokens = l.admit(ctx, n)
+	if l.throttled = tokens < n; l.throttled {
+		l.slackAt = now
+	}
+	return tokens, time.Now().Add(tokenLife)
+}
+
+func (l *loop) mayGo(m *held, now time.Time) bool {
+	return l.due(m.notBefore, now) && l.due(m.turn, now)
+}
+
 func (l *loop) candidates(now time.Time) []*held {
-	due := func(t time.Time) bool { return l.due(t, now) }
+	covered := l.allowance()
+	due := func(m *held) bool { return l.mayGo(m, now) && covered(m) }
 	if !l.targetFailing {
 		return l.hand.next(max(fewSends+l.extraSends-l.sends, 0), due)
 	}
-	if l.sends > 0 || !due(l.probeAt) {
+	if l.sends > 0 || !l.due(l.probeAt, now) {
 		return nil
 	}
 	// Take turns, so that a message that fails by its own fault does not hide the target's return.
@@ -82,12 +96,12 @@ func (l *loop) candidates(now time.Time) []*held {
 // expired leaves out a message with a place in some order: were it skipped, the next could overtake it.
 func (l *loop) expired(m *held) bool {
 	lender, ok := l.Source.(broker.Lender)
-	return ok && m.OrderKey == "" && m.Partition == "" && lender.Expired(m.Delivery)
+	return ok && !m.ordered() && lender.Expired(m.Delivery)
 }
 
 // admit returns how many of n sends may begin now.
 func (l *loop) admit(ctx context.Context, n int) int {
-	if l.Limiter == nil {
+	if l.Limiter == nil || n == 0 {
 		return n
 	}
 	grant, err := l.Limiter.Take(ctx, l.limit, n)
@@ -162,8 +176,9 @@ func (l *loop) sent(m *held, targetID string) {
 	}
 	l.successes++
 	l.targetFailing, l.failedProbes = false, 0
-	l.hand.pass(m)
-	l.unacked = append(l.unacked, m.Delivery)
+	if l.finish(m); l.Gate != nil {
+		l.arrived = append(l.arrived, &m.Message)
+	}
 	l.Meter.add(Counts{Forwarded: 1})
 	if l.Log.Enabled(l.settling, slog.LevelDebug) {
 		l.Log.Debug("forwarded", "source_id", m.SourceID(), "target_id", targetID,

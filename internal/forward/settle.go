@@ -11,22 +11,32 @@ import (
 // settler is the loop's state for telling the source what became of its messages.
 type settler struct {
 	unacked []*broker.Delivery
-	acks    int // calls under way
+	arrived []*broker.Message // those of them that were sent, for the gate
+	acks    int               // calls under way
 }
 
 const maxAcks = 2
+
+// finish has a message that is under way acknowledged, and lets the next of its group go.
+func (l *loop) finish(m *held) {
+	l.hand.pass(m)
+	l.unacked = append(l.unacked, m.Delivery)
+}
 
 // ack acknowledges all that was sent since its last call began, so batches grow with the load.
 func (l *loop) ack() {
 	if len(l.unacked) == 0 || l.acks == maxAcks {
 		return
 	}
-	batch := l.unacked
-	l.unacked = nil
+	batch, arrived := l.unacked, l.arrived
+	l.unacked, l.arrived = nil, nil
 	l.acks++
 	l.call(func() func() {
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
+		if len(arrived) > 0 {
+			l.Gate.Arrived(ctx, arrived)
+		}
 		results := l.Source.Ack(ctx, batch)
 		return func() {
 			l.acks--
@@ -69,13 +79,17 @@ func (l *loop) reject(m *held) {
 				l.fail("cannot dead-letter a message", err)
 			}
 			if err != nil && !errors.Is(err, broker.ErrExpired) {
-				m.failures++
-				m.notBefore = time.Now().Add(l.backoff(m.failures))
-				l.hand.putBack(m)
+				l.retryLater(m)
 				return
 			}
 			l.hand.pass(m)
 			l.hand.drop(m.Delivery)
 		}
 	})
+}
+
+func (l *loop) retryLater(m *held) {
+	m.failures++
+	m.notBefore = time.Now().Add(l.backoff(m.failures))
+	l.hand.putBack(m)
 }

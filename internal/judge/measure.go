@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 )
 
@@ -54,4 +55,21 @@ func SentBy(m testenv.Stored, pid int) bool {
 // Quantile is the least of the values that the given part of them does not exceed.
 func Quantile[T cmp.Ordered](values []T, part float64) T {
 	return slices.Sorted(slices.Values(values))[max(int(math.Ceil(part*float64(len(values))))-1, 0)]
+}
+
+// BusiestKey is the most first arrivals with one value of a property in any interval of the given length. It goes
+// by the target's own clock, and allows nothing for latency.
+func (r Run) BusiestKey(property string, length time.Duration) (most int) {
+	arrivals, seen := make(map[string][]time.Time), make(map[string]bool)
+	byArrival := func(a, b testenv.Stored) int { return a.Arrived.Compare(b.Arrived) }
+	for _, m := range slices.SortedFunc(slices.Values(r.Arrived), byArrival) {
+		id := m.Properties[broker.SourceIDHeader]
+		if key, has := m.Properties[property]; has && !seen[id] {
+			arrivals[key], seen[id] = append(arrivals[key], m.Arrived), true
+		}
+	}
+	for _, times := range arrivals {
+		most = max(most, Busiest(times, length))
+	}
+	return most
 }

@@ -45,7 +45,7 @@ func (t trend) with(s overview.Scheduler, now time.Time, afterGap bool) trend {
 		return t
 	}
 	sample := Sample{At: now, Rate: s.Rate, Allowed: Allowed(s), AfterGap: afterGap || !t.measured}
-	settled := s.Counts.Forwarded + s.Counts.DeadLettered
+	settled := s.Counts.Forwarded + s.Counts.DeadLettered + s.Counts.Deferred + s.Counts.Diverted + s.Counts.Dropped
 	switch {
 	case sample.Allowed == 0:
 		t.stillSince = time.Time{}

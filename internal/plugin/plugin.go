@@ -1,10 +1,12 @@
-// Package plugin holds the scheduler types and limiter types that a custom build has registered.
+// Package plugin holds what a custom build has registered.
 package plugin
 
 import (
 	"context"
 	"encoding/json"
 
+	"github.com/bufferbridge/bufferbridge/apilimit"
+	"github.com/bufferbridge/bufferbridge/apilimit/zookeeper"
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -30,15 +32,30 @@ type LimiterType struct {
 	Open  func(context.Context, Lane, json.RawMessage) (limiter.Limiter, error)
 }
 
+// RuleSourceType makes a source of API rules.
+type RuleSourceType struct {
+	Check config.OptionsCheck
+	Open  func(json.RawMessage) (apilimit.Source, error)
+}
+
 // Registry has the plug-ins by the names that configs call them.
 type Registry struct {
-	Schedulers map[string]SchedulerType
-	Limiters   map[string]LimiterType
+	Schedulers   map[string]SchedulerType
+	Limiters     map[string]LimiterType
+	RuleSources  map[string]RuleSourceType
+	RuleParsers  map[string]apilimit.Parser
+	RuleMatchers map[string]func(apilimit.Rules) (apilimit.Matcher, error)
 }
 
 // Catalog is what the config reader needs to know of the plug-ins.
 func (r Registry) Catalog() config.Catalog {
-	catalog := config.Catalog{Schedulers: make(map[string]config.OptionsCheck), Limiters: make(map[string]config.OptionsCheck)}
+	catalog := config.Catalog{
+		Schedulers: make(map[string]config.OptionsCheck), Limiters: make(map[string]config.OptionsCheck),
+		RuleSources: make(map[string]config.OptionsCheck), RuleParsers: r.RuleParsers, RuleMatchers: r.RuleMatchers,
+	}
+	for name, t := range r.RuleSources {
+		catalog.RuleSources[name] = t.Check
+	}
 	for name, t := range r.Schedulers {
 		catalog.Schedulers[name] = t.Check
 	}
@@ -46,4 +63,12 @@ func (r Registry) Catalog() config.Catalog {
 		catalog.Limiters[name] = t.Check
 	}
 	return catalog
+}
+
+// OpenRuleSource opens one of a type that is built in, or that the Catalog has.
+func (r Registry) OpenRuleSource(s config.RuleSource) (apilimit.Source, error) {
+	if s.Type == config.SourceZooKeeper {
+		return zookeeper.New(s.Address, s.Path), nil
+	}
+	return r.RuleSources[s.Type].Open(json.RawMessage(s.Options))
 }

@@ -15,7 +15,7 @@ import (
 
 var (
 	workerLanes     = gauge("worker_lanes", "Lanes that run on this worker.", schedulerLabel)
-	workerMessages  = counter("worker_messages_total", "Messages that have left the buffer, by outcome.", schedulerLabel, "outcome")
+	workerCounts    = newCountFamilies("worker_", "this worker")
 	workerFailures  = counter("worker_failures_total", "Sends and acks that failed.", schedulerLabel, "operation")
 	workerThrottled = counter("worker_throttled_seconds_total", "Time for which lanes had messages in hand and no token for them.", schedulerLabel)
 
@@ -127,8 +127,7 @@ func (l *lanes) collect(out chan<- prometheus.Metric) {
 			sum.add(meter.Read())
 		}
 		out <- workerLanes.sample(float64(len(t.running)), scheduler)
-		out <- workerMessages.sample(float64(sum.Forwarded), scheduler, "forwarded")
-		out <- workerMessages.sample(float64(sum.DeadLettered), scheduler, "dead_lettered")
+		workerCounts.collect(out, scheduler, sum.Counts)
 		out <- workerFailures.sample(float64(sum.SendFailures), scheduler, "send")
 		out <- workerFailures.sample(float64(sum.AckFailures), scheduler, "ack")
 		out <- workerThrottled.sample(float64(sum.throttled), scheduler)

@@ -14,9 +14,9 @@ var (
 	statusUp  = gauge("status_up", "Whether the schedulers could be read from Temporal. If not, they have no series.")
 	statusAge = gauge("status_age_seconds", "Time since the schedulers were read.")
 
-	schedulerState    = perScheduler("state", "1 for the state that the scheduler is in.", "state")
-	schedulerLanes    = perScheduler("lanes", "Lanes in each state.", "state")
-	schedulerMessages = counter("scheduler_messages_total", "Messages that have left the buffer through any worker, by outcome.", schedulerLabel, "outcome")
+	schedulerState  = perScheduler("state", "1 for the state that the scheduler is in.", "state")
+	schedulerLanes  = perScheduler("lanes", "Lanes in each state.", "state")
+	schedulerCounts = newCountFamilies("scheduler_", "any worker")
 
 	windowOpen     = perScheduler("window_open", "Whether messages may leave now.")
 	windowOpens    = perScheduler("window_opens_timestamp_seconds", "When the open window opened, or else when the next does.")
@@ -25,7 +25,7 @@ var (
 	rateLimit      = perScheduler("rate_limit", "Messages a second that the open window allows.")
 	quotaRemaining = perScheduler("quota_remaining_messages", "Messages that the opening's max_messages still allows.")
 	idle           = perScheduler("idle", "Whether the buffer gives none of the open window's lanes anything.")
-	limiterHolding = perScheduler("limiter_holding", "Whether a lane sends nothing because its rate limiter is failing.")
+	limiterHolding = perScheduler("limiter_holding", "Whether a lane sends nothing because its rate limiter or its rules' store is failing.")
 
 	pausedSince = perScheduler("paused_since_timestamp_seconds", "When the pause began.")
 	pausedUntil = perScheduler("paused_until_timestamp_seconds", "When the pause ends by itself.")
@@ -103,8 +103,7 @@ func (r report) window() {
 
 func (r report) lanes() {
 	r.put(rate, r.Rate)
-	r.put(schedulerMessages, float64(r.Counts.Forwarded), "forwarded")
-	r.put(schedulerMessages, float64(r.Counts.DeadLettered), "dead_lettered")
+	schedulerCounts.collect(r.out, r.Status.Scheduler, r.Counts)
 
 	const unassigned forward.State = "unassigned" // No worker has taken it yet.
 	states := make(map[forward.State]int)

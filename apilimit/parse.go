@@ -1,0 +1,203 @@
+package apilimit
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/bufferbridge/bufferbridge/internal/jsontext"
+)
+
+// Parser reads rules from text. Its error may be a *RuleError.
+type Parser func(text []byte) (Rules, error)
+
+// Parse is the Parser for YAML and JSON. Keys may be in any letter case, and numbers in quotes. No text
+// means no rules. Its error is a *RuleError.
+func Parse(text []byte) (Rules, error) {
+	if len(text) > MaxTextBytes {
+		return Rules{}, &RuleError{Err: fmt.Errorf("the rules are larger than the limit of %d bytes", MaxTextBytes)}
+	}
+	if text = bytes.TrimPrefix(text, []byte("\ufeff")); json.Valid(text) {
+		text = jsontext.AsYAML(text)
+	} else if !bytes.ContainsRune(bytes.TrimSpace(text), '\n') { // ZooKeeper's shell takes one line, so YAML is typed there with \n.
+		text = bytes.ReplaceAll(text, []byte(`\n`), []byte("\n"))
+	}
+	var (
+		rules   Rules
+		more    yaml.Node
+		decoder = yaml.NewDecoder(bytes.NewReader(text))
+	)
+	err := decoder.Decode(&rules)
+	for err == nil {
+		if err = decoder.Decode(&more); err == nil && more.Content[0].Tag != "!!null" {
+			err = faultAt(&more, "a second YAML document begins here: remove the ---")
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return rules, nil
+	}
+	return Rules{}, asRuleError(err)
+}
+
+func asRuleError(err error) *RuleError {
+	if fault, ok := errors.AsType[*RuleError](err); ok {
+		return fault
+	}
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if several, ok := errors.AsType[*yaml.TypeError](err); ok {
+		message = several.Errors[0]
+	}
+	var line int
+	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
+		_, message, _ = strings.Cut(message, ": ")
+	}
+	return &RuleError{line, fmt.Errorf("not valid YAML or JSON (%s)", message)}
+}
+
+func faultAt(node *yaml.Node, format string, args ...any) error {
+	return &RuleError{node.Line, fmt.Errorf(format, args...)}
+}
+
+// UnmarshalYAML implements yaml.Unmarshaler, as Parse describes.
+func (r *Rules) UnmarshalYAML(node *yaml.Node) error {
+	top, err := keysOf(node, "configs")
+	if err != nil {
+		return err
+	}
+	apps, err := itemsOf(top["configs"])
+	if err != nil {
+		return err
+	}
+	*r = Rules{lines: make(map[string]int)}
+	room := MaxLimits // Aliases can make much of little text.
+	for _, item := range apps {
+		app, err := r.readApp(item, room)
+		if err != nil {
+			return err
+		}
+		r.Configs, room = append(r.Configs, app), room-len(app.Limits)
+	}
+	return nil
+}
+
+func (r *Rules) readApp(node *yaml.Node, room int) (App, error) {
+	keys, err := keysOf(node, "appId", "limits")
+	if err != nil {
+		return App{}, err
+	}
+	app := App{ID: textOf(keys["appId"])}
+	if err := checkAppID(app.ID); err != nil {
+		return App{}, &RuleError{node.Line, err}
+	}
+	items, err := itemsOf(keys["limits"])
+	if err != nil {
+		return App{}, err
+	}
+	if len(items) > room {
+		return App{}, &RuleError{node.Line, errTooMany}
+	}
+	for _, item := range items {
+		limit, err := readLimit(item)
+		if err != nil {
+			return App{}, err
+		}
+		app.Limits, r.lines[limit.API] = append(app.Limits, limit), cmp.Or(r.lines[limit.API], item.Line)
+	}
+	return app, nil
+}
+
+func readLimit(node *yaml.Node) (Limit, error) {
+	keys, err := keysOf(node, "api", "limit", "unit", "action")
+	if err != nil {
+		return Limit{}, err
+	}
+	if keys["limit"] == nil {
+		return Limit{}, faultAt(node, "the limit is missing: add a line such as limit: 100")
+	}
+	l := Limit{API: textOf(keys["api"]), Action: Action(strings.ToLower(textOf(keys["action"])))}
+	if l.Limit, err = numberOf(keys["limit"], "limit"); err != nil {
+		return Limit{}, err
+	}
+	if l.Unit, err = numberOf(keys["unit"], "unit, in seconds,"); err != nil {
+		return Limit{}, err
+	}
+	l.Limit = max(l.Limit, 0) // ratelimiter4j refuses everything then, too.
+	if err := l.check(); err != nil {
+		return Limit{}, &RuleError{node.Line, err}
+	}
+	return l, nil
+}
+
+// keysOf returns the values of a mapping that are not null, by the known spelling of their keys.
+func keysOf(node *yaml.Node, known ...string) (map[string]*yaml.Node, error) {
+	if node = unalias(node); node.Kind != yaml.MappingNode || len(node.Content) > 200 {
+		return nil, faultAt(node, "write a block with the keys %s here", strings.Join(known, ", "))
+	}
+	var written map[string]yaml.Node
+	if err := node.Decode(&written); err != nil {
+		return nil, asRuleError(err)
+	}
+	values := make(map[string]*yaml.Node)
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		value := written[key]
+		i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, key) })
+		switch {
+		case strings.HasPrefix(key, "x-"):
+		case i < 0:
+			return nil, faultAt(&value, "unknown key %.40q: the keys here are %s", key, strings.Join(known, ", "))
+		case values[known[i]] != nil:
+			return nil, faultAt(&value, "%s is given twice: keep one of the two", known[i])
+		case unalias(&value).Tag != "!!null":
+			values[known[i]] = unalias(&value)
+		}
+	}
+	return values, nil
+}
+
+func itemsOf(node *yaml.Node) ([]*yaml.Node, error) {
+	switch {
+	case node == nil:
+		return nil, nil
+	case node.Kind != yaml.SequenceNode:
+		return nil, faultAt(node, `write a list, each item beginning with "- "`)
+	case len(node.Content) > MaxLimits:
+		return nil, &RuleError{node.Line, errTooMany}
+	default:
+		return node.Content, nil
+	}
+}
+
+func textOf(node *yaml.Node) string {
+	if node == nil {
+		return ""
+	}
+	return strings.TrimSpace(node.Value)
+}
+
+func numberOf(node *yaml.Node, name string) (int, error) {
+	if node == nil {
+		return 0, nil
+	}
+	n, err := strconv.ParseFloat(textOf(node), 64)
+	if err != nil || n != math.Trunc(n) || math.Abs(n) > maxLimit {
+		return 0, faultAt(node, "write the %s as a whole number of at most %d, not %.40q", name, maxLimit, node.Value)
+	}
+	return int(n), nil
+}
+
+func unalias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}

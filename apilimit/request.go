@@ -1,0 +1,80 @@
+package apilimit
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Request is one call of an API.
+type Request struct {
+	App string
+	// URL is a whole one or a path. Only its path counts.
+	URL string
+	// ID, unless empty, makes a second check of the request harmless: it does not count against itself, and
+	// its entry moves to the later time.
+	ID string
+}
+
+// Outcome is the kind of a Result.
+type Outcome string
+
+// The outcomes.
+const (
+	WithinLimit Outcome = "within_limit"
+	NoLimit     Outcome = "no_limit" // for this app and path
+	OverLimit   Outcome = "over_limit"
+	InvalidURL  Outcome = "invalid_url"
+	StoreFailed Outcome = "store_failed" // The request may have been counted nonetheless.
+)
+
+// Result is the verdict on a request.
+type Result struct {
+	Outcome Outcome
+	// Limit is the one that matched, if one did.
+	Limit Limit
+	// Count is the number of admitted requests in the last unit, less this one.
+	Count int
+	// RetryAfter is how long a request that is over the limit must wait. It is 0 if the limit is.
+	RetryAfter time.Duration
+	// Repeated tells that a request with this ID was counted already.
+	Repeated bool
+	// Err is the cause of InvalidURL or StoreFailed. It does not quote the URL.
+	Err error
+}
+
+// Allowed reports whether the request may go ahead: it has no limit, is within it, or is only observed.
+func (r Result) Allowed() bool {
+	return r.Outcome == WithinLimit || r.Outcome == NoLimit || r.Outcome == OverLimit && r.Limit.Action == Observe
+}
+
+const maxURLBytes = 64 << 10 // before the query
+
+var (
+	errURL      = errors.New("the URL is neither a whole one nor a path that begins with /, or is over 64 KiB")
+	errRelative = errors.New("the URL has a segment . or .., on whose meaning servers differ")
+)
+
+// pathOf returns the decoded path.
+func pathOf(text string) (string, error) {
+	if end := strings.IndexAny(text, "?#"); end >= 0 {
+		text = text[:end]
+	}
+	if len(text) > maxURLBytes {
+		return "", errURL
+	}
+	if !strings.HasPrefix(text, "/") || strings.Contains(text, "%") {
+		parsed, err := url.ParseRequestURI(text)
+		if err != nil || parsed.Opaque != "" || parsed.Path == "*" {
+			return "", errURL
+		}
+		text = "/" + strings.TrimPrefix(parsed.Path, "/")
+	}
+	for segment := range strings.SplitSeq(text, "/") {
+		if segment == "." || segment == ".." {
+			return "", errRelative
+		}
+	}
+	return text, nil
+}

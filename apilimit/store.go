@@ -1,0 +1,22 @@
+package apilimit
+
+import (
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
+)
+
+// Store is where the counts are. InMemory and InRedis make one, which many limiters may share, those of
+// package frequency too. What it holds for an API is bounded by its limit, and expires.
+type Store = sliding.Store
+
+// InMemory returns a store in this process. It holds about 1 GiB, and fails past that.
+func InMemory() Store { return sliding.NewMemory() }
+
+// InRedis returns a store in Redis or Redis Cluster, whose clock it goes by. A resource is one slot. Every
+// key begins with prefix, and no call takes longer than timeout; 0 stands for 100 ms.
+func InRedis(client redis.Scripter, prefix string, timeout time.Duration) Store {
+	return sliding.NewRedis(client, prefix, timeout)
+}

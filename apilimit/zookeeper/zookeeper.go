@@ -1,0 +1,84 @@
+// Package zookeeper reads the rules of package apilimit from a node of ZooKeeper.
+package zookeeper
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// DefaultPath is the node that ratelimiter4j reads.
+const DefaultPath = "/com/eudemon/ratelimit"
+
+const timeout = 3 * time.Second
+
+// Source is an apilimit.Source. It connects at the first Read, and must be closed.
+type Source struct {
+	address, path string
+
+	mu      sync.Mutex
+	conn    *zk.Conn
+	text    []byte
+	version int64 // of text
+}
+
+// New returns the source for a node, by default DefaultPath. The address is host:port, or several joined by commas.
+func New(address, path string) *Source {
+	return &Source{address: address, path: cmp.Or(path, DefaultPath)}
+}
+
+// Read returns the node's data within 3 seconds. It fetches it only if it has changed.
+func (s *Source) Read(ctx context.Context) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := s.refresh(ctx); err != nil {
+		s.disconnect() // The client looks the servers' names up only when it is made.
+		if ctx.Err() != nil {
+			err = fmt.Errorf("no answer: %w", ctx.Err())
+		}
+		return nil, fmt.Errorf("node %s of ZooKeeper at %s: %w", s.path, s.address, err)
+	}
+	return s.text, nil
+}
+
+func (s *Source) refresh(ctx context.Context) (err error) {
+	if s.conn == nil {
+		if s.conn, _, err = zk.Connect(strings.Split(s.address, ","), 2*timeout, zk.WithLogger(log.New(io.Discard, "", 0))); err != nil {
+			return err
+		}
+	}
+	defer context.AfterFunc(ctx, s.conn.Close)() // The client's calls take no context.
+	exists, stat, err := s.conn.Exists(s.path)
+	if err != nil || exists && stat.Mzxid == s.version {
+		return err
+	}
+	text, stat, err := s.conn.Get(s.path)
+	if err == nil {
+		s.text, s.version = text, stat.Mzxid
+	}
+	return err
+}
+
+func (s *Source) disconnect() {
+	if s.conn != nil {
+		go s.conn.Close() // It waits a second for a server that is away.
+	}
+	s.conn, s.version = nil, -1
+}
+
+// Close ends the session.
+func (s *Source) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.disconnect()
+	return nil
+}

@@ -1,0 +1,49 @@
+package frequency
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
+)
+
+// group is the rules that count by the same fields, and so share one log for each key.
+type group struct {
+	sliding.Shape
+	fields []string
+	rules  []int // the index of each window's rule
+}
+
+func groupsOf(c Config, zone *time.Location) []*group {
+	var groups []*group
+	for index, rule := range c.Rules {
+		fields := slices.Compact(slices.Sorted(slices.Values(rule.Fields)))
+		name := fmt.Sprintf("frequency %q", fields)
+		if rule.Observe {
+			// It counts what it would have admitted, which is not what the others have.
+			name += fmt.Sprintf(" observed, %d per %s", rule.Threshold, rule.Period)
+		}
+		i := slices.IndexFunc(groups, func(g *group) bool { return g.Name == name })
+		if i < 0 {
+			i = len(groups)
+			groups = append(groups, &group{Shape: sliding.Shape{Namespace: c.Resource, Name: name, Advisory: rule.Observe}, fields: fields})
+		}
+		g := groups[i]
+		g.rules = append(g.rules, index)
+		g.Windows = append(g.Windows, sliding.Window{Threshold: rule.Threshold, Length: rule.Period.length, Unit: rule.Period.unit, Zone: zone})
+	}
+	return groups
+}
+
+// appendKey reports false if a field is missing.
+func (g *group) appendKey(values []string, fields map[string]string) ([]string, bool) {
+	for _, name := range g.fields {
+		value, present := fields[name]
+		if !present {
+			return values, false
+		}
+		values = append(values, value)
+	}
+	return values, true
+}

@@ -1,0 +1,93 @@
+package frequency
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
+)
+
+// Period is the time over which a rule counts: a length that slides, or a unit of the calendar.
+type Period struct {
+	length time.Duration
+	unit   sliding.Unit
+}
+
+// Sliding is the period that ends at each event and is that long.
+func Sliding(length time.Duration) Period { return Period{length: length} }
+
+// The periods of the calendar. They begin at midnight in the limiter's zone, a week on Monday.
+var (
+	Day   = Period{unit: sliding.Day}
+	Week  = Period{unit: sliding.Week}
+	Month = Period{unit: sliding.Month}
+)
+
+const (
+	day     = 24 * time.Hour
+	longest = 366 * day
+)
+
+var (
+	calendar   = map[string]Period{"day": Day, "week": Week, "month": Month}
+	units      = map[string]time.Duration{"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "min": time.Minute, "h": time.Hour, "d": day}
+	periodPart = regexp.MustCompile(`(\d+(?:\.\d+)?) *([a-z]+) *`)
+	errPeriod  = errors.New("write a length from 1ms to 366d in ms, s, m or min, h and d, such as 10s or 1h30min; or day, week or month for the calendar's")
+)
+
+// ParsePeriod reads a length such as "500ms", "1min", "1m30s", "1.5h" or "1d", or one of "day", "week" and
+// "month". Letter case does not matter.
+func ParsePeriod(text string) (Period, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if period, named := calendar[text]; named {
+		return period, nil
+	}
+	var length float64
+	for _, part := range periodPart.FindAllStringSubmatch(text, -1) {
+		n, err := strconv.ParseFloat(part[1], 64)
+		if err != nil || units[part[2]] == 0 {
+			return Period{}, errPeriod
+		}
+		length += n * float64(units[part[2]])
+	}
+	if periodPart.ReplaceAllString(text, "") != "" || length < float64(time.Millisecond) || length > float64(longest) {
+		return Period{}, errPeriod
+	}
+	return Sliding(time.Duration(length).Round(time.Microsecond)), nil
+}
+
+// Length is 24 hours for Day, 7 times that for Week and 30 times for Month, though each may differ.
+func (p Period) Length() time.Duration {
+	return [...]time.Duration{p.length, sliding.Day: day, sliding.Week: 7 * day, sliding.Month: 30 * day}[p.unit]
+}
+
+// String returns what ParsePeriod reads back.
+func (p Period) String() string {
+	text := p.length.String()
+	switch {
+	case p.unit != 0:
+		return [...]string{sliding.Day: "day", sliding.Week: "week", sliding.Month: "month"}[p.unit]
+	case p.length == 0:
+		return text
+	case p.length%day == 0:
+		return strconv.Itoa(int(p.length/day)) + "d"
+	case p.length%time.Hour == 0:
+		return strings.TrimSuffix(text, "0m0s")
+	case p.length%time.Minute == 0:
+		return strings.TrimSuffix(text, "0s")
+	default:
+		return text
+	}
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (p Period) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler, by ParsePeriod.
+func (p *Period) UnmarshalText(text []byte) (err error) {
+	*p, err = ParsePeriod(string(text))
+	return err
+}

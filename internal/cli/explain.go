@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/rules"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	var worker workerFlags
+	cmd := &cobra.Command{
+		Use: "explain NAME FIELD=VALUE...", Short: "Show where a key stands under each of a scheduler's rules",
+		Long: "Show where a key stands under each of a scheduler's rules, as the config files have them.\n\n" +
+			"It reads Redis and counts nothing. Give it the workers' flags and variables.",
+		Example: "  bufferbridge explain nightly uid=42 ip=10.0.0.1",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			values, err := fieldValues(args)
+			if err != nil {
+				return err
+			}
+			options, err := a.workerOptions(worker)
+			if err != nil {
+				return err
+			}
+			entry, err := options.Files.Load().Entry(args[0])
+			if err != nil {
+				return err
+			}
+			s, notes, err := explicable(*entry.Scheduler, values)
+			if err != nil {
+				return err
+			}
+			connector := connect.New(options)
+			defer connector.Close()
+			gate, release, err := connector.Gate(s)
+			if err != nil {
+				return err
+			}
+			defer release()
+			standings, err := gate.Explain(cmd.Context(), values)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.printJSON(explanation{standings, notes})
+			}
+			return a.printStandings(explanation{standings, notes}, s.Timezone)
+		},
+	}
+	cmd.Flags().AddFlagSet(worker.serverFlags())
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+type explanation struct {
+	Standings []rules.Standing `json:"standings"`
+	// Notes say which rules are left out, and why.
+	Notes []string `json:"notes"`
+}
+
+func fieldValues(args []string) (map[string]string, error) {
+	usage := errors.New("give a scheduler's name and the key's fields, as in: explain nightly uid=42")
+	if len(args) < 2 {
+		return nil, usage
+	}
+	values := make(map[string]string)
+	for _, arg := range args[1:] {
+		name, value, ok := strings.Cut(arg, "=")
+		if !ok {
+			return nil, usage
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+// explicable returns the scheduler with only the rules that are in Redis, made to wait for it and to fail with it.
+func explicable(s config.Scheduler, values map[string]string) (_ *config.Scheduler, notes []string, _ error) {
+	var known []string
+	notes = []string{}
+	lacking := func(rule string, fields ...string) {
+		known = append(known, fields...)
+		if missing := slices.DeleteFunc(slices.Clone(fields), func(name string) bool { _, given := values[name]; return given }); len(missing) > 0 {
+			notes = append(notes, fmt.Sprintf("%s: give %s too", rule, strings.Join(missing, " and ")))
+		}
+	}
+	inRedis := func(key string, store *config.RuleStore) bool {
+		if store.OnError, store.Timeout = config.OnErrorHold, config.Duration(5*time.Second); store.Store != config.StoreRedis {
+			notes = append(notes, key+": their counts are in a worker's memory, which cannot be read; with store: redis they could")
+		}
+		return store.Store == config.StoreRedis
+	}
+	if s.FrequencyRules != nil {
+		f := *s.FrequencyRules
+		if s.FrequencyRules = nil; inRedis("frequency_rules", &f.RuleStore) {
+			s.FrequencyRules = &f
+			for _, rule := range f.Rules {
+				lacking(rule.Name, rule.Fields...)
+			}
+		}
+	}
+	if s.APIRules != nil {
+		api := *s.APIRules
+		if s.APIRules = nil; inRedis("api_rules", &api.RuleStore) {
+			s.APIRules = &api
+			lacking("api_rules", api.AppField, api.URLField)
+		}
+	}
+	if !s.HasRules() {
+		return nil, nil, errors.New(strings.Join(append([]string{fmt.Sprintf("scheduler %q has no rules in Redis", s.Name)}, notes...), "\n"))
+	}
+	for name := range values {
+		if !slices.Contains(known, name) {
+			return nil, nil, fmt.Errorf("no rule counts by %q; the fields are: %s", name, strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
+		}
+	}
+	return &s, notes, nil
+}
+
+func (a *app) printStandings(e explanation, timezone string) error {
+	zone, err := time.LoadLocation(timezone)
+	if err != nil {
+		return err
+	}
+	const layout = "2006-01-02 15:04:05.000 MST"
+	var lines []string
+	for _, s := range e.Standings {
+		verdict := fmt.Sprintf("room for %d", s.Threshold-s.Count)
+		if !s.FreesAt.IsZero() {
+			verdict = fmt.Sprintf("full (%s) until %s, in %s", s.Action, s.FreesAt.In(zone).Format(layout), time.Until(s.FreesAt).Round(100*time.Millisecond))
+		} else if s.Threshold == 0 {
+			verdict = fmt.Sprintf("admits nothing (%s)", s.Action)
+		}
+		lines = append(lines, fmt.Sprintf("%s: %d of %d per %s; %s", s.Rule, s.Count, s.Threshold, s.Period, verdict))
+		for _, event := range s.Events {
+			line := "  " + event.Time.In(zone).Format(layout)
+			for _, name := range slices.Sorted(maps.Keys(event.Fields)) {
+				line += fmt.Sprintf("  %s=%q", name, event.Fields[name])
+			}
+			lines = append(lines, line)
+		}
+		if more := s.Count - len(s.Events); more > 0 && len(s.Events) > 0 {
+			lines = append(lines, fmt.Sprintf("  and %d older", more))
+		}
+	}
+	if lines = append(lines, e.Notes...); len(lines) == 0 {
+		lines = []string{"no rule covers this key"}
+	}
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(a.out, printable(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/bufferbridge/bufferbridge/apilimit"
+)
+
+// maxLaneRuleBytes bounds the rules in the inputs of all lanes, which Temporal takes in one message.
+const maxLaneRuleBytes = 1 << 20
+
+func (r schedulerReader) readAPIRules(v value, s *Scheduler) *APIRules {
+	b := v.block()
+	if b == nil {
+		return nil
+	}
+	defer b.done()
+	app, url, matcher := b.need("app_field", "app_id"), b.need("url_field", "url"), b.get("matcher")
+	a := &APIRules{
+		Resource: b.get("resource").resource(s), AppField: app.fieldName(app.text()), URLField: url.fieldName(url.text()),
+		Reaction: readReaction(b, s, Reaction{}), RuleStore: r.readRuleStore(b, s, OwnerAPIRules), Configs: []apilimit.App{},
+	}
+	newMatcher := apilimit.NewTree
+	if name := choice(matcher, append([]string{"tree"}, slices.Sorted(maps.Keys(r.catalog.RuleMatchers))...)...); name != "tree" && name != "" {
+		a.Matcher, newMatcher = name, r.catalog.RuleMatchers[name]
+	}
+
+	rules, from, err := r.findLimits(b)
+	if err == nil {
+		_, err = apilimit.New(rules, apilimit.Options{NewMatcher: newMatcher})
+	}
+	if err != nil {
+		from.blame(err)
+		return a
+	}
+	a.Configs = append(a.Configs, rules.Configs...)
+	if diverting := (&Scheduler{APIRules: a}).DivertTopics(); a.DivertTopic == "" && (len(diverting) > 0 || a.Action == apilimit.Divert) {
+		b.get("action").fail(needsDivertTopic)
+	}
+	if encoded, _ := json.Marshal(a.Configs); len(encoded)*s.Lanes > maxLaneRuleBytes {
+		from.key.unquoted().fail("comes to %d bytes of JSON for each of %d lanes, and the limit is %d in all", len(encoded), s.Lanes, maxLaneRuleBytes)
+	}
+	return a
+}
+
+// provenance is where limits were read from.
+type provenance struct {
+	key value
+	// file is what their lines count in, unless that is the scheduler's own.
+	file string
+}
+
+func (p provenance) blame(err error) {
+	fault, located := errors.AsType[*apilimit.RuleError](err)
+	switch {
+	case p.file == "" && located:
+		p.key.line = cmp.Or(fault.Line, p.key.line)
+		p.key.unquoted().fail("%v", fault.Err)
+	case located:
+		p.key.report.add(Problem{File: p.file, Line: fault.Line, Message: fault.Err.Error()})
+	default:
+		p.key.fail("%v", err)
+	}
+}
+
+// findLimits reads them from whichever place the block names.
+func (r schedulerReader) findLimits(b *block) (rules apilimit.Rules, from provenance, err error) {
+	inline, file, zooKeeper, plugin := b.get("configs"), b.get("file"), b.get("zookeeper"), b.get("source")
+	parse, source := r.parser(b.get("parser")), r.ruleSource(zooKeeper, plugin, b.get("options"))
+	given := slices.DeleteFunc([]value{inline, file, zooKeeper, plugin}, func(v value) bool { return v.node == nil })
+	if from.key = b.value; len(given) != 1 {
+		return rules, from, errors.New("give the limits in one of configs, file, zookeeper and source")
+	}
+
+	var text []byte
+	switch from.key = given[0]; {
+	case inline.node != nil:
+		top := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: "configs"}, inline.node}}
+		return rules, from, rules.UnmarshalYAML(top)
+	case r.files == nil:
+		err = errors.New("a worker reads no rules by itself: put them in the key configs, as `bufferbridge render` does")
+	case from.key.absent() || from.key.node.Kind == yaml.ScalarNode && from.key.text() == "":
+		err = errors.New("is empty: fill it in, or remove it")
+	case file.node != nil:
+		if from.file, text, err = r.files.find(file.text()); err == nil && strings.TrimSpace(string(text)) == "" {
+			err = errors.New("the file is empty: for no limits, write configs: [] in it")
+		}
+	case source == RuleSource{}: // It has been reported.
+	case r.files.sources == nil:
+		from.key.warn("is not read offline: `bufferbridge doctor` checks the limits there")
+	default:
+		reading := r.files.fetch(source)
+		if from.file, text, err = source.String(), reading.Text, reading.Err; err != nil && reading.Stale {
+			from.key.warn("cannot be read, so the limits stay as they were: " + err.Error())
+			err = nil
+		}
+	}
+	if err == nil && text != nil {
+		rules, err = parse(text)
+	}
+	return rules, from, err
+}
+
+func (r schedulerReader) parser(v value) apilimit.Parser {
+	name := choice(v, append([]string{"yaml", "json"}, slices.Sorted(maps.Keys(r.catalog.RuleParsers))...)...)
+	if parse, isPlugin := r.catalog.RuleParsers[name]; isPlugin {
+		return parse
+	}
+	return apilimit.Parse
+}
+
+// ruleSource returns the zero value if there is none, or after a report.
+func (r schedulerReader) ruleSource(zooKeeper, plugin, options value) (source RuleSource) {
+	before := plugin.report.errors
+	if b := zooKeeper.block(); b != nil {
+		path := b.get("path")
+		source = RuleSource{Type: SourceZooKeeper, Address: b.need("address", `"127.0.0.1:2181"`).addresses(","), Path: path.text()}
+		if source.Path != "" && (!strings.HasPrefix(source.Path, "/") || strings.HasSuffix(source.Path, "/")) {
+			path.fail("write a node's path, which begins with / and does not end with one")
+		}
+		b.done()
+	}
+	if name := strings.ToLower(plugin.text()); r.catalog.RuleSources[name] != nil {
+		source = RuleSource{Type: name, Options: string(options.options(r.catalog.RuleSources[name]))}
+	} else if name != "" {
+		plugin.fail("this build has no such plug-in: for a file write file: PATH, and for ZooKeeper zookeeper: {address: HOST:PORT}")
+	} else if !options.absent() {
+		options.fail("belongs with the key source")
+	}
+	if plugin.report.errors > before {
+		return RuleSource{}
+	}
+	return source
+}

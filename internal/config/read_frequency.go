@@ -1,0 +1,101 @@
+package config
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/apilimit"
+	"github.com/bufferbridge/bufferbridge/frequency"
+)
+
+func (r schedulerReader) readFrequencyRules(v value, s *Scheduler) *FrequencyRules {
+	b := v.block()
+	if b == nil {
+		return nil
+	}
+	defer b.done()
+	f := &FrequencyRules{
+		Resource: b.get("resource").resource(s), RecordFields: b.get("record_fields").fieldNames(),
+		RuleStore: r.readRuleStore(b, s, OwnerFrequencyRules), Rules: []FrequencyRule{},
+	}
+	defaults := readReaction(b, s, Reaction{})
+	for _, item := range b.need("rules", "[{period: 10s, threshold: 4, fields: [uid]}]").list(frequency.MaxRules) {
+		if b := item.block(); b != nil {
+			rule := readFrequencyRule(b, s, defaults)
+			if !slices.ContainsFunc(f.Rules, func(other FrequencyRule) bool { return reflect.DeepEqual(rule, other) }) {
+				f.Rules = append(f.Rules, rule)
+			}
+		}
+	}
+	if f.Store == StoreMemory && slices.ContainsFunc(f.Rules, func(rule FrequencyRule) bool { return rule.Period.Length() > time.Hour }) {
+		b.get("store").warn("memory forgets its counts when the worker restarts or the lane moves: for periods over an hour, write store: redis")
+	}
+	return f
+}
+
+func readFrequencyRule(b *block, s *Scheduler, defaults Reaction) FrequencyRule {
+	defer b.done()
+	name, period, threshold, fields := b.get("name"), b.need("period", "10s"), b.need("threshold", "4"), b.need("fields", "[uid]")
+	rule := FrequencyRule{
+		Name: name.text(), Threshold: threshold.integer(0, frequency.MaxThreshold, 1),
+		Code: b.get("code").integer(math.MinInt32, math.MaxInt32, 0), Fields: fields.fieldNames(), Reaction: readReaction(b, s, defaults),
+	}
+	var err error
+	if rule.Period, err = frequency.ParsePeriod(period.text()); err != nil && !period.absent() {
+		period.fail("%v", err)
+	}
+	if len(rule.Fields) == 0 && !fields.absent() {
+		fields.fail("is empty: name the fields to count by; a limit on all messages is the window's rate")
+	}
+	if len(rule.Name) > maxNameBytes {
+		name.fail("write a name of at most %d bytes", maxNameBytes)
+	} else if rule.Name == "" {
+		rule.Name = shorten(frequency.Rule{Threshold: rule.Threshold, Period: rule.Period, Fields: rule.Fields}.String())
+	}
+	switch {
+	case rule.Action != apilimit.Divert:
+		rule.DivertTopic = ""
+	case rule.DivertTopic == "":
+		b.get("action").fail(needsDivertTopic)
+	}
+	if rule.Threshold == 0 && rule.Action == apilimit.Defer {
+		threshold.warn("admits nothing, so every message that has these fields waits until the rule is changed")
+	}
+	return rule
+}
+
+func (v value) fieldNames() []string {
+	names := v.words(frequency.MaxFields)
+	if len(names) > frequency.MaxFields {
+		v.fail("has %d fields, and the limit is %d", len(names), frequency.MaxFields)
+	}
+	for _, name := range names {
+		v.fieldName(name)
+	}
+	return names
+}
+
+// sharedResources warns of schedulers that count together by different rules.
+func sharedResources(entries []Entry) (problems Problems) {
+	type counts struct{ resource, address string }
+	first := make(map[counts]Entry)
+	for _, e := range entries {
+		if e.Scheduler == nil || e.Scheduler.FrequencyRules == nil || e.Scheduler.FrequencyRules.Store != StoreRedis {
+			continue
+		}
+		f := e.Scheduler.FrequencyRules
+		other, shared := first[counts{f.Resource, f.Address}]
+		if !shared {
+			first[counts{f.Resource, f.Address}] = e
+		} else if !reflect.DeepEqual(f.Config().Rules, other.Scheduler.FrequencyRules.Config().Rules) {
+			problems = append(problems, Problem{
+				File: e.file, Key: "frequency_rules.resource", Value: f.Resource, Warning: true,
+				Message: "scheduler " + other.Name + " shares its counts, with other rules, and the shorter period would drop events " +
+					"that the longer needs: give them the same rules, or each its own resource",
+			})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,130 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/bufferbridge/bufferbridge/apilimit"
+	"github.com/bufferbridge/bufferbridge/frequency"
+)
+
+// FrequencyRules limit how often messages with the same values may leave.
+type FrequencyRules struct {
+	Resource     string          `json:"resource"`
+	RecordFields []string        `json:"record_fields,omitempty"`
+	Rules        []FrequencyRule `json:"rules"`
+	RuleStore
+}
+
+// FrequencyRule is one rule, and what to do on a hit.
+type FrequencyRule struct {
+	Name      string           `json:"name"`
+	Period    frequency.Period `json:"period"`
+	Threshold int              `json:"threshold"`
+	Code      int              `json:"code,omitempty"`
+	Fields    []string         `json:"fields"`
+	Reaction
+}
+
+// Reaction is what becomes of a message that hits a rule.
+type Reaction struct {
+	Action      apilimit.Action `json:"action"`
+	DivertTopic string          `json:"divert_topic,omitempty"`
+}
+
+// APIRules limit how often each app may call each API.
+type APIRules struct {
+	Resource string `json:"resource"`
+	AppField string `json:"app_field"`
+	URLField string `json:"url_field"`
+	// Reaction serves the limits that name no action.
+	Reaction
+	// Matcher is empty for the usual one.
+	Matcher string `json:"matcher,omitempty"`
+	// Configs are as they were last read, whatever their source.
+	Configs []apilimit.App `json:"configs"`
+	RuleStore
+}
+
+// RuleStore is where a block of rules keeps its counts.
+type RuleStore struct {
+	Store string `json:"store"`
+	RedisPool
+}
+
+// The values of store. The third is read as the second, with redis_mode: cluster.
+const (
+	StoreMemory  = "memory"
+	StoreRedis   = "redis"
+	storeCluster = "redis_cluster"
+)
+
+// RedisPool is a Redis and how to use it. Zeros stand for the defaults.
+type RedisPool struct {
+	Redis
+	Size    int `json:"redis_pool_size,omitempty"`
+	MinIdle int `json:"redis_min_idle,omitempty"`
+	MaxIdle int `json:"redis_max_idle,omitempty"`
+	// Timeout bounds a whole check, and PoolWait the part of it that waits for a connection.
+	Timeout  Duration `json:"redis_timeout,omitempty"`
+	PoolWait Duration `json:"redis_pool_wait,omitempty"`
+}
+
+// Config returns the rules as their package takes them.
+func (f *FrequencyRules) Config() frequency.Config {
+	c := frequency.Config{Resource: f.Resource, RecordFields: f.RecordFields}
+	for _, r := range f.Rules {
+		c.Rules = append(c.Rules, frequency.Rule{
+			Name: r.Name, Period: r.Period, Threshold: r.Threshold, Code: r.Code, Fields: r.Fields, Observe: r.Action == apilimit.Observe,
+		})
+	}
+	return c
+}
+
+// Rules returns the limits, each with its action.
+func (a *APIRules) Rules() (rules apilimit.Rules) {
+	for _, app := range a.Configs {
+		app.Limits = slices.Clone(app.Limits)
+		for i, limit := range app.Limits {
+			app.Limits[i].Action = cmp.Or(limit.Action, a.Action)
+		}
+		rules.Configs = append(rules.Configs, app)
+	}
+	return rules
+}
+
+// reactions returns that of each rule.
+func (s *Scheduler) reactions() (all []Reaction) {
+	if f := s.FrequencyRules; f != nil {
+		for _, rule := range f.Rules {
+			all = append(all, rule.Reaction)
+		}
+	}
+	if a := s.APIRules; a != nil {
+		for _, app := range a.Configs {
+			for _, limit := range app.Limits {
+				all = append(all, Reaction{cmp.Or(limit.Action, a.Action), a.DivertTopic})
+			}
+		}
+	}
+	return all
+}
+
+// HasRules reports whether it has a block of either kind.
+func (s *Scheduler) HasRules() bool { return s.FrequencyRules != nil || s.APIRules != nil }
+
+// Defers reports whether a rule can make a message wait.
+func (s *Scheduler) Defers() bool {
+	return slices.ContainsFunc(s.reactions(), func(r Reaction) bool { return r.Action == apilimit.Defer })
+}
+
+// DivertTopics returns, in order, the topics that rules divert to.
+func (s *Scheduler) DivertTopics() (topics []string) {
+	for _, r := range s.reactions() {
+		if r.Action == apilimit.Divert {
+			topics = append(topics, r.DivertTopic)
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}

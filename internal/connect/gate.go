@@ -1,0 +1,68 @@
+package connect
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/rules"
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
+)
+
+// Gate makes the gate of a scheduler that has rules. The caller calls release when it is done with it.
+func (c *Connector) Gate(s *config.Scheduler) (_ *rules.Gate, release func(), err error) {
+	var (
+		options rules.Options
+		closers []func() error
+	)
+	closeAll := func() {
+		for _, closeClient := range closers {
+			_ = closeClient()
+		}
+	}
+	store := func(settings config.RuleStore, owner config.RedisOwner) (*rules.Store, error) {
+		local := c.memoryOf(s.Name)
+		store := &rules.Store{Name: "memory", Usual: local, Local: local, OnError: settings.OnError}
+		if settings.Store != config.StoreRedis {
+			return store, nil
+		}
+		client, err := c.RedisClient(s, owner)
+		if err != nil {
+			return nil, err
+		}
+		closers = append(closers, client.Close)
+		store.Name = "Redis at " + cmp.Or(settings.Address, c.Redis.Address)
+		store.Usual = sliding.NewRedis(client, c.Redis.KeyPrefix, cmp.Or(time.Duration(settings.Timeout), c.Redis.CheckTimeout))
+		return store, nil
+	}
+
+	if f := s.FrequencyRules; f != nil {
+		options.Frequency, err = store(f.RuleStore, config.OwnerFrequencyRules)
+	}
+	if a := s.APIRules; a != nil && err == nil {
+		options.API, err = store(a.RuleStore, config.OwnerAPIRules)
+		if options.NewMatcher = c.Plugins.RuleMatchers[a.Matcher]; a.Matcher != "" && options.NewMatcher == nil {
+			err = fmt.Errorf("this worker's build has no matcher %q", a.Matcher)
+		}
+	}
+	var gate *rules.Gate
+	if err == nil {
+		gate, err = rules.New(s, options)
+	}
+	if err != nil {
+		closeAll()
+		return nil, nil, err
+	}
+	return gate, closeAll, nil
+}
+
+// memoryOf returns the store that a scheduler's lanes on this worker hand down to each other.
+func (c *Connector) memoryOf(scheduler string) sliding.Store {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.memories[scheduler] == nil {
+		c.memories[scheduler] = sliding.NewMemory()
+	}
+	return c.memories[scheduler]
+}

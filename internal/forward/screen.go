@@ -1,0 +1,133 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// screener is the loop's state for applying the rules.
+type screener struct {
+	// stride is how many messages are worth checking at once. Those that pass and get no token are wasted work.
+	stride                   int
+	gateFailing, gateHolding bool // as for the limiter
+
+	lines    map[uint64]line // by a verdict's Key
+	heldUp   int             // of the messages in hand
+	lastTurn time.Time       // of those
+}
+
+const (
+	shortestStride = 4
+	gateRetry      = 250 * time.Millisecond
+)
+
+// screen has the effect of taking the messages one by one: asking the rules, and only then for a token,
+// until there is none. So a message that is refused uses no token, and one that waits for a token uses
+// none of its key's room.
+func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
+	ready = ready[:min(len(ready), max(l.stride, shortestStride))]
+	verdicts, refund := l.check(ctx, ready)
+	if l.gateHolding {
+		return
+	}
+	tokens, staleAt := l.tokensFor(ctx, keepOrder(ready, verdicts), now)
+
+	var (
+		unused    []int
+		counts    Counts
+		exhausted bool
+	)
+	for i, m := range ready {
+		v := verdicts[i]
+		if exhausted = exhausted || v.Action == Pass && tokens == 0; exhausted || v.Action == Undecided {
+			unused = append(unused, i)
+			continue
+		}
+		if m.failures == 0 {
+			counts.Rules = append(counts.Rules, v.Rules...)
+		}
+		switch v.Action {
+		case Pass:
+			tokens--
+			l.begin(m, staleAt)
+		case Defer:
+			counts.Deferred++
+			l.postpone(m, v, now)
+		case Divert:
+			l.divert(m, v)
+		case Drop:
+			counts.Dropped++
+			l.hand.take(m)
+			l.finish(m)
+		}
+	}
+	l.Meter.add(counts)
+	refund(l.settling, unused)
+
+	if used := len(ready) - len(unused); exhausted {
+		l.stride = used + 1
+	} else {
+		l.stride, l.wake = max(l.stride, 2*used), now
+	}
+}
+
+func (l *loop) check(ctx context.Context, ready []*held) ([]Verdict, Refund) {
+	messages := make([]*broker.Message, len(ready))
+	for i, m := range ready {
+		messages[i] = &m.Message
+	}
+	verdicts, refund, err := l.Gate.Check(l.settling, messages) // One that is cut short could not be refunded.
+	if l.gateFailing, l.gateHolding = err != nil, verdicts == nil; err != nil && ctx.Err() == nil {
+		l.fail("the rules' store is failing", err)
+	}
+	if l.gateHolding {
+		l.askAt = time.Now().Add(gateRetry)
+		l.due(l.askAt, time.Now())
+	}
+	return verdicts, refund
+}
+
+// keepOrder undoes the verdicts on messages that stand behind one which waits, and the refusals that their
+// charges may have caused. It returns how many still pass.
+func keepOrder(ready []*held, verdicts []Verdict) (passing int) {
+	stalled, doubtful := make(map[string]bool), false
+	for i, m := range ready {
+		action := &verdicts[i].Action
+		if stalled[m.Partition] || doubtful && *action != Pass {
+			doubtful, *action = doubtful || *action == Pass, Undecided
+		}
+		if *action == Pass {
+			passing++
+		} else if m.Partition != "" && (*action == Defer || *action == Undecided) {
+			stalled[m.Partition] = true
+		}
+	}
+	return passing
+}
+
+func (l *loop) divert(m *held, v Verdict) {
+	l.hand.take(m)
+	l.sends++
+	l.call(func() func() {
+		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
+		defer cancel()
+		err := l.Source.(broker.Diverter).Divert(ctx, m.Delivery, v.Topic, v.Explanation)
+		return func() {
+			switch l.sends--; {
+			case err == nil:
+				l.Meter.add(Counts{Diverted: 1})
+				l.finish(m)
+			case errors.Is(err, broker.ErrRefused):
+				m.Defect = fmt.Errorf("a rule diverts it to %s: %w", v.Topic, err)
+				l.reject(m)
+			default:
+				l.fail("cannot divert a message", err)
+				l.retryLater(m)
+			}
+		}
+	})
+}

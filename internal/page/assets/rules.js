@@ -1,0 +1,12 @@
+// What a scheduler's rules have done.
+
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { panel, quoted, table } from "./widgets.js";
+
+export function rulesPanel({ counts }) {
+  const { rules, deferred = 0, diverted = 0, dropped = 0 } = counts;
+  return rules && panel("rules", "Rules", null,
+    table(["Rule", "Hits", "Lacked a field"], rules.map(({ rule, hits, skipped }) => ({ key: rule, cells: [quoted(rule), count(hits), count(skipped)] }))),
+    h("p", { class: "muted" }, `${count(deferred)} deferrals, ${count(diverted)} diverted and ${count(dropped)} dropped since it was started.`));
+}

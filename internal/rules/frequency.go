@@ -1,0 +1,109 @@
+package rules
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/apilimit"
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/frequency"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/field"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+)
+
+type frequencyStage struct {
+	scheduler string
+	rules     []config.FrequencyRule
+	fields    field.Set
+	limiter   *frequency.Limiter
+	mode      frequency.Mode
+}
+
+func newFrequencyStage(s *config.Scheduler, store *Store) (*frequencyStage, error) {
+	f := &frequencyStage{scheduler: s.Name, rules: s.FrequencyRules.Rules, mode: frequency.Record}
+	names := slices.Clone(s.FrequencyRules.RecordFields)
+	for _, rule := range f.rules {
+		if names = append(names, rule.Fields...); rule.Action == apilimit.Divert {
+			f.mode = frequency.RecordWithDetail
+		}
+	}
+	zone, err := time.LoadLocation(s.Timezone)
+	if err != nil {
+		return nil, err
+	}
+	if f.fields, err = field.NewSet(names...); err != nil {
+		return nil, err
+	}
+	f.limiter, err = frequency.New(s.FrequencyRules.Config(), frequency.Options{Store: store, Zone: zone, Detail: shownEvents})
+	return f, err
+}
+
+func (f *frequencyStage) eventsOf(messages []*broker.Message) []frequency.Event {
+	events := make([]frequency.Event, len(messages))
+	for i, m := range messages {
+		events[i] = frequency.Event{ID: eventID(f.scheduler, m), Fields: f.fields.Of(m)}
+	}
+	return events
+}
+
+func (f *frequencyStage) check(ctx context.Context, messages []*broker.Message) ([]finding, error) {
+	events := f.eventsOf(messages)
+	results, err := f.limiter.CheckAll(ctx, f.mode, events)
+	findings := make([]finding, len(results))
+	for i, result := range results {
+		v := f.verdictOf(result.Hits, events[i].Fields)
+		for _, hit := range result.Hits {
+			v.Rules = append(v.Rules, forward.RuleCounts{Rule: hit.Name, Hits: 1})
+		}
+		for _, index := range result.Skipped {
+			v.Rules = append(v.Rules, forward.RuleCounts{Rule: f.rules[index].Name, Skipped: 1})
+		}
+		findings[i] = finding{v, result.Repeated}
+	}
+	return findings, err
+}
+
+// verdictOf goes by the first rule that was hit. If that defers, it is for as long as any of those that
+// defer asks.
+func (f *frequencyStage) verdictOf(hits []frequency.Standing, values map[string]string) forward.Verdict {
+	var deciding *frequency.Standing
+	for i, hit := range hits {
+		defers := f.rules[hit.Index].Action == apilimit.Defer
+		switch {
+		case hit.Observe:
+		case deciding == nil:
+			deciding = &hits[i]
+		case defers && f.rules[deciding.Index].Action == apilimit.Defer && hit.FreesAt.After(deciding.FreesAt):
+			deciding = &hits[i]
+		}
+	}
+	if deciding == nil {
+		return forward.Verdict{Action: forward.Pass}
+	}
+	key := make([]string, len(deciding.Fields))
+	for i, name := range deciding.Fields {
+		key[i] = values[name]
+	}
+	return refusal(f.standingOf(*deciding), f.rules[deciding.Index].Reaction, key...)
+}
+
+func (f *frequencyStage) standingOf(s frequency.Standing) Standing {
+	return Standing{
+		Rule: s.Name, Code: s.Code, Period: s.Period, Threshold: s.Threshold, Action: f.rules[s.Index].Action,
+		Count: s.Count, FreesAt: s.FreesAt, Events: s.Events,
+	}
+}
+
+func (f *frequencyStage) forget(ctx context.Context, messages []*broker.Message) {
+	_ = f.limiter.Forget(ctx, f.eventsOf(messages)...) // An entry that stays is the message's own when it comes again.
+}
+
+func (f *frequencyStage) explain(ctx context.Context, values map[string]string) (standings []Standing, err error) {
+	found, err := f.limiter.Standings(ctx, values)
+	for _, s := range found {
+		standings = append(standings, f.standingOf(s))
+	}
+	return standings, err
+}

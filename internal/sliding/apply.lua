@@ -1,0 +1,127 @@
+-- Does what Memory.Apply does. A log is a sorted set whose scores are Unix microseconds.
+--
+-- KEYS: the logs of each claim, in order.
+-- ARGV: verb, detail, the number of shapes, the shapes, the claims.
+--   shape:  advisory, the number of windows, the windows
+--   window: threshold, length; or threshold, 0 and four boundaries of the calendar around the caller's time
+--   claim:  member, time or 0, the number of logs, the shape of each
+-- Answer, for each claim: for each window its count, its wait (-1 for never), the number of entries and
+-- each one's member and score; and then whether it was repeated.
+local RECORD, DESCRIBE, FORGET = 0, 2, 3
+local call, cursor = redis.call, 0
+
+local function number()
+  cursor = cursor + 1
+  return tonumber(ARGV[cursor])
+end
+
+local verb, detail, shapes = number(), number(), {}
+for s = 1, number() do
+  local shape = {advisory = number() == 1}
+  for w = 1, number() do
+    shape[w] = {threshold = number(), length = number()}
+    if shape[w].length == 0 then
+      shape[w].boundaries = {number(), number(), number(), number()}
+    end
+  end
+  shapes[s] = shape
+end
+
+-- The earliest time that counts at now, and when an entry made now stops counting.
+local function span(window, now)
+  if window.length > 0 then
+    return now - window.length + 1, now + window.length
+  end
+  for i = 1, 3 do
+    if window.boundaries[i] <= now and now < window.boundaries[i + 1] then
+      return window.boundaries[i], window.boundaries[i + 1]
+    end
+  end
+  error("the clocks of Redis and of this host are a day or more apart")
+end
+
+local answer, size = {}, 0
+local function say(value)
+  size = size + 1
+  answer[size] = value
+end
+
+-- Answers for one window, and returns whether it is full. own is the score of the claim's entry, if any.
+local function read(key, window, now, member, own)
+  local since, ends = span(window, now)
+  local count, wait = call("ZCOUNT", key, since, "+inf"), 0
+  if own and own >= since then
+    count = count - 1
+  end
+  if window.threshold == 0 then
+    wait = -1
+  elseif count >= window.threshold and window.length == 0 then
+    wait = ends - now
+  elseif count >= window.threshold then
+    local rank = window.threshold - 1
+    if own and call("ZREVRANK", key, member) <= rank then
+      rank = rank + 1
+    end
+    wait = call("ZREVRANGE", key, rank, rank, "WITHSCORES")[2] - since + 1
+  end
+  local wanted = (wait ~= 0 or verb == DESCRIBE) and math.min(detail, count) or 0
+  say(count)
+  say(wait)
+  say(wanted)
+  if wanted > 0 then
+    local newest = call("ZREVRANGE", key, 0, wanted, "WITHSCORES")
+    for i = 1, #newest, 2 do
+      if wanted > 0 and newest[i] ~= member then
+        say(newest[i])
+        say(tonumber(newest[i + 1]))
+        wanted = wanted - 1
+      end
+    end
+  end
+  return wait ~= 0
+end
+
+local function enter(key, shape, now, member)
+  local oldest, latest = math.huge, 0
+  for _, window in ipairs(shape) do
+    local since, ends = span(window, now)
+    oldest, latest = math.min(oldest, since), math.max(latest, ends)
+  end
+  -- ZADD is first because a Redis that is out of memory refuses only a script that has not yet written.
+  call("ZADD", key, now, member)
+  call("ZREMRANGEBYSCORE", key, "-inf", oldest - 1)
+  call("PEXPIRE", key, math.ceil((latest - now) / 1000) + 1)
+end
+
+local time = call("TIME")
+local clock, used = time[1] * 1000000 + time[2], 0
+while cursor < #ARGV do
+  cursor = cursor + 1
+  local member = ARGV[cursor]
+  local now, logs = number(), number()
+  if now == 0 then
+    now = clock
+  end
+  local roomy, admitted, repeated = {}, true, 0
+  for l = 1, logs do
+    local key, shape = KEYS[used + l], shapes[number()]
+    if verb == FORGET then
+      call("ZREM", key, member)
+    else
+      local own, full = tonumber(call("ZSCORE", key, member)), false
+      for _, window in ipairs(shape) do
+        full = read(key, window, now, member, own) or full
+      end
+      roomy[l], repeated = not full and shape, own and 1 or repeated
+      admitted = admitted and (not full or shape.advisory)
+    end
+  end
+  for l = 1, verb == RECORD and admitted and logs or 0 do
+    if roomy[l] then
+      enter(KEYS[used + l], roomy[l], now, member)
+    end
+  end
+  say(repeated)
+  used = used + logs
+end
+return answer

@@ -1,0 +1,121 @@
+package sliding
+
+import (
+	"slices"
+	"sort"
+	"time"
+)
+
+// log is the entries of one key in memory, the oldest first.
+type log struct {
+	entries []entry
+	// times finds an entry by its id. A short log has none, and is searched.
+	times   map[uint64]micros
+	expires micros // by the store's clock
+	bytes   int
+	// room holds the first few entries. Most logs never have more, and so cost one fetch from memory.
+	room [4]entry
+}
+
+func newLog() *log {
+	l := &log{bytes: logBytes}
+	l.entries = l.room[:0]
+	return l
+}
+
+type entry struct {
+	at   micros
+	id   uint64 // 0 for none
+	note string
+}
+
+const (
+	shortLog = 32
+	// What a log and an entry take, with their share of maps and of room to grow.
+	logBytes, entryBytes = 256, 64
+)
+
+// from is the index of the first entry that is no older than since.
+func (l *log) from(since micros) int {
+	return sort.Search(len(l.entries), func(i int) bool { return l.entries[i].at >= since })
+}
+
+// find returns an entry's index, or -1.
+func (l *log) find(id uint64) int {
+	first := 0
+	if at, known := l.times[id]; known {
+		first = l.from(at)
+	} else if id == 0 || l.times != nil {
+		return -1
+	}
+	if i := slices.IndexFunc(l.entries[first:], func(e entry) bool { return e.id == id }); i >= 0 {
+		return first + i
+	}
+	return -1
+}
+
+// read leaves out the entry at index own.
+func (l *log) read(op Op, w Window, now micros, own int) Reading {
+	since, until := w.span(now)
+	first := l.from(since)
+	r := Reading{Count: len(l.entries) - first}
+	if own >= first {
+		r.Count--
+	}
+	switch {
+	case w.Threshold == 0:
+		r.Wait = Never
+	case r.Count < w.Threshold:
+	case w.Unit != 0:
+		r.Wait = time.Duration(until-now) * time.Microsecond
+	default:
+		blocker := len(l.entries) - w.Threshold
+		if own >= blocker {
+			blocker--
+		}
+		r.Wait = time.Duration(l.entries[blocker].at-since+1) * time.Microsecond
+	}
+	for i, wanted := len(l.entries)-1, op.detailFor(r); len(r.Entries) < wanted; i-- {
+		if i != own {
+			r.Entries = append(r.Entries, Entry{time.UnixMicro(l.entries[i].at), l.entries[i].note})
+		}
+	}
+	return r
+}
+
+func (l *log) add(e entry) {
+	if l.entries = slices.Insert(l.entries, l.from(e.at+1), e); len(l.entries) > len(l.room) {
+		clear(l.room[:]) // The entries have moved out.
+	}
+	l.bytes += entryBytes + len(e.note)
+	switch {
+	case e.id == 0:
+	case l.times != nil:
+		l.times[e.id] = e.at
+	case len(l.entries) > shortLog:
+		l.times = make(map[uint64]micros, len(l.entries))
+		for _, e := range l.entries {
+			l.times[e.id] = e.at
+		}
+		delete(l.times, 0)
+	}
+}
+
+// remove takes out the entries from index i up to j. It moves whichever side of them is shorter, except
+// in a short log, which keeps its room that way.
+func (l *log) remove(i, j int) {
+	if i == j {
+		return
+	}
+	for _, e := range l.entries[i:j] {
+		l.bytes -= entryBytes + len(e.note)
+		delete(l.times, e.id)
+	}
+	if behind := len(l.entries) - j; behind <= max(i, shortLog) {
+		l.entries = slices.Delete(l.entries, i, j)
+		return
+	}
+	copy(l.entries[j-i:j], l.entries[:i])
+	clear(l.entries[:j-i])
+	l.entries = l.entries[j-i:]
+}

@@ -1,0 +1,149 @@
+package sliding
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"math"
+	"sync"
+	"time"
+)
+
+// Memory is a Store in this process. It needs no closing: once its logs have expired, nothing refers to it.
+type Memory struct {
+	seeds    [2]maphash.Seed
+	maxBytes int
+
+	mu       sync.Mutex
+	logs     map[digest]*log
+	bytes    int
+	sweeping bool
+}
+
+// digest stands for a key, whatever its length. Its seeds are secret, so no collision can be arranged.
+type digest [2]uint64
+
+const sweepPeriod = 10 * time.Second
+
+var errFull = errors.New("the memory store is full: it holds about 1 GiB of events; use Redis, or shorter periods")
+
+// NewMemory returns an empty store.
+func NewMemory() *Memory {
+	return &Memory{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, maxBytes: 1 << 30, logs: make(map[digest]*log)}
+}
+
+// Apply implements Store. It fails only when it is full.
+func (m *Memory) Apply(_ context.Context, op Op, claims []Claim) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if op.Verb == Record && m.bytes > m.maxBytes {
+		return errFull
+	}
+	clock := time.Now().UnixMicro()
+	for i := range claims {
+		m.apply(op, &claims[i], clock)
+	}
+	return nil
+}
+
+// visit is a claim's business with one log.
+type visit struct {
+	key  digest
+	log  *log
+	own  int // the index of the claim's entry, or -1
+	full bool
+}
+
+var noLog log
+
+func (m *Memory) apply(op Op, c *Claim, clock micros) {
+	e := entry{at: clock, note: c.Note}
+	if !c.At.IsZero() {
+		e.at = c.At.UnixMicro()
+	}
+	if c.ID != "" {
+		e.id = maphash.Comparable(m.seeds[0], [2]string{c.ID, c.Note}) | 1
+	}
+	c.Answer = Answer{Readings: c.Readings[:0]}
+
+	visits, admitted := make([]visit, 0, 4), true
+	for _, l := range c.Logs {
+		v := visit{key: m.digestOf(l)}
+		if v.log = m.logs[v.key]; v.log == nil {
+			v.log = &noLog
+		}
+		v.own = v.log.find(e.id)
+		c.Repeated = c.Repeated || v.own >= 0
+		if op.Verb == Forget {
+			m.drop(v)
+			continue
+		}
+		for _, w := range l.Windows {
+			r := v.log.read(op, w, e.at, v.own)
+			c.Readings, v.full = append(c.Readings, r), v.full || r.Wait > 0
+		}
+		visits, admitted = append(visits, v), admitted && (!v.full || l.Advisory)
+	}
+	if op.Verb != Record || !admitted {
+		return
+	}
+	for i, v := range visits {
+		if !v.full {
+			m.enter(v, c.Logs[i].Windows, e, clock)
+		}
+	}
+}
+
+func (m *Memory) digestOf(l Log) digest {
+	text := l.appendIdentity(appendPart(make([]byte, 0, 256), l.Namespace))
+	return digest{maphash.Bytes(m.seeds[0], text), maphash.Bytes(m.seeds[1], text)}
+}
+
+func (m *Memory) drop(v visit) {
+	if v.own >= 0 {
+		m.bytes -= v.log.bytes
+		v.log.remove(v.own, v.own+1)
+		m.bytes += v.log.bytes
+	}
+}
+
+func (m *Memory) enter(v visit, windows []Window, e entry, clock micros) {
+	m.drop(v)
+	l := v.log
+	if m.bytes -= l.bytes; l == &noLog {
+		l = newLog()
+		m.logs[v.key] = l
+	}
+	oldest := micros(math.MaxInt64)
+	for _, w := range windows {
+		since, until := w.span(e.at)
+		oldest, l.expires = min(oldest, since), max(l.expires, clock+until-e.at)
+	}
+	l.remove(0, l.from(oldest))
+	l.add(e)
+	if m.bytes += l.bytes; !m.sweeping {
+		m.sweeping = true
+		time.AfterFunc(sweepPeriod, m.sweep)
+	}
+}
+
+func (m *Memory) sweep() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now, seen := time.Now().UnixMicro(), 0
+	for key, l := range m.logs {
+		if l.expires <= now {
+			m.bytes -= l.bytes
+			delete(m.logs, key)
+		}
+		if seen++; seen%256 == 0 { // Checks go on meanwhile.
+			m.mu.Unlock()
+			m.mu.Lock() //nolint:staticcheck // The gap is the point.
+		}
+	}
+	if m.sweeping = len(m.logs) > 0; m.sweeping {
+		time.AfterFunc(sweepPeriod, m.sweep)
+	} else {
+		m.logs = make(map[digest]*log) // A map keeps its size.
+	}
+}

@@ -1,0 +1,140 @@
+package sliding
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	_ "embed" // for the script
+	"encoding/hex"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed apply.lua
+var applyText string
+
+var applyScript = redis.NewScript(applyText)
+
+// Redis is a Store that processes share. One Apply is one script call. A namespace is one slot of a cluster.
+type Redis struct {
+	client  redis.Scripter
+	prefix  string
+	timeout time.Duration
+}
+
+// NewRedis returns a store whose keys begin with prefix. A timeout of 0 stands for 100 ms.
+func NewRedis(client redis.Scripter, prefix string, timeout time.Duration) *Redis {
+	return &Redis{client: client, prefix: prefix, timeout: cmp.Or(timeout, 100*time.Millisecond)}
+}
+
+// Apply implements Store. After an error, the claims may have been applied or not.
+func (r *Redis) Apply(ctx context.Context, op Op, claims []Claim) error {
+	keys, args := r.encode(op, claims)
+	if len(keys) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	// By default a client waits for an answer as long as it likes, whatever the context says.
+	done := make(chan *redis.Cmd, 1)
+	go func() { done <- applyScript.Run(ctx, r.client, keys, args...) }()
+	select {
+	case <-ctx.Done():
+		return fmt.Errorf("no answer from Redis within %s: %w", r.timeout, ctx.Err())
+	case cmd := <-done:
+		values, err := cmd.Slice()
+		if err != nil {
+			return fmt.Errorf("ask Redis: %w", err)
+		}
+		if op.Verb != Forget {
+			decode(values, claims)
+		}
+		return nil
+	}
+}
+
+// encode writes the call as apply.lua describes it.
+func (r *Redis) encode(op Op, claims []Claim) (keys []string, args []any) {
+	type dated struct {
+		*Shape
+		at micros
+	}
+	var (
+		numbers      = make(map[dated]int)
+		shapes, rest []any
+		clock        = time.Now().UnixMicro()
+	)
+	for _, c := range claims {
+		var at micros
+		if !c.At.IsZero() {
+			at = c.At.UnixMicro()
+		}
+		rest = append(rest, memberOf(c), at, len(c.Logs))
+		for _, l := range c.Logs {
+			shape := dated{l.Shape, at}
+			if numbers[shape] == 0 {
+				numbers[shape], shapes = len(numbers)+1, appendShape(shapes, l.Shape, cmp.Or(at, clock))
+			}
+			keys, rest = append(keys, r.keyOf(l)), append(rest, numbers[shape])
+		}
+	}
+	return keys, append(append([]any{int(op.Verb), op.Detail, len(numbers)}, shapes...), rest...)
+}
+
+func appendShape(args []any, s *Shape, now micros) []any {
+	args = append(args, s.Advisory, len(s.Windows))
+	for _, w := range s.Windows {
+		// Redis knows no zones, and its clock may be on the other side of a midnight.
+		if args = append(args, w.Threshold, w.Length.Microseconds()); w.Unit != 0 {
+			args = append(args, w.boundary(now, -1), w.boundary(now, 0), w.boundary(now, 1), w.boundary(now, 2))
+		}
+	}
+	return args
+}
+
+// keyOf has a digest in place of the key's parts, so that it is short and does not spell them out.
+func (r *Redis) keyOf(l Log) string {
+	sum := sha256.Sum256(l.appendIdentity(make([]byte, 0, 256)))
+	return r.prefix + "rules:{" + url.QueryEscape(l.Namespace) + "}:" + hex.EncodeToString(sum[:16])
+}
+
+const idBytes = 12
+
+// memberOf gives even an event with no ID one, so that a client's retry does not count it twice.
+func memberOf(c Claim) string {
+	var id [sha256.Size]byte
+	if c.ID == "" {
+		_, _ = rand.Read(id[:idBytes]) // It never fails.
+	} else {
+		id = sha256.Sum256([]byte(c.ID))
+	}
+	return string(id[:idBytes]) + c.Note
+}
+
+func decode(values []any, claims []Claim) {
+	next := func() (value any) {
+		value, values = values[0], values[1:]
+		return value
+	}
+	for i := range claims {
+		c := &claims[i]
+		c.Readings = c.Readings[:0]
+		for _, l := range c.Logs {
+			for range l.Windows {
+				r := Reading{Count: int(next().(int64)), Wait: time.Duration(next().(int64)) * time.Microsecond}
+				if r.Wait < 0 {
+					r.Wait = Never
+				}
+				for range next().(int64) {
+					r.Entries = append(r.Entries, Entry{Note: next().(string)[idBytes:], At: time.UnixMicro(next().(int64))})
+				}
+				c.Readings = append(c.Readings, r)
+			}
+		}
+		c.Repeated = next().(int64) == 1
+	}
+}

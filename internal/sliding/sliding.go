@@ -1,0 +1,124 @@
+// Package sliding keeps logs of admitted events, by key, and judges new events against them. It is the
+// storage under packages frequency and apilimit.
+package sliding
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+	"time"
+)
+
+// Store keeps logs. It is safe for concurrent use.
+type Store interface {
+	// Apply does op for each claim in turn, with no other caller in between, and fills in the claims' answers.
+	// All their logs must be of one namespace.
+	Apply(ctx context.Context, op Op, claims []Claim) error
+}
+
+// Op is what to do with a claim.
+type Op struct {
+	Verb Verb
+	// Detail is the most entries to return for a window that is full, or with Describe for any.
+	Detail int
+}
+
+// Verb is the kind of an Op.
+type Verb int
+
+// The verbs. The script knows them by their numbers.
+const (
+	// Record enters the event in all its logs if every window has room, and else in none.
+	Record Verb = iota
+	Look
+	Describe
+	// Forget removes the event from its logs, and answers nothing.
+	Forget
+)
+
+// MaxClaims is the most in one call. Redis serves nobody else meanwhile.
+const MaxClaims = 10_000
+
+// Claim is one event's request for a place.
+type Claim struct {
+	// An event is known by its ID and its Note together. It never counts against itself: its entry moves.
+	// One with no ID is like no other.
+	ID, Note string
+	// At is zero for now, by the store's clock.
+	At   time.Time
+	Logs []Log
+
+	Answer
+}
+
+// Allow answers the claim as an empty store would.
+func (c *Claim) Allow() {
+	c.Answer = Answer{Readings: c.Readings[:0]}
+	for _, l := range c.Logs {
+		c.Readings = append(c.Readings, make([]Reading, len(l.Windows))...)
+	}
+}
+
+// Answer is what a store found.
+type Answer struct {
+	// Repeated tells that a log had the event already.
+	Repeated bool
+	// Readings has one for each window of each log, in order. The caller may give it room.
+	Readings []Reading
+}
+
+// Log is the events of one key.
+type Log struct {
+	*Shape
+	Key []string
+}
+
+// appendIdentity writes what tells a log from the others of its namespace.
+func (l Log) appendIdentity(text []byte) []byte {
+	text = appendPart(text, l.Name)
+	for _, part := range l.Key {
+		text = appendPart(text, part)
+	}
+	return text
+}
+
+// appendPart puts the length first, so that no text can pass for a separator.
+func appendPart(text []byte, part string) []byte {
+	return append(binary.AppendUvarint(text, uint64(len(part))), part...)
+}
+
+// Shape is what the logs of many keys have in common.
+type Shape struct {
+	// Namespace and Name identify a log together with its key. Its windows do not, so they can change.
+	Namespace, Name string
+	Windows         []Window
+	// Advisory marks a log that refuses nothing. When it is full, the event is left out of it alone.
+	Advisory bool
+}
+
+// Reading is a window as it was before the event.
+type Reading struct {
+	// Count leaves out the event's own entry.
+	Count int
+	// Wait is how long until there is room: 0 if there is, and Never for a threshold of 0.
+	Wait time.Duration
+	// Entries are the newest first.
+	Entries []Entry
+}
+
+// Never is a wait that has no end.
+const Never = time.Duration(math.MaxInt64)
+
+// Entry is an admitted event.
+type Entry struct {
+	At   time.Time
+	Note string
+}
+
+// detailFor is how many entries a reading is to have.
+func (op Op) detailFor(r Reading) int {
+	if r.Wait > 0 || op.Verb == Describe {
+		return min(op.Detail, r.Count)
+	}
+	return 0
+}

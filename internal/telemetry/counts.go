@@ -1,0 +1,34 @@
+package telemetry
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/bufferbridge/bufferbridge/internal/forward"
+)
+
+// countFamilies are the counters that a worker has of its own lanes, and a starter of all.
+type countFamilies struct{ messages, deferrals, ruleHits, ruleSkips family }
+
+func newCountFamilies(prefix, through string) countFamilies {
+	return countFamilies{
+		messages:  counter(prefix+"messages_total", "Messages that have left the buffer through "+through+", by outcome.", schedulerLabel, "outcome"),
+		deferrals: counter(prefix+"deferrals_total", "Times that a rule made a message wait.", schedulerLabel),
+		ruleHits:  counter(prefix+"rule_hits_total", "Checks of messages for which a rule had no room.", schedulerLabel, "rule"),
+		ruleSkips: counter(prefix+"rule_skips_total", "Checks of messages that lack one of a rule's fields.", schedulerLabel, "rule"),
+	}
+}
+
+func (f countFamilies) collect(out chan<- prometheus.Metric, scheduler string, c forward.Counts) {
+	out <- f.messages.sample(float64(c.Forwarded), scheduler, "forwarded")
+	out <- f.messages.sample(float64(c.DeadLettered), scheduler, "dead_lettered")
+	if len(c.Rules) == 0 {
+		return
+	}
+	out <- f.messages.sample(float64(c.Diverted), scheduler, "diverted")
+	out <- f.messages.sample(float64(c.Dropped), scheduler, "dropped")
+	out <- f.deferrals.sample(float64(c.Deferred), scheduler)
+	for _, rule := range c.Rules {
+		out <- f.ruleHits.sample(float64(rule.Hits), scheduler, rule.Rule)
+		out <- f.ruleSkips.sample(float64(rule.Skipped), scheduler, rule.Rule)
+	}
+}
