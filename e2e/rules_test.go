@@ -72,7 +72,9 @@ frequency_rules:
 	require.EqualValues(t, 3, testenv.Series(t, metrics)[fmt.Sprintf(`bufferbridge_worker_rule_hits_total{rule="spam",scheduler=%q}`, s.Name)])
 
 	s.Do("stop", s.Name)
-	require.NotContains(t, metrics+process.Log()+s.Workflow("show", "--output", "json"), "alice")
+	history := s.Workflow("show", "--detailed")
+	require.Contains(t, history, "body.user.mail", "the payloads must be readable for this to prove anything")
+	require.NotContains(t, metrics+process.Log()+history, "alice")
 	s.record("rules")
 }
 

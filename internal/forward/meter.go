@@ -108,7 +108,8 @@ func (m *Meter) Fail(what string, err error) {
 	m.update(func(r *Reading) { r.LastError = NewFault(time.Now(), what+": "+err.Error()) })
 }
 
-func (m *Meter) add(counts Counts) { m.update(func(r *Reading) { r.Counts.Add(counts) }) }
+// Add counts more.
+func (m *Meter) Add(counts Counts) { m.update(func(r *Reading) { r.Counts.Add(counts) }) }
 
 func (m *Meter) update(change func(*Reading)) {
 	m.mu.Lock()

@@ -65,7 +65,7 @@ func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
 			l.finish(m)
 		}
 	}
-	l.Meter.add(counts)
+	l.Meter.Add(counts)
 	refund(l.settling, unused)
 
 	if used := len(ready) - len(unused); exhausted {
@@ -119,7 +119,7 @@ func (l *loop) divert(m *held, v Verdict) {
 		return func() {
 			switch l.sends--; {
 			case err == nil:
-				l.Meter.add(Counts{Diverted: 1})
+				l.Meter.Add(Counts{Diverted: 1})
 				l.finish(m)
 			case errors.Is(err, broker.ErrRefused):
 				m.Defect = fmt.Errorf("a rule diverts it to %s: %w", v.Topic, err)

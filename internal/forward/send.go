@@ -179,7 +179,7 @@ func (l *loop) sent(m *held, targetID string) {
 	if l.finish(m); l.Gate != nil {
 		l.arrived = append(l.arrived, &m.Message)
 	}
-	l.Meter.add(Counts{Forwarded: 1})
+	l.Meter.Add(Counts{Forwarded: 1})
 	if l.Log.Enabled(l.settling, slog.LevelDebug) {
 		l.Log.Debug("forwarded", "source_id", m.SourceID(), "target_id", targetID,
 			"attempt", m.Attempt, "age", time.Since(m.Timestamp).Round(time.Millisecond).String())
@@ -188,7 +188,7 @@ func (l *loop) sent(m *held, targetID string) {
 
 func (l *loop) failed(m *held, err error, probing bool) {
 	l.fail("cannot send to the target", err)
-	l.Meter.add(Counts{SendFailures: 1})
+	l.Meter.Add(Counts{SendFailures: 1})
 
 	// The first failure may be the start of an outage, so it is no strike until a second follows.
 	l.messageSuspected = !errors.Is(err, broker.ErrUnavailable)

@@ -45,7 +45,7 @@ func (l *loop) ack() {
 			}
 			for _, err := range results {
 				if err != nil {
-					l.Meter.add(Counts{AckFailures: 1})
+					l.Meter.Add(Counts{AckFailures: 1})
 					l.fail("cannot acknowledge a forwarded message, so it will be forwarded again", err)
 				}
 			}
@@ -72,7 +72,7 @@ func (l *loop) reject(m *held) {
 		return func() {
 			l.sends--
 			if err == nil {
-				l.Meter.add(Counts{DeadLettered: 1})
+				l.Meter.Add(Counts{DeadLettered: 1})
 				l.Meter.Fail("dead-lettered "+m.SourceID()+" to "+where, m.Defect)
 				l.Log.Warn("dead-lettered", "source_id", m.SourceID(), "to", where, "reason", m.Defect)
 			} else {

@@ -32,9 +32,13 @@ const (
 func fullPage(t *testing.T) string {
 	t.Helper()
 	m := NewMetrics(quiet)
-	m.Schedulers(returning(busy(), paused()))
+	ruled := busy()
+	ruled.Counts.Rules = []forward.RuleCounts{{Rule: "r", Hits: 1}}
+	m.Schedulers(returning(ruled, paused()))
 	m.Files().Loaded(nil)
-	m.Lanes()(laneOf("a"), new(forward.Meter), nil)
+	meter := new(forward.Meter)
+	meter.Add(ruled.Counts)
+	m.Lanes()(laneOf("a"), meter, nil)
 	handler, err := m.Temporal()
 	require.NoError(t, err)
 	ended, cancel := context.WithCancel(t.Context())
