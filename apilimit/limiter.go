@@ -29,18 +29,16 @@ type Options struct {
 // Limiter judges requests. It is safe for concurrent use.
 type Limiter struct {
 	options Options
+	store   sliding.Store
 	matcher atomic.Pointer[Matcher]
 }
 
 // New checks the rules.
 func New(rules Rules, options Options) (*Limiter, error) {
-	if options.Resource = cmp.Or(options.Resource, "api"); options.Store == nil {
-		options.Store = InMemory()
-	}
-	if options.NewMatcher == nil {
+	if options.Resource = cmp.Or(options.Resource, "api"); options.NewMatcher == nil {
 		options.NewMatcher = NewTree
 	}
-	l := &Limiter{options: options}
+	l := &Limiter{options: options, store: sliding.Unwrap(options.Store)}
 	if err := l.Update(rules); err != nil {
 		return nil, err
 	}
@@ -68,8 +66,8 @@ func (l *Limiter) Check(ctx context.Context, request Request) Result {
 func (l *Limiter) CheckAll(ctx context.Context, requests []Request) []Result {
 	results := l.apply(ctx, sliding.Record, requests)
 	if l.options.OnResult != nil {
-		for i, result := range results {
-			l.options.OnResult(requests[i], result)
+		for i, request := range requests {
+			l.options.OnResult(request, results[i])
 		}
 	}
 	return results
@@ -82,7 +80,17 @@ func (l *Limiter) Look(ctx context.Context, request Request) Result {
 
 // Forget stops counting requests that were allowed and were not made after all. It knows them by their IDs.
 func (l *Limiter) Forget(ctx context.Context, requests ...Request) error {
-	for _, result := range l.apply(ctx, sliding.Forget, requests) {
+	return storeFailure(l.apply(ctx, sliding.Forget, requests))
+}
+
+// Confirm dates requests that were allowed from now, when they have been made. It knows them by their IDs, and
+// counts them whether or not there is room.
+func (l *Limiter) Confirm(ctx context.Context, requests ...Request) error {
+	return storeFailure(l.apply(ctx, sliding.Confirm, requests))
+}
+
+func storeFailure(results []Result) error {
+	for _, result := range results {
 		if result.Outcome == StoreFailed {
 			return result.Err
 		}
@@ -102,11 +110,11 @@ func (l *Limiter) apply(ctx context.Context, verb sliding.Verb, requests []Reque
 		}
 	}
 	for batch := range slices.Chunk(claims, sliding.MaxClaims) {
-		err := l.options.Store.Apply(ctx, sliding.Op{Verb: verb}, batch)
+		err := l.store.Apply(ctx, sliding.Op{Verb: verb}, batch)
 		for i, claim := range batch {
 			if err != nil {
 				owners[i].Outcome, owners[i].Err = StoreFailed, fmt.Errorf("API limits of %q: %w", l.options.Resource, err)
-			} else if verb != sliding.Forget {
+			} else if verb.Answers() {
 				owners[i].take(claim.Answer)
 			}
 		}

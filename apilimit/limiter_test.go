@@ -45,10 +45,10 @@ func TestMatching(t *testing.T) {
 	} {
 		limits = append(limits, apilimit.Limit{API: api, Limit: 1})
 	}
-	l := newLimiter(t, nil, limits...)
+	l := newLimiter(t, apilimit.InMemory(), limits...)
 	for url, want := range map[string]string{
 		"/": "/", "/other": "/", "/shops": "/", "/Shop": "/", "http://host": "/",
-		"/shop": "/shop", "//shop//": "/shop", "/shop/7": "/shop", "/shop/tea/x": "/shop", "https://host:1/shop?a=/cart#b": "/shop", "/%73hop": "/shop",
+		"/shop": "/shop", "//shop//": "/shop", "/shop/7": "/shop", "/shop/tea/x": "/shop", "https://host:1/shop?a=/cart#b": "/shop", "/%73hop": "/shop", "/shop;a=1/cart;b": "/shop/cart/",
 		"/shop/cart": "/shop/cart/", "/shop/cart/1/2": "/shop/cart/", "/shop/admin/audit": "/shop/admin/audit",
 		"/shop/tea/reviews": "/shop/{name:[a-z]+}/reviews", "/shop/7/reviews": "/shop/{id}/reviews", "/shop/7a/reviews": "/shop",
 		"/shop/admin/reviews": "/shop", // A literal leaves no way back.
@@ -70,7 +70,7 @@ func TestMatching(t *testing.T) {
 
 func TestNoSecondBurstAtTheEdgeOfAUnit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLimiter(t, nil, apilimit.Limit{API: "/second", Limit: 10}, apilimit.Limit{API: "/minute", Limit: 10, Unit: 60})
+		l := newLimiter(t, apilimit.InMemory(), apilimit.Limit{API: "/second", Limit: 10}, apilimit.Limit{API: "/minute", Limit: 10, Unit: 60})
 		for url, unit := range map[string]time.Duration{"/second": time.Second, "/minute": time.Minute} {
 			require.Equal(t, 1, allowed(t, l, url, 1))
 			for range 3 {
@@ -112,7 +112,7 @@ func TestMiddleware(t *testing.T) {
 	}
 	limits := []apilimit.Limit{{API: "/a", Limit: 1, Unit: 60}, {API: "/shut", Unit: 5}, {API: "/tried", Action: apilimit.Observe}}
 	synctest.Test(t, func(t *testing.T) {
-		m := apilimit.Middleware{Limiter: newLimiter(t, nil, limits...)}
+		m := apilimit.Middleware{Limiter: newLimiter(t, apilimit.InMemory(), limits...)}
 		require.Equal(t, "404 ", serve(m, "/a"))
 		time.Sleep(1500 * time.Millisecond)
 		for url, want := range map[string]string{"/a": "429 59", "/shut": "429 5", "/tried": "404 ", "/free": "404 ", "/free/../a": "400 "} {

@@ -18,6 +18,9 @@ type Middleware struct {
 // Wrap answers 429 with Retry-After to a request that is over its limit, 400 to one whose URL is invalid,
 // and 503 while the store fails. The rest go to next.
 func (m Middleware) Wrap(next http.Handler) http.Handler {
+	if m.Limiter == nil || m.App == nil {
+		panic("apilimit: a Middleware needs both Limiter and App")
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		result := m.Limiter.Check(r.Context(), Request{App: m.App(r), URL: r.URL.EscapedPath()})
 		status, wait := http.StatusServiceUnavailable, 1

@@ -81,7 +81,7 @@ func TestFollowKeepsTheLastGoodRules(t *testing.T) {
 			}
 			return []byte(text.Load().(string)), nil
 		})
-		l, faults := newLimiter(t, nil), make(chan error, 100)
+		l, faults := newLimiter(t, apilimit.InMemory()), make(chan error, 100)
 		follow := func() error { return l.Follow(t.Context(), source, apilimit.Parse, func(err error) { faults <- err }) }
 		for _, bad := range []string{"away", "configs: 1"} {
 			text.Store(bad)

@@ -3,6 +3,7 @@ package apilimit
 import (
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -56,6 +57,9 @@ var (
 	errRelative = errors.New("the URL has a segment . or .., on whose meaning servers differ")
 )
 
+// parameters are dropped from a segment because Java's servers do that before they route.
+var parameters = regexp.MustCompile(`;[^/]*`)
+
 // pathOf returns the decoded path.
 func pathOf(text string) (string, error) {
 	if end := strings.IndexAny(text, "?#"); end >= 0 {
@@ -70,6 +74,9 @@ func pathOf(text string) (string, error) {
 			return "", errURL
 		}
 		text = "/" + strings.TrimPrefix(parsed.Path, "/")
+	}
+	if strings.Contains(text, ";") {
+		text = parameters.ReplaceAllString(text, "")
 	}
 	for segment := range strings.SplitSeq(text, "/") {
 		if segment == "." || segment == ".." {

@@ -10,26 +10,26 @@ import (
 // Rules are the limits of all apps, in the shape of ratelimiter4j's files.
 type Rules struct {
 	// The limits of an app that is named twice are merged. Of two for the same paths, the last wins.
-	Configs []App `json:"configs"`
+	Configs []App `json:"configs" yaml:"configs"`
 
 	lines map[string]int // where Parse first met each API, for a matcher's error
 }
 
 // App is one caller and its limits.
 type App struct {
-	ID     string  `json:"appId"`
-	Limits []Limit `json:"limits"`
+	ID     string  `json:"appId" yaml:"appId"`
+	Limits []Limit `json:"limits" yaml:"limits"`
 }
 
 // Limit admits Limit requests in any Unit seconds, to a path and all below it together.
 type Limit struct {
 	// API is a path. A segment {name} stands for digits, and {name:regex} for what the regex matches whole.
-	API string `json:"api"`
+	API string `json:"api" yaml:"api"`
 	// A Limit of 0 admits nothing.
-	Limit int `json:"limit"`
+	Limit int `json:"limit" yaml:"limit"`
 	// Unit is 0 for 1.
-	Unit   int    `json:"unit,omitempty"`
-	Action Action `json:"action,omitempty"`
+	Unit   int    `json:"unit,omitempty" yaml:"unit,omitempty"`
+	Action Action `json:"action,omitempty" yaml:"action,omitempty"`
 }
 
 // Action is what is to become of a request that is over its limit. It may be empty. A Limiter heeds only

@@ -20,7 +20,7 @@ type SourceFunc func(ctx context.Context) ([]byte, error)
 // Read calls f.
 func (f SourceFunc) Read(ctx context.Context) ([]byte, error) { return f(ctx) }
 
-// File is the Source for the file at path.
+// File is the Source for the file at path. An empty file is an error, as it may be one that is being saved.
 func File(path string) Source {
 	return SourceFunc(func(context.Context) ([]byte, error) {
 		file, err := os.Open(path)
@@ -28,7 +28,11 @@ func File(path string) Source {
 			return nil, err
 		}
 		defer file.Close()
-		return io.ReadAll(io.LimitReader(file, MaxTextBytes+1))
+		text, err := io.ReadAll(io.LimitReader(file, MaxTextBytes+1))
+		if err == nil && len(bytes.TrimSpace(text)) == 0 {
+			return nil, fmt.Errorf("%s is empty: for no limits, write configs: [] in it", path)
+		}
+		return text, err
 	})
 }
 

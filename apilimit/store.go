@@ -10,13 +10,13 @@ import (
 
 // Store is where the counts are. InMemory and InRedis make one, which many limiters may share, those of
 // package frequency too. What it holds for an API is bounded by its limit, and expires.
-type Store = sliding.Store
+type Store = sliding.Handle
 
 // InMemory returns a store in this process. It holds about 1 GiB, and fails past that.
-func InMemory() Store { return sliding.NewMemory() }
+func InMemory() Store { return sliding.Wrap(sliding.NewMemory()) }
 
 // InRedis returns a store in Redis or Redis Cluster, whose clock it goes by. A resource is one slot. Every
 // key begins with prefix, and no call takes longer than timeout; 0 stands for 100 ms.
 func InRedis(client redis.Scripter, prefix string, timeout time.Duration) Store {
-	return sliding.NewRedis(client, prefix, timeout)
+	return sliding.Wrap(sliding.NewRedis(client, prefix, timeout))
 }

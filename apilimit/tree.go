@@ -55,7 +55,7 @@ func (n *node) add(limit Limit, regexps map[string]*regexp.Regexp) (err error) {
 			if n, err = n.addPattern(inner, regexps); err != nil {
 				return err
 			}
-		case strings.ContainsAny(segment, "{}"):
+		case strings.ContainsAny(segment, "{}") || strings.HasPrefix(segment, ":"):
 			return errors.New("a pattern is one whole segment, such as {id} or {name:[a-z]+}, with no slash in it")
 		case strings.ContainsAny(segment, "*?") || segment == "." || segment == "..":
 			return errors.New("there are no wildcards, queries or relative segments: a limit covers all below its path, and {name:.*} any one segment")

@@ -79,7 +79,7 @@ type Diverter interface {
 // Keeper is a Source for which each giving back of a message that has a place in some order brings it
 // nearer to being given up. The lane tells it, just before Close, of those that a rule still holds up.
 type Keeper interface {
-	// Keep has Close hold on to a delivery and to those behind it, until then or until a lane can have them for free.
+	// Keep has Close hold on to a delivery and to the rest of its order, at most until then or until a lane can have them for free.
 	Keep(delivery *Delivery, until time.Time)
 }
 

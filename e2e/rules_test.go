@@ -57,7 +57,7 @@ frequency_rules:
 	require.NoError(t, json.Unmarshal([]byte(diverted[0].Properties[broker.RuleHeader]), &explanation))
 	require.Equal(t, "{<b>daily</b> 7 2 [{map[tenant:acme]} {map[tenant:acme]}]}", fmt.Sprint(explanation))
 
-	require.Regexp(t, `(?s)^<b>daily</b>: 2 of 2 per 1d; full \(divert\) until .*tenant="acme".*spam: give spam and tag too`,
+	require.Regexp(t, `(?s)^<b>daily</b>: 2 of 2 per 1d; full \(divert\) until .*tenant="acme".*not shown: spam, which needs spam and tag`,
 		s.Do("explain", s.Name, "body.user.mail="+person))
 	require.Contains(t, s.Do("explain", s.Name, "slow=bob"), "slow: 0 of 3 per 6s; room for 3")
 	require.Contains(t, s.Refuse("explain", s.Name, "uid=1"), `no rule counts by "uid"`)

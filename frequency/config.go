@@ -21,7 +21,7 @@ type Config struct {
 
 // Rule admits Threshold events in a Period, for each combination of the values of its Fields.
 type Rule struct {
-	// Name is by default the rule's String.
+	// Name is by default the rule's Summary.
 	Name   string `json:"name" yaml:"name" toml:"name"`
 	Period Period `json:"period" yaml:"period" toml:"period"`
 	// A Threshold of 0 admits nothing.
@@ -40,8 +40,8 @@ const (
 	MaxThreshold = math.MaxInt32
 )
 
-// String is such as "4 per 10s by uid, ip".
-func (r Rule) String() string {
+// Summary is such as "4 per 10s by uid, ip".
+func (r Rule) Summary() string {
 	return fmt.Sprintf("%d per %s by %s", r.Threshold, r.Period, strings.Join(r.Fields, ", "))
 }
 

@@ -24,7 +24,7 @@ func TestPeriods(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, period, again)
 	}
-	for _, text := range []string{"", "10", "0s", "-5s", "s10", "1sec", "1w", "1,5s", "1e3s", "367d", "0.5ms", "1day", "99999999999999999999h"} {
+	for _, text := range []string{"", "10", "0s", "-5s", "s10", "1sec", "1M", "1w", "1,5s", "1e3s", "367d", "0.5ms", "1day", "99999999999999999999h"} {
 		_, err := frequency.ParsePeriod(text)
 		require.Error(t, err, text)
 	}

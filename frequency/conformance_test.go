@@ -112,6 +112,8 @@ func repeatMoves(s *subject) {
 	require.False(s, s.at(2*time.Minute, "a").Allowed, "its entry has expired, so it is checked anew")
 	require.NoError(s, s.Forget(s.Context(), frequency.Event{ID: "b", Fields: fields{"uid": "1"}}))
 	require.True(s, s.at(2*time.Minute, "a").Allowed)
+	require.NoError(s, s.Confirm(s.Context(), frequency.Event{ID: "b", Fields: fields{"uid": "1"}, Time: noon.Add(150 * time.Second)}))
+	require.Equal(s, noon.Add(210*time.Second), s.at(3*time.Minute, "c").Hits[0].FreesAt, "what has happened counts, room or not")
 }
 
 func fourModes(s *subject) {

@@ -31,7 +31,8 @@ func groupsOf(c Config, zone *time.Location) []*group {
 		}
 		g := groups[i]
 		g.rules = append(g.rules, index)
-		g.Windows = append(g.Windows, sliding.Window{Threshold: rule.Threshold, Length: rule.Period.length, Unit: rule.Period.unit, Zone: zone})
+		length, unit := rule.Period.parts()
+		g.Windows = append(g.Windows, sliding.Window{Threshold: rule.Threshold, Length: length, Unit: unit, Zone: zone})
 	}
 	return groups
 }

@@ -28,7 +28,7 @@ type Options struct {
 type Limiter struct {
 	config Config
 	groups []*group
-	store  Store
+	store  sliding.Store
 	detail int
 }
 
@@ -53,13 +53,11 @@ func New(config Config, options Options) (*Limiter, error) {
 	}
 	config.RecordFields, config.Rules = slices.Clone(config.RecordFields), slices.Clone(config.Rules)
 	for i, rule := range config.Rules {
-		config.Rules[i].Name = cmp.Or(rule.Name, rule.String())
-	}
-	if options.Store == nil {
-		options.Store = InMemory()
+		config.Rules[i].Name = cmp.Or(rule.Name, rule.Summary())
 	}
 	return &Limiter{
-		config: config, groups: groupsOf(config, cmp.Or(options.Zone, time.UTC)), store: options.Store, detail: cmp.Or(max(options.Detail, 0), 100),
+		config: config, groups: groupsOf(config, cmp.Or(options.Zone, time.UTC)),
+		store: sliding.Unwrap(options.Store), detail: cmp.Or(max(options.Detail, 0), 100),
 	}, nil
 }
 
@@ -82,6 +80,12 @@ func (l *Limiter) CheckAll(ctx context.Context, mode Mode, events []Event) ([]Re
 // Forget stops counting events that were allowed and did not happen after all. It knows them by their IDs.
 func (l *Limiter) Forget(ctx context.Context, events ...Event) error {
 	return l.apply(ctx, sliding.Op{Verb: sliding.Forget}, events, func(int, *sliding.Claim) {})
+}
+
+// Confirm dates events that were allowed from when they really happened, which is their Time or now. It knows
+// them by their IDs, and counts them whether or not there is room.
+func (l *Limiter) Confirm(ctx context.Context, events ...Event) error {
+	return l.apply(ctx, sliding.Op{Verb: sliding.Confirm}, events, func(int, *sliding.Claim) {})
 }
 
 // Standings tells, with detail, where a key stands under each rule whose fields are all given. It counts nothing.

@@ -11,20 +11,31 @@ import (
 )
 
 // Period is the time over which a rule counts: a length that slides, or a unit of the calendar.
-type Period struct {
-	length time.Duration
-	unit   sliding.Unit
-}
+type Period int64
 
 // Sliding is the period that ends at each event and is that long.
-func Sliding(length time.Duration) Period { return Period{length: length} }
+func Sliding(length time.Duration) Period { return Period(max(length, 0)) }
 
 // The periods of the calendar. They begin at midnight in the limiter's zone, a week on Monday.
-var (
-	Day   = Period{unit: sliding.Day}
-	Week  = Period{unit: sliding.Week}
-	Month = Period{unit: sliding.Month}
+const (
+	Day Period = -1 - iota
+	Week
+	Month
 )
+
+// parts returns a length, or else a unit.
+func (p Period) parts() (time.Duration, sliding.Unit) {
+	switch p {
+	case Day:
+		return 0, sliding.Day
+	case Week:
+		return 0, sliding.Week
+	case Month:
+		return 0, sliding.Month
+	default:
+		return time.Duration(p), 0
+	}
+}
 
 const (
 	day     = 24 * time.Hour
@@ -39,8 +50,11 @@ var (
 )
 
 // ParsePeriod reads a length such as "500ms", "1min", "1m30s", "1.5h" or "1d", or one of "day", "week" and
-// "month". Letter case does not matter.
+// "month". Letter case does not matter, but that a last "M" is refused as ambiguous.
 func ParsePeriod(text string) (Period, error) {
+	if strings.HasSuffix(strings.TrimSpace(text), "M") {
+		return 0, errors.New("a capital M could be minutes or months: write min, or month")
+	}
 	text = strings.ToLower(strings.TrimSpace(text))
 	if period, named := calendar[text]; named {
 		return period, nil
@@ -49,34 +63,36 @@ func ParsePeriod(text string) (Period, error) {
 	for _, part := range periodPart.FindAllStringSubmatch(text, -1) {
 		n, err := strconv.ParseFloat(part[1], 64)
 		if err != nil || units[part[2]] == 0 {
-			return Period{}, errPeriod
+			return 0, errPeriod
 		}
 		length += n * float64(units[part[2]])
 	}
 	if periodPart.ReplaceAllString(text, "") != "" || length < float64(time.Millisecond) || length > float64(longest) {
-		return Period{}, errPeriod
+		return 0, errPeriod
 	}
 	return Sliding(time.Duration(length).Round(time.Microsecond)), nil
 }
 
 // Length is 24 hours for Day, 7 times that for Week and 30 times for Month, though each may differ.
 func (p Period) Length() time.Duration {
-	return [...]time.Duration{p.length, sliding.Day: day, sliding.Week: 7 * day, sliding.Month: 30 * day}[p.unit]
+	length, unit := p.parts()
+	return [...]time.Duration{length, sliding.Day: day, sliding.Week: 7 * day, sliding.Month: 30 * day}[unit]
 }
 
 // String returns what ParsePeriod reads back.
 func (p Period) String() string {
-	text := p.length.String()
+	length, unit := p.parts()
+	text := length.String()
 	switch {
-	case p.unit != 0:
-		return [...]string{sliding.Day: "day", sliding.Week: "week", sliding.Month: "month"}[p.unit]
-	case p.length == 0:
+	case unit != 0:
+		return [...]string{sliding.Day: "day", sliding.Week: "week", sliding.Month: "month"}[unit]
+	case length == 0:
 		return text
-	case p.length%day == 0:
-		return strconv.Itoa(int(p.length/day)) + "d"
-	case p.length%time.Hour == 0:
+	case length%day == 0:
+		return strconv.Itoa(int(length/day)) + "d"
+	case length%time.Hour == 0:
 		return strings.TrimSuffix(text, "0m0s")
-	case p.length%time.Minute == 0:
+	case length%time.Minute == 0:
 		return strings.TrimSuffix(text, "0s")
 	default:
 		return text

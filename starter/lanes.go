@@ -56,7 +56,9 @@ func (s *Status) assess(workers []string) {
 	lanes := slices.DeleteFunc(slices.Clone(s.Lanes), func(l workflows.LaneStatus) bool {
 		return l.Window != s.Window || l.Ahead || l.Reading == nil
 	})
-	s.Reason = cmp.Or(activityOf(lanes), s.Reason)
+	if s.Reason = cmp.Or(activityOf(lanes), s.Reason); s.Reason == nothingToForward && s.Counts.DeferredUntil.After(time.Now()) {
+		s.Reason = waitingForRule
+	}
 	if i := slices.IndexFunc(lanes, func(l workflows.LaneStatus) bool { return l.WarmRate > 0 }); i >= 0 {
 		s.WarmRate = lanes[i].WarmRate
 	}
@@ -71,6 +73,8 @@ func (s *Status) assess(workers []string) {
 
 // nearLimit is the part of the limit at which it counts as reached, given that the rate is a short average.
 const nearLimit = 0.95
+
+const nothingToForward, waitingForRule = "the buffer has nothing to forward", "messages wait for a rule"
 
 // activityOf says what lanes are doing, the worst news first.
 func activityOf(lanes []workflows.LaneStatus) string {
@@ -96,9 +100,9 @@ func activityOf(lanes []workflows.LaneStatus) string {
 	case states[forward.Forwarding]:
 		return "forwarding"
 	case states[forward.Deferring]:
-		return "messages wait for a rule"
+		return waitingForRule
 	case states[forward.Idle]:
-		return "the buffer has nothing to forward"
+		return nothingToForward
 	case len(states) == 0:
 		return "waiting for a worker to take the lanes"
 	default:

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -36,6 +37,11 @@ type Status struct {
 	CappedByLanes bool `json:"capped_by_lanes"`
 	// IdleWorkers are those that run none of the open window's lanes. One that has stopped or died stays for 70 s.
 	IdleWorkers []string `json:"idle_workers,omitempty"`
+}
+
+// Deferring reports whether all that some lane has in hand waits for a rule.
+func (s *Status) Deferring() bool {
+	return slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.Reading != nil && l.State == forward.Deferring })
 }
 
 // queryTimeout decides that no worker is polling. Temporal's list of pollers cannot: it keeps a worker

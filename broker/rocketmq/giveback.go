@@ -89,34 +89,33 @@ func (l *lease) stillDeferred() bool {
 	return true
 }
 
-// Keep implements broker.Keeper. The message's queue stays blocked meanwhile, as it would be in any case.
+// Keep implements broker.Keeper. The message's queue stays blocked meanwhile, also if the rule has been relaxed
+// for lanes on other workers. So it is kept for half a day at first, and twice as long with each attempt.
 func (s *Source) Keep(delivery *broker.Delivery, until time.Time) {
 	s.consumer.mu.Lock()
 	defer s.consumer.mu.Unlock()
-	s.out[delivery].keepUntil = until
+	s.out[delivery].keepFor = min(time.Until(until), longestInvisible<<min(max(delivery.Attempt-1, 0), 10))
 }
 
-// leave abandons a closing source's leases, which are in order. It must be called with consumer.mu held.
+// leave abandons a closing source's leases, which are in order. A sequence is kept whole or not at all, since
+// its later messages must not be adopted without the earlier. It must be called with consumer.mu held.
 func (s *Source) leave(leases []*lease) {
 	type sequence struct{ partition, group string }
-	var (
-		kept  = make(map[sequence][]*lease)
-		loose []*lease
-	)
+	sequenceOf := func(l *lease) sequence {
+		if l.Partition != "" {
+			return sequence{partition: l.Partition}
+		}
+		return sequence{group: l.OrderKey}
+	}
+	waits := make(map[sequence]time.Duration)
 	for _, l := range leases {
-		key := sequence{partition: l.Partition}
-		if l.Partition == "" {
-			key.group = l.OrderKey
-		}
-		if kept[key] != nil || l.keepUntil.After(time.Now()) {
-			kept[key] = append(kept[key], l)
-		} else {
-			loose = append(loose, l)
+		waits[sequenceOf(l)], l.keepFor = max(waits[sequenceOf(l)], l.keepFor), 0
+	}
+	for key, wait := range waits {
+		if wait > adoptionWait {
+			kept := slices.DeleteFunc(slices.Clone(leases), func(l *lease) bool { return sequenceOf(l) != key })
+			s.consumer.offer(kept, wait, s.pool.consumers.retain(s.consumer.key))
 		}
 	}
-	s.consumer.abandon(loose)
-	for _, leases := range kept {
-		s.consumer.offer(leases, time.Until(leases[0].keepUntil), s.pool.consumers.retain(s.consumer.key))
-		leases[0].keepUntil = time.Time{}
-	}
+	s.consumer.abandon(slices.DeleteFunc(leases, func(l *lease) bool { return waits[sequenceOf(l)] > adoptionWait }))
 }

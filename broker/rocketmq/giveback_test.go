@@ -113,7 +113,7 @@ func TestAKeptMessageCostsOneAttemptHoweverManyLanesComeAndGo(t *testing.T) {
 
 		source, held := receive(here, testenv.Patience)
 		require.Len(t, held, heldBatchSize)
-		source.Keep(held[0], time.Now().Add(72*time.Hour))
+		source.Keep(held[1], time.Now().Add(72*time.Hour))
 		require.NoError(t, source.Close())
 		source, none := receive(elsewhere, options.Invisible*3/2)
 		require.Empty(t, none)

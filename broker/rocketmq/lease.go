@@ -21,9 +21,9 @@ type lease struct {
 	address   string
 	invisible time.Duration
 	serial    uint64 // its place among its source's deliveries
-	// unordered tells that its source ignores message groups, and keepUntil is what Keep was given.
+	// unordered tells that its source ignores message groups, and keepFor is set by Keep.
 	unordered bool
-	keepUntil time.Time
+	keepFor   time.Duration
 	expires   atomic.Pointer[time.Time]
 
 	// mu is held across calls to the proxy, because each renewal makes the handle before it worthless.

@@ -53,7 +53,12 @@ func (s *Source) Open(ctx context.Context) error {
 	var opening errgroup.Group
 	opening.Go(func() error { return s.connect(ctx) })
 	for _, sink := range s.sinks {
-		opening.Go(func() error { return sink.Open(ctx) })
+		opening.Go(func() error {
+			if err := sink.Open(ctx); err != nil {
+				return fmt.Errorf("its dead_letter_topic or a rule's divert_topic: %w", err)
+			}
+			return nil
+		})
 	}
 	return opening.Wait()
 }

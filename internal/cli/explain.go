@@ -90,7 +90,7 @@ func explicable(s config.Scheduler, values map[string]string) (_ *config.Schedul
 	lacking := func(rule string, fields ...string) {
 		known = append(known, fields...)
 		if missing := slices.DeleteFunc(slices.Clone(fields), func(name string) bool { _, given := values[name]; return given }); len(missing) > 0 {
-			notes = append(notes, fmt.Sprintf("%s: give %s too", rule, strings.Join(missing, " and ")))
+			notes = append(notes, fmt.Sprintf("not shown: %s, which needs %s", rule, strings.Join(missing, " and ")))
 		}
 	}
 	inRedis := func(key string, store *config.RuleStore) bool {

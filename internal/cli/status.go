@@ -155,7 +155,7 @@ func (h *sheet) addControls(s starter.Status, now time.Time) {
 func (h *sheet) addLanes(s starter.Status, now time.Time) {
 	h.add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
 		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
-	h.addRules(s.Counts)
+	h.addRules(s.Counts, now)
 	for _, lane := range s.Lanes {
 		h.add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
 	}
@@ -168,9 +168,9 @@ func (h *sheet) addLanes(s starter.Status, now time.Time) {
 	}
 }
 
-func (h *sheet) addRules(counts forward.Counts) {
+func (h *sheet) addRules(counts forward.Counts, now time.Time) {
 	if len(counts.Rules) > 0 {
-		h.add("rules", "%d deferrals, %d diverted, %d dropped", counts.Deferred, counts.Diverted, counts.Dropped)
+		h.add("rules", "%s, %d diverted, %d dropped", plural(int(counts.Deferred), "deferral"), counts.Diverted, counts.Dropped)
 	}
 	for _, rule := range counts.Rules {
 		text := rule.Rule + ": " + plural(int(rule.Hits), "hit")
@@ -178,6 +178,9 @@ func (h *sheet) addRules(counts forward.Counts) {
 			text += fmt.Sprintf("; skipped %s for want of a field", plural(int(rule.Skipped), "time"))
 		}
 		h.add("", "%s", text)
+	}
+	if counts.DeferredUntil.After(now) {
+		h.add("deferred", "messages that the backlog may not count come back until %s", h.at(counts.DeferredUntil))
 	}
 }
 

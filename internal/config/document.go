@@ -58,6 +58,8 @@ func syntaxProblem(err error, text []byte) Problem {
 	case strings.HasPrefix(cause, "unknown anchor"):
 		// The library quotes the name, which may be a password that begins with a star.
 		cause, fix = "unknown anchor", "put quotes around a value that begins with *"
+	case strings.Contains(cause, "expected ',' or '}'") && bytes.Contains(text, []byte("/{")):
+		fix = "put quotes around a path that has braces, here or just below"
 	case bytes.Contains(text, []byte(noBreakSpace)):
 		fix = noBreakSpaceFix
 	}

@@ -41,8 +41,11 @@ func (r schedulerReader) readAPIRules(v value, s *Scheduler) *APIRules {
 		return a
 	}
 	a.Configs = append(a.Configs, rules.Configs...)
+	if len(a.Configs) == 0 && !from.unread {
+		from.key.unquoted().warn("has no limits, so every call is allowed")
+	}
 	if diverting := (&Scheduler{APIRules: a}).DivertTopics(); a.DivertTopic == "" && (len(diverting) > 0 || a.Action == apilimit.Divert) {
-		b.get("action").fail(needsDivertTopic)
+		b.get("divert_topic").fail("is missing, and a limit diverts: add a line such as divert_topic: ORDERS_EXCESS")
 	}
 	if encoded, _ := json.Marshal(a.Configs); len(encoded)*s.Lanes > maxLaneRuleBytes {
 		from.key.unquoted().fail("comes to %d bytes of JSON for each of %d lanes, and the limit is %d in all", len(encoded), s.Lanes, maxLaneRuleBytes)
@@ -54,7 +57,8 @@ func (r schedulerReader) readAPIRules(v value, s *Scheduler) *APIRules {
 type provenance struct {
 	key value
 	// file is what their lines count in, unless that is the scheduler's own.
-	file string
+	file   string
+	unread bool
 }
 
 func (p provenance) blame(err error) {
@@ -94,11 +98,13 @@ func (r schedulerReader) findLimits(b *block) (rules apilimit.Rules, from proven
 		}
 	case source == RuleSource{}: // It has been reported.
 	case r.files.sources == nil:
+		from.unread = true
 		from.key.warn("is not read offline: `bufferbridge doctor` checks the limits there")
 	default:
 		reading := r.files.fetch(source)
 		if from.file, text, err = source.String(), reading.Text, reading.Err; err != nil && reading.Stale {
-			from.key.warn("cannot be read, so the limits stay as they were: " + err.Error())
+			// It is an error, for the page and the alerts, that does not spoil the scheduler.
+			b.report.problems = append(b.report.problems, Problem{File: from.file, Message: "cannot be read, so the limits stay as they were: " + err.Error()})
 			err = nil
 		}
 	}
@@ -119,7 +125,9 @@ func (r schedulerReader) parser(v value) apilimit.Parser {
 // ruleSource returns the zero value if there is none, or after a report.
 func (r schedulerReader) ruleSource(zooKeeper, plugin, options value) (source RuleSource) {
 	before := plugin.report.errors
-	if b := zooKeeper.block(); b != nil {
+	if !zooKeeper.absent() && zooKeeper.node.Kind == yaml.ScalarNode {
+		zooKeeper.fail(`write it as {address: "127.0.0.1:2181", path: /com/eudemon/ratelimit}`)
+	} else if b := zooKeeper.block(); b != nil {
 		path := b.get("path")
 		source = RuleSource{Type: SourceZooKeeper, Address: b.need("address", `"127.0.0.1:2181"`).addresses(","), Path: path.text()}
 		if source.Path != "" && (!strings.HasPrefix(source.Path, "/") || strings.HasSuffix(source.Path, "/")) {

@@ -24,9 +24,13 @@ func (r schedulerReader) readFrequencyRules(v value, s *Scheduler) *FrequencyRul
 	for _, item := range b.need("rules", "[{period: 10s, threshold: 4, fields: [uid]}]").list(frequency.MaxRules) {
 		if b := item.block(); b != nil {
 			rule := readFrequencyRule(b, s, defaults)
-			if !slices.ContainsFunc(f.Rules, func(other FrequencyRule) bool { return reflect.DeepEqual(rule, other) }) {
-				f.Rules = append(f.Rules, rule)
+			if slices.ContainsFunc(f.Rules, func(other FrequencyRule) bool { return reflect.DeepEqual(rule, other) }) {
+				continue
 			}
+			if slices.ContainsFunc(f.Rules, func(other FrequencyRule) bool { return rule.Name == other.Name }) {
+				b.get("name").warn("another rule has this name, so their hits are counted together")
+			}
+			f.Rules = append(f.Rules, rule)
 		}
 	}
 	if f.Store == StoreMemory && slices.ContainsFunc(f.Rules, func(rule FrequencyRule) bool { return rule.Period.Length() > time.Hour }) {
@@ -52,10 +56,13 @@ func readFrequencyRule(b *block, s *Scheduler, defaults Reaction) FrequencyRule 
 	if len(rule.Name) > maxNameBytes {
 		name.fail("write a name of at most %d bytes", maxNameBytes)
 	} else if rule.Name == "" {
-		rule.Name = shorten(frequency.Rule{Threshold: rule.Threshold, Period: rule.Period, Fields: rule.Fields}.String())
+		rule.Name = shorten(frequency.Rule{Threshold: rule.Threshold, Period: rule.Period, Fields: rule.Fields}.Summary())
 	}
 	switch {
 	case rule.Action != apilimit.Divert:
+		if topic := b.get("divert_topic"); !topic.absent() {
+			topic.warn("has no effect unless the rule has action: divert")
+		}
 		rule.DivertTopic = ""
 	case rule.DivertTopic == "":
 		b.get("action").fail(needsDivertTopic)

@@ -100,7 +100,7 @@ func TestBadRulesAreRefusedWithFileAndLine(t *testing.T) {
 		{"  app_field: app\n", "", "api_rules.app_field: is missing"},
 		{`limit: "50"`, "limit: many", "nightly.yml:35: api_rules.configs: write the limit as a whole number"},
 		{"/v1/order", "/v1/*", `nightly.yml:35: api_rules.configs: api "/v1/*"`},
-		{`limit: "50"`, "limit: 1, action: divert", "nightly.yml:29: api_rules.action: needs a topic"},
+		{`limit: "50"`, "limit: 1, action: divert", "nightly.yml:29: api_rules.divert_topic: is missing"},
 		{inlineLimits, "", "nightly.yml:29: api_rules: give the limits in one of"},
 		{inlineLimits, inlineLimits + "  file: api.json", "give the limits in one of"},
 		{inlineLimits, "  file: bad.yml", `conf/bad.yml:4: api "/a/*"`},
@@ -146,7 +146,7 @@ func TestRulesFromASource(t *testing.T) {
 
 	reading = SourceReading{Text: text, Err: errors.New("away"), Stale: true}
 	require.Equal(t, good, schedulerOf(t, loader))
-	require.Contains(t, loader.Load().Problems.Warnings().String(), "the limits stay as they were: away")
+	require.Contains(t, loader.Load().Problems.Errors().String(), "the limits stay as they were: away")
 
 	reading = SourceReading{Text: []byte("\nconfigs: 1")}
 	require.Contains(t, loader.Load().Problems.Errors().String(), "zookeeper://zk:2181/com/eudemon/ratelimit:2: write a list")

@@ -3,6 +3,9 @@ package forward
 import (
 	"cmp"
 	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 // Counts says what became of messages.
@@ -14,8 +17,10 @@ type Counts struct {
 
 	// Deferred counts a message each time that a rule makes it wait.
 	Deferred int64 `json:"deferred,omitempty"`
-	Diverted int64 `json:"diverted,omitempty"`
-	Dropped  int64 `json:"dropped,omitempty"`
+	// DeferredUntil is the latest time for which a message was given back. The broker does not tell how many wait.
+	DeferredUntil time.Time `json:"deferred_until,omitzero"`
+	Diverted      int64     `json:"diverted,omitempty"`
+	Dropped       int64     `json:"dropped,omitempty"`
 	// Rules are in order of name. Copies of a Counts share them, so they are never changed in place.
 	Rules []RuleCounts `json:"rules,omitempty"`
 }
@@ -41,6 +46,7 @@ func (c *Counts) Add(other Counts) {
 	c.SendFailures += other.SendFailures
 	c.AckFailures += other.AckFailures
 	c.Deferred += other.Deferred
+	c.DeferredUntil = window.Later(c.DeferredUntil, other.DeferredUntil)
 	c.Diverted += other.Diverted
 	c.Dropped += other.Dropped
 	if len(other.Rules) > 0 {

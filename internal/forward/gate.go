@@ -13,12 +13,13 @@ type Gate interface {
 	// charged before is not charged twice. A gate whose store has failed returns the error, and verdicts
 	// as well if it has a fallback.
 	Check(ctx context.Context, messages []*broker.Message) (verdicts []Verdict, refund Refund, err error)
-	// Arrived dates the charges of messages from now, when the target has confirmed them. So a send that
-	// was slow cannot bring two arrivals closer together than a rule allows.
+	// Arrived dates the charges of messages from now, when the target has confirmed them. So only a send
+	// that takes longer than a rule's period can bring two arrivals closer together than the rule allows.
 	Arrived(ctx context.Context, messages []*broker.Message)
 }
 
-// Refund takes back the charges for the messages of a Check that have these indexes.
+// Refund takes back the charges for the messages of a Check that have these indexes. It may be called
+// for different ones at once.
 type Refund func(ctx context.Context, indexes []int)
 
 // Action is what is to become of a message.

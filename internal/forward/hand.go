@@ -23,6 +23,8 @@ type held struct {
 	// successesSeen is the lane's count of successes when this message last failed.
 	successesSeen uint64
 	charged       bool // against the budget
+	// uncharge takes back its latest charge under the rules, if there are any.
+	uncharge func()
 }
 
 // ordered reports whether the message has a place in some order, which it would lose if it were given back.

@@ -27,7 +27,9 @@ const (
 
 // postpone makes a waiting message wait for its key: in hand, or else with the broker.
 func (l *loop) postpone(m *held, v Verdict, now time.Time) {
-	if v.FreesAt.IsZero() {
+	if v.FreesAt.IsZero() && m.ordered() {
+		v.FreesAt = now.AddDate(2, 0, 0)
+	} else if v.FreesAt.IsZero() {
 		v.FreesAt = now.Add(horizon)
 	}
 	// Each send takes a moment, so turns come a little late. One that is much later has been taken by another.
@@ -67,6 +69,7 @@ func (l *loop) countHeldUp(now time.Time) {
 }
 
 func (l *loop) giveBack(m *held, until time.Time) {
+	l.Meter.Add(Counts{DeferredUntil: until})
 	l.hand.take(m)
 	l.sends++
 	l.call(func() func() {

@@ -20,19 +20,30 @@ type screener struct {
 	lastTurn time.Time       // of those
 }
 
-const (
-	shortestStride = 4
-	gateRetry      = 250 * time.Millisecond
-)
+const gateRetry = 250 * time.Millisecond
+
+// later is the verdict on a message whose own cannot be carried out for now.
+func later(now time.Time) Verdict {
+	return Verdict{Action: Defer, FreesAt: now.Add(30 * time.Second), Pace: 10 * time.Millisecond}
+}
 
 // screen has the effect of taking the messages one by one: asking the rules, and only then for a token,
 // until there is none. So a message that is refused uses no token, and one that waits for a token uses
 // none of its key's room.
 func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
-	ready = ready[:min(len(ready), max(l.stride, shortestStride))]
+	ready = ready[:min(len(ready), max(l.stride, 1))]
 	verdicts, refund := l.check(ctx, ready)
+	if l.gateFailing {
+		l.stride = len(ready) / 2 // They may be too many for the store's timeout.
+	}
 	if l.gateHolding {
 		return
+	}
+	for i, v := range verdicts {
+		// What fills the key may be a message that the target will never have.
+		if l.targetFailing && (v.Action == Drop || v.Action == Divert) {
+			verdicts[i] = later(now)
+		}
 	}
 	tokens, staleAt := l.tokensFor(ctx, keepOrder(ready, verdicts), now)
 
@@ -53,6 +64,7 @@ func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
 		switch v.Action {
 		case Pass:
 			tokens--
+			m.uncharge = func() { refund(l.settling, []int{i}) }
 			l.begin(m, staleAt)
 		case Defer:
 			counts.Deferred++
@@ -115,6 +127,12 @@ func (l *loop) divert(m *held, v Verdict) {
 	l.call(func() func() {
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
+		if !l.open(time.Now()) {
+			return func() {
+				l.sends--
+				l.hand.putBack(m)
+			}
+		}
 		err := l.Source.(broker.Diverter).Divert(ctx, m.Delivery, v.Topic, v.Explanation)
 		return func() {
 			switch l.sends--; {
@@ -126,7 +144,8 @@ func (l *loop) divert(m *held, v Verdict) {
 				l.reject(m)
 			default:
 				l.fail("cannot divert a message", err)
-				l.retryLater(m)
+				l.hand.putBack(m)
+				l.postpone(m, later(time.Now()), time.Now())
 			}
 		}
 	})

@@ -129,13 +129,17 @@ func (l *loop) begin(m *held, staleAt time.Time) {
 	l.hand.take(m)
 	l.charge(m)
 	l.sends++
-	probing := l.targetFailing
+	probing, uncharge := l.targetFailing, m.uncharge
+	if uncharge == nil {
+		uncharge = func() {}
+	}
 	l.call(func() func() {
 		message := m.Stamped()
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
 		began := time.Now()
 		if !l.open(began) || began.After(staleAt) {
+			uncharge()
 			return func() {
 				l.sends--
 				l.refund(m)
@@ -143,6 +147,9 @@ func (l *loop) begin(m *held, staleAt time.Time) {
 			}
 		}
 		id, err := l.Sink.Send(ctx, message)
+		if errors.Is(err, broker.ErrRefused) {
+			uncharge()
+		}
 		prompt := err == nil && time.Since(began) < promptSend
 		return func() {
 			l.adaptSends(prompt)

@@ -119,8 +119,7 @@ func failingLanes(lanes []workflows.LaneStatus) []Concern {
 // stalled reports whether messages have long been free to leave, and either no lane runs or some are
 // known to have waited all that time.
 func stalled(s overview.Scheduler, t trend, now time.Time) bool {
-	deferring := func(l workflows.LaneStatus) bool { return l.Reading != nil && l.State == forward.Deferring }
-	if t.stillSince.IsZero() || slices.ContainsFunc(s.Lanes, deferring) {
+	if t.stillSince.IsZero() || s.Deferring() {
 		return false
 	}
 	patience := stallAfter.Seconds() + 2/Allowed(s) // A low rate has long silences.

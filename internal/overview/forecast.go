@@ -101,6 +101,8 @@ func (a assessment) forecast() string {
 		return "nothing waits"
 	case halted(a.status) != "":
 		return "does not clear " + halted(a.status)
+	case a.status.Deferring():
+		return "depends on the rules, for which messages wait"
 	case !a.ClearsAt.IsZero():
 		return a.clearing()
 	case a.status.Pause != nil && a.status.Pause.Until.IsZero():

@@ -10,6 +10,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/field"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
 // allAPIRules is the name under which a message is counted that has no app, or no sound URL.
@@ -31,7 +32,7 @@ func newAPIStage(s *config.Scheduler, options Options) (a *apiStage, err error) 
 	if a.fields, err = field.NewSet(a.AppField, a.URLField); err != nil {
 		return nil, err
 	}
-	a.limiter, err = apilimit.New(a.Rules(), apilimit.Options{Store: options.API, Resource: a.Resource, NewMatcher: options.NewMatcher})
+	a.limiter, err = apilimit.New(a.Rules(), apilimit.Options{Store: sliding.Wrap(options.API), Resource: a.Resource, NewMatcher: options.NewMatcher})
 	return a, err
 }
 
@@ -88,6 +89,10 @@ func (a *apiStage) standingOf(app string, r apilimit.Result) Standing {
 		s.FreesAt = time.Now().Add(r.RetryAfter)
 	}
 	return s
+}
+
+func (a *apiStage) confirm(ctx context.Context, messages []*broker.Message) {
+	_ = a.limiter.Confirm(ctx, a.requestsOf(messages)...) // The next check will tell of a store that fails.
 }
 
 func (a *apiStage) forget(ctx context.Context, messages []*broker.Message) {

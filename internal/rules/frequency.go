@@ -11,6 +11,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/field"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
 type frequencyStage struct {
@@ -36,7 +37,7 @@ func newFrequencyStage(s *config.Scheduler, store *Store) (*frequencyStage, erro
 	if f.fields, err = field.NewSet(names...); err != nil {
 		return nil, err
 	}
-	f.limiter, err = frequency.New(s.FrequencyRules.Config(), frequency.Options{Store: store, Zone: zone, Detail: shownEvents})
+	f.limiter, err = frequency.New(s.FrequencyRules.Config(), frequency.Options{Store: sliding.Wrap(store), Zone: zone, Detail: shownEvents})
 	return f, err
 }
 
@@ -94,6 +95,10 @@ func (f *frequencyStage) standingOf(s frequency.Standing) Standing {
 		Rule: s.Name, Code: s.Code, Period: s.Period, Threshold: s.Threshold, Action: f.rules[s.Index].Action,
 		Count: s.Count, FreesAt: s.FreesAt, Events: s.Events,
 	}
+}
+
+func (f *frequencyStage) confirm(ctx context.Context, messages []*broker.Message) {
+	_ = f.limiter.Confirm(ctx, f.eventsOf(messages)...) // The next check will tell of a store that fails.
 }
 
 func (f *frequencyStage) forget(ctx context.Context, messages []*broker.Message) {

@@ -22,6 +22,7 @@ type Gate struct {
 // stage is one kind of rule.
 type stage interface {
 	check(ctx context.Context, messages []*broker.Message) ([]finding, error)
+	confirm(ctx context.Context, messages []*broker.Message)
 	forget(ctx context.Context, messages []*broker.Message)
 	explain(ctx context.Context, values map[string]string) ([]Standing, error)
 }
@@ -92,7 +93,7 @@ func (g *Gate) Check(ctx context.Context, messages []*broker.Message) ([]forward
 		var refused []int
 		charged[s] = make([]bool, len(messages))
 		for n, i := range passing {
-			findings[n].Rules = append(verdicts[i].Rules, findings[n].Rules...) //nolint:gocritic // It replaces that verdict.
+			findings[n].Rules = append(verdicts[i].Rules, findings[n].Rules...)
 			if verdicts[i] = findings[n].Verdict; verdicts[i].Action == forward.Pass {
 				charged[s][i] = !findings[n].repeated
 			} else {
@@ -133,10 +134,10 @@ func (g *Gate) fault() error {
 	return errors.Join(errs...)
 }
 
-// Arrived implements forward.Gate. A second check moves a message's entries to now.
+// Arrived implements forward.Gate.
 func (g *Gate) Arrived(ctx context.Context, messages []*broker.Message) {
 	for _, stage := range g.stages {
-		_, _ = stage.check(ctx, messages) // The next Check will tell of a store that fails.
+		stage.confirm(ctx, messages)
 	}
 }
 

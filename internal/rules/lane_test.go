@@ -112,16 +112,46 @@ func TestActions(t *testing.T) {
 	}
 }
 
-func TestADiversionThatFailsLosesNothing(t *testing.T) {
-	for err, rejected := range map[error]int{broker.ErrRefused: 1, broker.ErrUnavailable: 0} {
+func TestADiversionThatFailsLosesNothingAndHoldsNothingUp(t *testing.T) {
+	for err, rejected := range map[error]int{broker.ErrRefused: 1999, broker.ErrUnavailable: 0} {
 		inWorld(t, func(w *world) {
 			w.divertErr = err
-			w.publish(2, `"uid": 1`)
+			w.publish(2000, `"uid": 1`)
+			w.publish(1, `"uid": 2`)
 			w.run(perUser(1, "1h", "divert"))
-			require.Equal(t, 1, w.acks)
+			require.Equal(t, 2, w.acks)
 			require.Len(t, w.rejected, rejected)
 		})
 	}
+}
+
+func TestAMessageThatTheTargetNeverTookDropsNoOther(t *testing.T) {
+	for _, err := range []error{broker.ErrRefused, broker.ErrUnavailable} {
+		inWorld(t, func(w *world) {
+			w.limit(1, 1)
+			w.respond = func(m *broker.Message) error { return map[bool]error{true: err}[m.ID == "1"] }
+			w.publish(2, `"uid": 1`)
+			require.Zero(t, w.run(perUser(1, "day", "drop")).Dropped, err)
+		})
+	}
+}
+
+// slow is a store that takes up to ten claims within its timeout.
+type slow struct{ sliding.Store }
+
+func (s slow) Apply(ctx context.Context, op sliding.Op, claims []sliding.Claim) error {
+	if len(claims) > 10 {
+		return context.DeadlineExceeded
+	}
+	return s.Store.Apply(ctx, op, claims)
+}
+
+func TestBatchesShrinkToWhatTheStoreManagesInTime(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.store = slow{w.store}
+		w.publish(500, `"uid": 1`)
+		require.EqualValues(t, 500, w.run(perUser(1000, "1h", "drop")).Forwarded)
+	})
 }
 
 func TestARetryIsChargedOnceAndFromItsArrival(t *testing.T) {

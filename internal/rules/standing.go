@@ -19,7 +19,7 @@ import (
 // message carries.
 type Standing struct {
 	Rule      string           `json:"rule"`
-	Code      int              `json:"code,omitempty"`
+	Code      int              `json:"code"`
 	Period    frequency.Period `json:"period"`
 	Threshold int              `json:"threshold"`
 	Action    apilimit.Action  `json:"action"`

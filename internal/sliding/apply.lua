@@ -7,7 +7,7 @@
 --   claim:  member, time or 0, the number of logs, the shape of each
 -- Answer, for each claim: for each window its count, its wait (-1 for never), the number of entries and
 -- each one's member and score; and then whether it was repeated.
-local RECORD, DESCRIBE, FORGET = 0, 2, 3
+local RECORD, DESCRIBE, FORGET, CONFIRM = 0, 2, 3, 4
 local call, cursor = redis.call, 0
 
 local function number()
@@ -107,6 +107,10 @@ while cursor < #ARGV do
     local key, shape = KEYS[used + l], shapes[number()]
     if verb == FORGET then
       call("ZREM", key, member)
+    elseif verb == CONFIRM then
+      if not shape.advisory or call("ZSCORE", key, member) then
+        enter(key, shape, now, member)
+      end
     else
       local own, full = tonumber(call("ZSCORE", key, member)), false
       for _, window in ipairs(shape) do

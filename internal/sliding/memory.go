@@ -36,7 +36,7 @@ func NewMemory() *Memory {
 func (m *Memory) Apply(_ context.Context, op Op, claims []Claim) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if op.Verb == Record && m.bytes > m.maxBytes {
+	if (op.Verb == Record || op.Verb == Confirm) && m.bytes > m.maxBytes {
 		return errFull
 	}
 	clock := time.Now().UnixMicro()
@@ -76,6 +76,10 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 		c.Repeated = c.Repeated || v.own >= 0
 		if op.Verb == Forget {
 			m.drop(v)
+		} else if op.Verb == Confirm && (!l.Advisory || v.own >= 0) {
+			m.enter(v, l.Windows, e, clock)
+		}
+		if !op.Verb.Answers() {
 			continue
 		}
 		for _, w := range l.Windows {
@@ -138,7 +142,7 @@ func (m *Memory) sweep() {
 		}
 		if seen++; seen%256 == 0 { // Checks go on meanwhile.
 			m.mu.Unlock()
-			m.mu.Lock() //nolint:staticcheck // The gap is the point.
+			m.mu.Lock()
 		}
 	}
 	if m.sweeping = len(m.logs) > 0; m.sweeping {

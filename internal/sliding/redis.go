@@ -50,7 +50,7 @@ func (r *Redis) Apply(ctx context.Context, op Op, claims []Claim) error {
 		if err != nil {
 			return fmt.Errorf("ask Redis: %w", err)
 		}
-		if op.Verb != Forget {
+		if op.Verb.Answers() {
 			decode(values, claims)
 		}
 		return nil
@@ -125,7 +125,8 @@ func decode(values []any, claims []Claim) {
 		c.Readings = c.Readings[:0]
 		for _, l := range c.Logs {
 			for range l.Windows {
-				r := Reading{Count: int(next().(int64)), Wait: time.Duration(next().(int64)) * time.Microsecond}
+				count, wait := next().(int64), next().(int64)
+				r := Reading{Count: int(count), Wait: time.Duration(wait) * time.Microsecond}
 				if r.Wait < 0 {
 					r.Wait = Never
 				}

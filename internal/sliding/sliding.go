@@ -16,6 +16,20 @@ type Store interface {
 	Apply(ctx context.Context, op Op, claims []Claim) error
 }
 
+// Handle lets other modules pass a Store around, and nothing else. The zero value stands for none.
+type Handle struct{ store Store }
+
+// Wrap returns the handle of a store.
+func Wrap(store Store) Handle { return Handle{store} }
+
+// Unwrap returns a handle's store, or a new one in memory if it has none.
+func Unwrap(h Handle) Store {
+	if h.store == nil {
+		return NewMemory()
+	}
+	return h.store
+}
+
 // Op is what to do with a claim.
 type Op struct {
 	Verb Verb
@@ -34,7 +48,13 @@ const (
 	Describe
 	// Forget removes the event from its logs, and answers nothing.
 	Forget
+	// Confirm enters the event whether or not there is room, but in an advisory log only if it is there. It
+	// answers nothing.
+	Confirm
 )
+
+// Answers reports whether a store fills in the claims' answers.
+func (v Verb) Answers() bool { return v != Forget && v != Confirm }
 
 // MaxClaims is the most in one call. Redis serves nobody else meanwhile.
 const MaxClaims = 10_000

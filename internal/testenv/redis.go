@@ -75,7 +75,7 @@ func (r *Redis) Client(tb testing.TB) *redis.Client {
 }
 
 // EachStore runs a test on each kind of store for rules.
-func EachStore(t *testing.T, test func(*testing.T, sliding.Store)) {
+func EachStore(t *testing.T, test func(*testing.T, sliding.Handle)) {
 	t.Helper()
 	for name, open := range map[string]func(*testing.T) sliding.Store{
 		"memory": func(*testing.T) sliding.Store { return sliding.NewMemory() },
@@ -88,7 +88,7 @@ func EachStore(t *testing.T, test func(*testing.T, sliding.Store)) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, open(t))
+			test(t, sliding.Wrap(open(t)))
 		})
 	}
 }

@@ -51,7 +51,7 @@ export function details(s, times) {
     h("div", { class: "panels" },
       answered && [windowsPanel(s, now), ratePanel(s, times)],
       (answered || !s.backlog.unknown) && backlogPanel(s, now),
-      answered && [lanesPanel(s, now), rulesPanel(s), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
+      answered && [lanesPanel(s, now), rulesPanel(s, now), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
     s.history_url && h("p", { class: "history" },
       h("a", { href: s.history_url, target: "_blank", rel: "noreferrer" }, "History in Temporal", unseen(", in a new tab"))));
 }
