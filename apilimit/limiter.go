@@ -22,6 +22,9 @@ type Options struct {
 	Resource string
 	// NewMatcher is called for each set of rules. The default is NewTree.
 	NewMatcher func(Rules) (Matcher, error)
+	// Pending is for a caller that calls Confirm, and is how long it may take from Check until the request is made. Until it is
+	// confirmed, a request is dated that much later, so the limit holds even if the caller dies. It is at most an hour.
+	Pending time.Duration
 	// OnResult, unless nil, is told of each request that has been checked, on the caller's goroutine.
 	OnResult func(Request, Result)
 }
@@ -110,7 +113,7 @@ func (l *Limiter) apply(ctx context.Context, verb sliding.Verb, requests []Reque
 		}
 	}
 	for batch := range slices.Chunk(claims, sliding.MaxClaims) {
-		err := l.store.Apply(ctx, sliding.Op{Verb: verb}, batch)
+		err := l.store.Apply(ctx, sliding.Op{Verb: verb, Lead: min(max(l.options.Pending, 0), time.Hour)}, batch)
 		for i, claim := range batch {
 			if err != nil {
 				owners[i].Outcome, owners[i].Err = StoreFailed, fmt.Errorf("API limits of %q: %w", l.options.Resource, err)

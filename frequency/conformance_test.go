@@ -65,6 +65,7 @@ func TestConformance(t *testing.T) {
 			"the window slides":                       windowSlides,
 			"rules are charged together or not":       chargedTogether,
 			"a repeated event moves its entry":        repeatMoves,
+			"an event is dated late until confirmed":  pending,
 			"the four modes":                          fourModes,
 			"a hit explains itself":                   hitExplains,
 			"a missing field skips the rule":          missingFieldSkips,
@@ -114,6 +115,17 @@ func repeatMoves(s *subject) {
 	require.True(s, s.at(2*time.Minute, "a").Allowed)
 	require.NoError(s, s.Confirm(s.Context(), frequency.Event{ID: "b", Fields: fields{"uid": "1"}, Time: noon.Add(150 * time.Second)}))
 	require.Equal(s, noon.Add(210*time.Second), s.at(3*time.Minute, "c").Hits[0].FreesAt, "what has happened counts, room or not")
+}
+
+func pending(s *subject) {
+	s.options.Pending = 5 * time.Second
+	s.with(rule(1, time.Second, "uid"))
+	require.True(s, s.at(0, "dies").Allowed)
+	require.Equal(s, noon.Add(time.Second), s.at(0, "").Hits[0].FreesAt, "that is, if it is confirmed now")
+	require.Equal(s, "--", s.admits(time.Second, 6*time.Second-time.Microsecond))
+	require.True(s, s.at(6*time.Second, "lives").Allowed)
+	require.NoError(s, s.Confirm(s.Context(), frequency.Event{ID: "lives", Fields: fields{"uid": "1"}, Time: noon.Add(7 * time.Second)}))
+	require.Equal(s, "-+", s.admits(8*time.Second-time.Microsecond, 8*time.Second))
 }
 
 func fourModes(s *subject) {

@@ -22,14 +22,18 @@ type Options struct {
 	Zone *time.Location
 	// Detail is the most events that a Standing lists, by default 100.
 	Detail int
+	// Pending is for a caller that calls Confirm, and is how long it may take from Check until the event happens. Until it is
+	// confirmed, an event is dated that much later, so the threshold holds even if the caller dies. It is at most an hour.
+	Pending time.Duration
 }
 
 // Limiter judges events. It is safe for concurrent use.
 type Limiter struct {
-	config Config
-	groups []*group
-	store  sliding.Store
-	detail int
+	config  Config
+	groups  []*group
+	store   sliding.Store
+	detail  int
+	pending time.Duration
 }
 
 // Mode is what a check does. The values are fctrl's.
@@ -57,7 +61,7 @@ func New(config Config, options Options) (*Limiter, error) {
 	}
 	return &Limiter{
 		config: config, groups: groupsOf(config, cmp.Or(options.Zone, time.UTC)),
-		store: sliding.Unwrap(options.Store), detail: cmp.Or(max(options.Detail, 0), 100),
+		store: sliding.Unwrap(options.Store), detail: cmp.Or(max(options.Detail, 0), 100), pending: min(max(options.Pending, 0), time.Hour),
 	}, nil
 }
 
@@ -127,6 +131,7 @@ func (l *Limiter) apply(ctx context.Context, op sliding.Op, events []Event, read
 	if len(events) > MaxBatch {
 		return fmt.Errorf("frequency: there are %d events, and the limit for one call is %d", len(events), MaxBatch)
 	}
+	op.Lead = l.pending
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	s.claims, s.values = slices.Grow(s.claims[:0], len(events))[:len(events)], s.values[:0]

@@ -13,8 +13,8 @@ type Gate interface {
 	// charged before is not charged twice. A gate whose store has failed returns the error, and verdicts
 	// as well if it has a fallback.
 	Check(ctx context.Context, messages []*broker.Message) (verdicts []Verdict, refund Refund, err error)
-	// Arrived dates the charges of messages from now, when the target has confirmed them. So only a send
-	// that takes longer than a rule's period can bring two arrivals closer together than the rule allows.
+	// Arrived dates the charges of messages from now, when the target has confirmed them. So the time
+	// that sends take does not bring two arrivals closer together than a rule allows.
 	Arrived(ctx context.Context, messages []*broker.Message)
 }
 

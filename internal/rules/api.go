@@ -32,7 +32,7 @@ func newAPIStage(s *config.Scheduler, options Options) (a *apiStage, err error) 
 	if a.fields, err = field.NewSet(a.AppField, a.URLField); err != nil {
 		return nil, err
 	}
-	a.limiter, err = apilimit.New(a.Rules(), apilimit.Options{Store: sliding.Wrap(options.API), Resource: a.Resource, NewMatcher: options.NewMatcher})
+	a.limiter, err = apilimit.New(a.Rules(), apilimit.Options{Store: sliding.Wrap(options.API), Resource: a.Resource, NewMatcher: options.NewMatcher, Pending: sendTime})
 	return a, err
 }
 

@@ -37,7 +37,7 @@ func newFrequencyStage(s *config.Scheduler, store *Store) (*frequencyStage, erro
 	if f.fields, err = field.NewSet(names...); err != nil {
 		return nil, err
 	}
-	f.limiter, err = frequency.New(s.FrequencyRules.Config(), frequency.Options{Store: sliding.Wrap(store), Zone: zone, Detail: shownEvents})
+	f.limiter, err = frequency.New(s.FrequencyRules.Config(), frequency.Options{Store: sliding.Wrap(store), Zone: zone, Detail: shownEvents, Pending: sendTime})
 	return f, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -18,6 +19,9 @@ type Gate struct {
 	stages []stage
 	stores []*Store
 }
+
+// sendTime is how long a send is taken to last until it is confirmed, or if its worker dies first.
+const sendTime = 2 * time.Second
 
 // stage is one kind of rule.
 type stage interface {

@@ -1,7 +1,7 @@
 -- Does what Memory.Apply does. A log is a sorted set whose scores are Unix microseconds.
 --
 -- KEYS: the logs of each claim, in order.
--- ARGV: verb, detail, the number of shapes, the shapes, the claims.
+-- ARGV: verb, detail, lead, the number of shapes, the shapes, the claims.
 --   shape:  advisory, the number of windows, the windows
 --   window: threshold, length; or threshold, 0 and four boundaries of the calendar around the caller's time
 --   claim:  member, time or 0, the number of logs, the shape of each
@@ -15,7 +15,7 @@ local function number()
   return tonumber(ARGV[cursor])
 end
 
-local verb, detail, shapes = number(), number(), {}
+local verb, detail, lead, shapes = number(), number(), number(), {}
 for s = 1, number() do
   local shape = {advisory = number() == 1}
   for w = 1, number() do
@@ -63,6 +63,7 @@ local function read(key, window, now, member, own)
       rank = rank + 1
     end
     wait = call("ZREVRANGE", key, rank, rank, "WITHSCORES")[2] - since + 1
+    wait = lead > 0 and math.min(wait, window.length) or wait
   end
   local wanted = (wait ~= 0 or verb == DESCRIBE) and math.min(detail, count) or 0
   say(count)
@@ -81,14 +82,14 @@ local function read(key, window, now, member, own)
   return wait ~= 0
 end
 
-local function enter(key, shape, now, member)
+local function enter(key, shape, now, dated, member)
   local oldest, latest = math.huge, 0
   for _, window in ipairs(shape) do
-    local since, ends = span(window, now)
-    oldest, latest = math.min(oldest, since), math.max(latest, ends)
+    local _, ends = span(window, dated)
+    oldest, latest = math.min(oldest, (span(window, now))), math.max(latest, ends)
   end
   -- ZADD is first because a Redis that is out of memory refuses only a script that has not yet written.
-  call("ZADD", key, now, member)
+  call("ZADD", key, dated, member)
   call("ZREMRANGEBYSCORE", key, "-inf", oldest - 1)
   call("PEXPIRE", key, math.ceil((latest - now) / 1000) + 1)
 end
@@ -109,7 +110,7 @@ while cursor < #ARGV do
       call("ZREM", key, member)
     elseif verb == CONFIRM then
       if not shape.advisory or call("ZSCORE", key, member) then
-        enter(key, shape, now, member)
+        enter(key, shape, now, now, member)
       end
     else
       local own, full = tonumber(call("ZSCORE", key, member)), false
@@ -122,7 +123,7 @@ while cursor < #ARGV do
   end
   for l = 1, verb == RECORD and admitted and logs or 0 do
     if roomy[l] then
-      enter(KEYS[used + l], roomy[l], now, member)
+      enter(KEYS[used + l], roomy[l], now, now + lead, member)
     end
   end
   say(repeated)

@@ -74,6 +74,9 @@ func (l *log) read(op Op, w Window, now micros, own int) Reading {
 			blocker--
 		}
 		r.Wait = time.Duration(l.entries[blocker].at-since+1) * time.Microsecond
+		if op.Lead > 0 {
+			r.Wait = min(r.Wait, w.Length)
+		}
 	}
 	for i, wanted := len(l.entries)-1, op.detailFor(r); len(r.Entries) < wanted; i-- {
 		if i != own {

@@ -77,7 +77,7 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 		if op.Verb == Forget {
 			m.drop(v)
 		} else if op.Verb == Confirm && (!l.Advisory || v.own >= 0) {
-			m.enter(v, l.Windows, e, clock)
+			m.enter(v, l.Windows, e, clock, 0)
 		}
 		if !op.Verb.Answers() {
 			continue
@@ -93,7 +93,7 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 	}
 	for i, v := range visits {
 		if !v.full {
-			m.enter(v, c.Logs[i].Windows, e, clock)
+			m.enter(v, c.Logs[i].Windows, e, clock, op.Lead.Microseconds())
 		}
 	}
 }
@@ -111,7 +111,7 @@ func (m *Memory) drop(v visit) {
 	}
 }
 
-func (m *Memory) enter(v visit, windows []Window, e entry, clock micros) {
+func (m *Memory) enter(v visit, windows []Window, e entry, clock, lead micros) {
 	m.drop(v)
 	l := v.log
 	if m.bytes -= l.bytes; l == &noLog {
@@ -121,9 +121,13 @@ func (m *Memory) enter(v visit, windows []Window, e entry, clock micros) {
 	oldest := micros(math.MaxInt64)
 	for _, w := range windows {
 		since, until := w.span(e.at)
+		if lead > 0 {
+			_, until = w.span(e.at + lead)
+		}
 		oldest, l.expires = min(oldest, since), max(l.expires, clock+until-e.at)
 	}
 	l.remove(0, l.from(oldest))
+	e.at += lead
 	l.add(e)
 	if m.bytes += l.bytes; !m.sweeping {
 		m.sweeping = true

@@ -82,7 +82,7 @@ func (r *Redis) encode(op Op, claims []Claim) (keys []string, args []any) {
 			keys, rest = append(keys, r.keyOf(l)), append(rest, numbers[shape])
 		}
 	}
-	return keys, append(append([]any{int(op.Verb), op.Detail, len(numbers)}, shapes...), rest...)
+	return keys, append(append([]any{int(op.Verb), op.Detail, op.Lead.Microseconds(), len(numbers)}, shapes...), rest...)
 }
 
 func appendShape(args []any, s *Shape, now micros) []any {

@@ -35,6 +35,8 @@ type Op struct {
 	Verb Verb
 	// Detail is the most entries to return for a window that is full, or with Describe for any.
 	Detail int
+	// Lead dates what Record enters so much later, until it is confirmed. A Wait then goes by its being confirmed at once.
+	Lead time.Duration
 }
 
 // Verb is the kind of an Op.
