@@ -56,10 +56,7 @@ up_rocketmq() {
 
 up_rocketmq_secure() {
   install_jars rocketmq
-  local home=$state/rocketmq-secure
-  mkdir -p "$home"
-  [ -f "$home/cert.pem" ] || openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=localhost \
-    -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout "$home/key.pem" -out "$home/cert.pem" 2>/dev/null
+  make_certificate "$state/rocketmq-secure"
   start_cluster rocketmq-secure 9976 8181
 }
 

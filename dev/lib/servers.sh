@@ -14,6 +14,7 @@ offer_servers() {
     rocketmq) export TEST_ROCKETMQ=1 ;;
     rocketmq-secure) export TEST_ROCKETMQ_SECURE=$cache/stack/rocketmq-secure/cert.pem ;;
     rocketmq-fragile) export TEST_ROCKETMQ_FRAGILE=1 ;;
+    kafka) export TEST_KAFKA=$cache/stack/kafka/cert.pem ;;
     zookeeper) export TEST_ZOOKEEPER=127.0.0.1:2181 ;;
     esac
   done
@@ -22,8 +23,10 @@ offer_servers() {
   TEST_COMPOSE=$(dev/stack tool docker-compose) || true
   TEST_PROMTOOL=$(dev/stack tool promtool) || true
   TEST_KUBECTL=$(dev/stack tool kubectl) || true
+  TEST_NSQD=$(dev/stack tool nsqd) || true
+  TEST_NSQLOOKUPD=$(dev/stack tool nsqlookupd) || true
   TEST_CHROMIUM=${TEST_CHROMIUM:-$(command -v chromium || command -v google-chrome)} || true
-  export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE TEST_PROMTOOL TEST_KUBECTL TEST_CHROMIUM
+  export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE TEST_PROMTOOL TEST_KUBECTL TEST_NSQD TEST_NSQLOOKUPD TEST_CHROMIUM
 }
 
 # require_servers SERVICE... is offer_servers for a run that would mean nothing with parts skipped. It

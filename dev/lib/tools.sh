@@ -6,6 +6,7 @@ tool() {
   case $name in
   temporal) package=temporalio-cli ;;
   promtool) package=prometheus source=debian ;; # conda-forge's has only the server
+  nsqd | nsqlookupd | nsq_to_nsq) package=github.com/nsqio/nsq/apps/$name@v1.3.0 source=go ;;
   kubectl) package=kubernetes-client ;;
   redis-server | docker-compose) package=$name ;;
   golangci-lint) package=golangci-lint=2.12 ;; # another release would find other things
@@ -35,6 +36,21 @@ install_from_debian() {
   mkdir -p "$prefix/bin"
   (cd "$prefix" && apt-get download -qq "$package" &&
     dpkg-deb --fsys-tarfile ./*.deb | tar -x -C bin --strip-components 3 "./usr/bin/$name" && rm ./*.deb)
+}
+
+# install_from_go builds in a module of its own: `go install` refuses one that has a replace directive.
+install_from_go() {
+  local name=$1 package=$2 prefix=$3
+  echo "building $package"
+  mkdir -p "$prefix/bin"
+  (cd "$prefix" && go mod init tool && go get "$package" && go build -o "bin/$name" "${package%@*}")
+}
+
+# make_certificate FOLDER writes cert.pem and key.pem for localhost, unless they are there.
+make_certificate() {
+  mkdir -p "$1"
+  [ -f "$1/cert.pem" ] || openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=localhost \
+    -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout "$1/key.pem" -out "$1/cert.pem" 2>/dev/null
 }
 
 # jars_of SERVER prints the folder for the jars that dev/SERVER/pom.xml names.
