@@ -11,6 +11,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.4
 	github.com/gofrs/flock v0.13.2
 	github.com/klauspost/compress v1.18.7
+	github.com/nsqio/go-nsq v1.1.0
 	github.com/pierrec/lz4/v4 v4.2.0
 	github.com/prometheus/procfs v0.20.1
 	github.com/redis/go-redis/v9 v9.24.1
@@ -20,6 +21,9 @@ require (
 	github.com/temporalio/ui-server/v2 v2.54.1
 	github.com/thlib/go-timezone-local v0.1.0
 	github.com/tidwall/gjson v1.21.0
+	github.com/twmb/franz-go v1.21.4
+	github.com/twmb/franz-go/pkg/kadm v1.18.0
+	github.com/twmb/franz-go/pkg/kmsg v1.13.1
 	go.temporal.io/api v1.63.5
 	go.temporal.io/sdk v1.47.0
 	go.temporal.io/server v1.32.1

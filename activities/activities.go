@@ -1,5 +1,5 @@
 // Package activities is the work that the Scheduler workflow hands to workers: Plan, Prepare,
-// ForwardBatch and Redrive.
+// ForwardBatch, Redrive and Seek.
 package activities
 
 import (
@@ -20,6 +20,7 @@ const (
 	PrepareName = "Prepare"
 	ForwardName = "ForwardBatch"
 	RedriveName = "Redrive"
+	SeekName    = "Seek"
 )
 
 type activities struct {
@@ -33,6 +34,7 @@ func Register(registry worker.ActivityRegistry, connector *connect.Connector) {
 	registry.RegisterActivityWithOptions(a.prepare, activity.RegisterOptions{Name: PrepareName})
 	registry.RegisterActivityWithOptions(a.forwardBatch, activity.RegisterOptions{Name: ForwardName})
 	registry.RegisterActivityWithOptions(a.redrive, activity.RegisterOptions{Name: RedriveName})
+	registry.RegisterActivityWithOptions(a.seek, activity.RegisterOptions{Name: SeekName})
 }
 
 // persist repeats a step until it works, telling the operator of each failure, and reports false if ctx

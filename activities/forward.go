@@ -54,7 +54,7 @@ func (a activities) runLane(ctx context.Context, s *shift, ends connect.Ends, in
 		Source: ends.Source, Sink: ends.Sink, Opens: in.Opens, Closes: in.Closes,
 		Budget: in.Budget, WarmUp: time.Duration(w.WarmUp), Warmth: in.Warmth,
 		Lanes: s.Config.Lanes, MaxAttempts: s.Config.MaxAttempts, MaxBackoff: s.Config.MaxBackoff(),
-		Meter: &s.meter, Log: s.log,
+		OnFailure: a.connector.OnFailure(s.Config.Name), Meter: &s.meter, Log: s.log,
 	}
 	for _, observe := range a.connector.Observers {
 		var ended func()

@@ -2,7 +2,6 @@ package activities
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
@@ -56,10 +55,9 @@ func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
 	if err != nil {
 		return Plan{Refusal: err.Error()}, nil //nolint:nilerr // A verdict, not a failure to retry.
 	}
-	ends := config.Scheduler{Type: s.Type, RocketMQ: s.RocketMQ, DeadLetterTopic: s.DeadLetterTopic, Options: s.Options}
 	plan := Plan{
 		Config: s, Openings: nextOpenings(s, schedule, in.From),
-		Identity: Identity{Digest: s.Digest(), Ends: ends.Digest() + strings.Join(s.DivertTopics(), ","), Buffer: s.Buffer()},
+		Identity: Identity{Digest: s.Digest(), Ends: s.EndsDigest(), Buffer: s.Buffer()},
 	}
 	for _, warning := range problems {
 		warning.Warning = false // The field's name says so.

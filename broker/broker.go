@@ -5,6 +5,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -33,11 +34,25 @@ type Source interface {
 // Sink is the target. If it is also an io.Closer, its lane closes it.
 type Sink interface {
 	// Send makes one attempt, and succeeds only once the target has confirmed the message. It returns
-	// the message's id at the target. It is called concurrently, except within one OrderKey.
+	// the message's id at the target. It is called concurrently, except within one Order.
 	//
 	// An error that wraps ErrRefused dead-letters the message. Any other means that the target is
 	// unwell, and the message is tried again.
 	Send(ctx context.Context, message *Message) (id string, err error)
+}
+
+// BatchSink is a Sink that takes many messages in one call, also several of one Order.
+type BatchSink interface {
+	Sink
+	// SendBatch is Send for each message. If one fails and is not refused, no later one of its Order may
+	// reach a reader of the target ahead of it.
+	SendBatch(ctx context.Context, messages []*Message) []Receipt
+}
+
+// Receipt is what Send returns.
+type Receipt struct {
+	ID  string
+	Err error
 }
 
 // SinkFunc makes a Sink of a function.
@@ -57,6 +72,17 @@ var ErrUnavailable = errors.New("the target is unavailable")
 // ErrExpired tells that the broker has taken a message back, and will deliver it again.
 var ErrExpired = errors.New("the message was held past its lease")
 
+// LostError tells, from Receive, that the broker has deleted messages which were yet to be received. The
+// Source goes on with those that are left.
+type LostError struct {
+	Messages int64
+	Where    string
+}
+
+func (e *LostError) Error() string {
+	return fmt.Sprintf("MESSAGES LOST: the broker deleted up to %d from %s before their turn, most likely for its retention", e.Messages, e.Where)
+}
+
 // Opener is a Source or a Sink that connects before use. Its lane calls Open a few seconds ahead of
 // the window, and again after each error. Open must neither receive nor send.
 type Opener interface {
@@ -64,7 +90,8 @@ type Opener interface {
 }
 
 // Lender is a Source whose loans can run out although it renews them, as when its broker is down. The
-// lane defers such a message instead of sending what is sure to be delivered again.
+// lane defers such a message instead of sending what is sure to be delivered again. One that has a place in
+// some order counts as expired only if all behind it do.
 type Lender interface {
 	Expired(delivery *Delivery) bool
 }
@@ -105,4 +132,27 @@ type Redriven struct {
 	Total int64 `json:"total,omitempty"`
 	// Note says what it has left, and why.
 	Note string `json:"note,omitempty"`
+}
+
+// Seeker is a Source whose position can be set. It need not have been opened, and no lane runs meanwhile.
+type Seeker interface {
+	// Seek returns the partitions that it has set. It refuses an offset that the partition does not have.
+	Seek(ctx context.Context, to Position) ([]Move, error)
+}
+
+// Position is a place in a buffer: one of Offset, Time and Earliest.
+type Position struct {
+	// Partition is nil for all. An Offset needs one.
+	Partition *int32 `json:"partition,omitempty"`
+	Offset    *int64 `json:"offset,omitempty"`
+	// Time stands for the first message that is no older.
+	Time     time.Time `json:"time,omitzero"`
+	Earliest bool      `json:"earliest,omitempty"`
+}
+
+// Move is a partition's next offset, before and after a seek.
+type Move struct {
+	Partition int32 `json:"partition"`
+	From      int64 `json:"from"`
+	To        int64 `json:"to"`
 }

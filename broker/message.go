@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -22,12 +23,15 @@ type Message struct {
 	Keys []string
 	// OrderKey, unless empty, names the group of messages that must arrive in order.
 	OrderKey string
+	// Sequence, unless empty, names a wider order than the group's, which the source has and no target stores:
+	// that of a partition, say.
+	Sequence string
 	// Timestamp is when the message was first published.
 	Timestamp time.Time
 	Headers   []Header
 }
 
-// Header is one property of a message.
+// Header is one property of a message. Names may repeat, and a nil Value is not an empty one.
 type Header struct {
 	Name  string
 	Value []byte
@@ -41,6 +45,9 @@ func (m *Message) Header(name string) (value []byte, ok bool) {
 	}
 	return m.Headers[i].Value, true
 }
+
+// Order names the messages that must be sent one after another, and is empty if there are none.
+func (m *Message) Order() string { return cmp.Or(m.Sequence, m.OrderKey) }
 
 // SourceID returns the message's SourceIDHeader, or else its ID.
 func (m *Message) SourceID() string {
@@ -69,6 +76,9 @@ type Delivery struct {
 	// unacknowledged message. Sends from one partition begin in order, so that a stop leaves no gap
 	// whose far side would be delivered twice.
 	Partition string
+	// Movable tells that Defer moves the message aside, so that it gives up its order and holds nothing up. If that
+	// fails, it is still with the lane.
+	Movable bool
 	// Defect is why the message cannot be forwarded as it is, such as a body that does not decode.
 	// Such a message is dead-lettered without being sent.
 	Defect error

@@ -61,7 +61,7 @@ func (s Starter) confirm(ctx context.Context, name, signal string, control workf
 				return receipt, errors.New(status.Controls[i].Refusal)
 			case status.State == StateNoWorker:
 				return Receipt{Pending: "is a worker running?", Status: status}, nil
-			case i >= 0 && signal != workflows.SignalRedrive && !status.UnheardAt.Before(status.Controls[i].At):
+			case i >= 0 && signal != workflows.SignalRedrive && signal != workflows.SignalSeek && !status.UnheardAt.Before(status.Controls[i].At):
 				return Receipt{Pending: unheard, Status: status}, nil
 			case status.State == StateStopped && signal == workflows.SignalStop:
 				return Receipt{Status: status}, nil
@@ -93,7 +93,7 @@ func (s *Status) pending(signal string) string {
 		return s.Reason
 	case signal == workflows.SignalRedrive && s.Redrive != nil && !s.Redrive.Begun && !s.Redrive.Ended:
 		return "no worker has reached the dead letters"
-	case signal == workflows.SignalRedrive:
+	case signal == workflows.SignalRedrive || signal == workflows.SignalSeek: // Their status tells how they go on.
 		return ""
 	case signal == workflows.SignalStop || slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.Dismissed }):
 		return "a lane has not ended"

@@ -16,8 +16,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
-// Plugin is something that a custom build adds. SchedulerType, LimiterType, RuleSource, RuleParser and
-// RuleMatcher make one.
+// Plugin is something that a custom build adds. SchedulerType, LimiterType, RuleSource, RuleParser,
+// RuleMatcher and FailureHook make one.
 type Plugin struct {
 	name string
 	// enter reports false if the name is taken.

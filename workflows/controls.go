@@ -3,6 +3,7 @@ package workflows
 import (
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -58,6 +59,15 @@ type Redrive struct {
 	Ended bool `json:"ended"`
 	// Failure is why it ended early.
 	Failure string `json:"failure,omitempty"`
+}
+
+// Seek sets the position of the buffer's group.
+type Seek struct {
+	broker.Position
+	Since  time.Time `json:"since"`
+	Reason string    `json:"reason,omitempty"`
+	Ended  bool      `json:"ended"`
+	activities.SeekResult
 }
 
 // Quota is a number of messages that may be sent, and what became of it.

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
@@ -28,6 +30,8 @@ type Control struct {
 	Clear bool `json:"clear,omitempty"`
 	// Count is how many messages to release or to redrive.
 	Count int64 `json:"count,omitempty"`
+	// Position is where to seek to.
+	broker.Position
 	// ByFile marks a stop that the config files asked for, so that they can also undo it.
 	ByFile bool `json:"x-file,omitempty"`
 }
@@ -43,7 +47,7 @@ func (c Control) Check(signal string, now time.Time) error {
 	allowed, example := controlFor(signal, c)
 	switch {
 	case example == "":
-		return errors.New("the signals are update-config, pause, resume, stop, override, release and redrive")
+		return errors.New("the signals are update-config, pause, resume, stop, override, release, redrive and seek")
 	case c != allowed:
 		return fmt.Errorf("the input has a key that this signal does not take; send one such as %s", example)
 	case len(c.Reason) > longestReason || len(c.ID) > longestID:
@@ -60,6 +64,21 @@ func (c Control) Check(signal string, now time.Time) error {
 		return fmt.Errorf("give a rate above 0 and a time, as in %s; to send nothing, pause", example)
 	case signal == SignalRelease && c.Count == 0:
 		return fmt.Errorf("give a count, as in %s", example)
+	case signal == SignalSeek:
+		return checkPosition(c.Position)
+	default:
+		return nil
+	}
+}
+
+func checkPosition(p broker.Position) error {
+	switch given := slices.DeleteFunc([]bool{p.Offset != nil, !p.Time.IsZero(), p.Earliest}, func(is bool) bool { return !is }); {
+	case len(given) != 1:
+		return errors.New("give one of offset, time and earliest")
+	case p.Offset != nil && p.Partition == nil:
+		return errors.New("an offset needs its partition")
+	case p.Offset != nil && *p.Offset < 0 || p.Partition != nil && *p.Partition < 0:
+		return errors.New("partitions and offsets count from 0")
 	default:
 		return nil
 	}
@@ -83,6 +102,8 @@ func controlFor(signal string, c Control) (allowed Control, example string) {
 		allowed.Count, allowed.Rate, allowed.Until, example = c.Count, c.Rate, c.Until, `{"count": 10}`
 	case SignalRedrive:
 		allowed.Count, example = c.Count, `{"count": 100}`
+	case SignalSeek:
+		allowed.Position, example = c.Position, `{"partition": 0, "offset": 42}, {"time": "2027-01-04T09:00:00Z"} or {"earliest": true}`
 	}
 	return allowed, example
 }

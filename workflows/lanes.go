@@ -40,10 +40,11 @@ func (l *lane) over(now time.Time) bool {
 func (s *scheduler) steerLanes(ctx workflow.Context) {
 	now := workflow.Now(ctx)
 	var passes []pass
-	if s.stopReason == "" && !s.renewing {
+	halted := s.stopReason != "" || s.renewing || s.seekWanted()
+	if !halted {
 		passes = s.passes(now)
 	}
-	halted := s.Paused && len(passes) == 0 || s.stopReason != "" || s.renewing
+	halted = halted || s.Paused && len(passes) == 0
 	for _, l := range s.lanes {
 		// One whose time is up ends by its own clock.
 		revoked := now.Before(l.Closes) && !slices.ContainsFunc(passes, func(p pass) bool { return p.sameAs(l.pass, now) })

@@ -20,6 +20,7 @@ const (
 	SignalOverride     = "override"
 	SignalRelease      = "release"
 	SignalRedrive      = "redrive"
+	SignalSeek         = "seek"
 )
 
 // The queries. QueryStatus returns a Status, and QueryConfig the JSON that SignalUpdateConfig takes.

@@ -31,6 +31,7 @@ type Carried struct {
 	Override    *Override `json:"override,omitempty"`
 	Release     *Release  `json:"release,omitempty"`
 	Redrive     *Redrive  `json:"redrive,omitempty"`
+	Seek        *Seek     `json:"seek,omitempty"`
 	Records     []Record  `json:"records,omitempty"`
 	UnheardAt   time.Time `json:"unheard_at,omitzero"`
 
@@ -65,6 +66,7 @@ type scheduler struct {
 	lanesBegun  int
 	preparation *preparation
 	redriving   *redriving
+	seeking     workflow.Future // nil unless the Seek activity runs
 	alarm       alarm
 
 	savedAccounts string
@@ -108,11 +110,12 @@ func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) er
 		s.expire(workflow.Now(ctx))
 		s.renewing = s.redriving == nil && (s.renewing || s.historyIsLong(ctx))
 		s.steerLanes(ctx)
+		s.steerSeek(ctx)
 		s.saveAccounts(ctx, workflow.Now(ctx))
 		if s.stopReason != "" && s.redriving != nil {
 			s.redriving.cancel()
 		}
-		if len(s.lanes) == 0 && s.redriving == nil && (s.stopReason != "" || s.renewing) {
+		if len(s.lanes) == 0 && s.redriving == nil && s.seeking == nil && (s.stopReason != "" || s.renewing) {
 			return s.end(ctx)
 		}
 		s.steerPreparation(ctx)
@@ -163,6 +166,9 @@ func (s *scheduler) wait(ctx workflow.Context, inbox, cancellation workflow.Rece
 	}
 	if s.redriving != nil {
 		selector.AddFuture(s.redriving.result, func(workflow.Future) { s.redriveEnded(ctx) })
+	}
+	if s.seeking != nil {
+		selector.AddFuture(s.seeking, func(workflow.Future) { s.seekEnded(ctx) })
 	}
 	if s.alarm.timer != nil {
 		selector.AddFuture(s.alarm.timer, func(workflow.Future) { s.alarm = alarm{} })

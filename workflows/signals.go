@@ -39,7 +39,7 @@ func (s *scheduler) handle(ctx workflow.Context, l letter) {
 }
 
 func (s *scheduler) obey(ctx workflow.Context, signal string, c Control) error {
-	if s.stopReason != "" && (signal == SignalOverride || signal == SignalRelease || signal == SignalRedrive) {
+	if s.stopReason != "" && signal != SignalPause && signal != SignalResume && signal != SignalStop {
 		return errors.New("the scheduler is stopping")
 	}
 	now := workflow.Now(ctx)
@@ -64,6 +64,8 @@ func (s *scheduler) obey(ctx workflow.Context, signal string, c Control) error {
 		return s.release(now, c)
 	case SignalRedrive:
 		return s.startRedrive(ctx, c)
+	case SignalSeek:
+		return s.wantSeek(now, c)
 	default:
 		s.stop(ctx, c)
 	}

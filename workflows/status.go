@@ -39,11 +39,12 @@ type Status struct {
 	// Quota is that of the window which is open by the clock, or else the next, if it has max_messages.
 	Quota *Account `json:"quota,omitempty"`
 
-	// Pause and Override are there while they last; Release and Redrive until the next of their kind.
+	// Pause and Override are there while they last; Release, Redrive and Seek until the next of their kind.
 	Pause    *Pause    `json:"pause,omitempty"`
 	Override *Override `json:"override,omitempty"`
 	Release  *Release  `json:"release,omitempty"`
 	Redrive  *Redrive  `json:"redrive,omitempty"`
+	Seek     *Seek     `json:"seek,omitempty"`
 	// Controls are the last few signals from operators, oldest first.
 	Controls []Record `json:"controls,omitempty"`
 	// UnheardAt is when a lane that was told to end last fell silent instead. Its worker may be forwarding still.
@@ -92,7 +93,7 @@ func (s *scheduler) status(now time.Time) Status {
 		Scheduler: s.name, State: StateClosed, Reason: "no window is enabled", Lanes: []LaneStatus{},
 		Generation: s.Generation, Drifted: s.FileConfig != "" && s.FileConfig != s.Digest,
 		Counts: s.Counts, LastError: s.LastError, Refused: s.Refused, Warnings: s.warnings,
-		Override: s.Override, Release: s.Release, Redrive: s.Redrive, Controls: s.Records, UnheardAt: s.UnheardAt,
+		Override: s.Override, Release: s.Release, Redrive: s.Redrive, Seek: s.Seek, Controls: s.Records, UnheardAt: s.UnheardAt,
 		ConfigDigest: s.Digest, ConfigRefusals: s.ConfigRefusals, ConfigRefused: s.ConfigRefusal != nil,
 	}
 	if s.config == nil {

@@ -7,23 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	v2 "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
 )
 
-// The properties that a dead letter gains.
+// The properties that a dead letter gains, beside its notes.
 const (
-	reasonProperty   = "bufferbridge_reason"
 	groupProperty    = "bufferbridge_message_group"
 	metadataProperty = "bufferbridge_metadata"
-	// bufferProperty lets schedulers share a dead-letter topic, and each redrive its own.
-	bufferProperty = "bufferbridge_buffer"
-	// undecodedProperty marks a body that is as it was stored, and not as it was published.
-	undecodedProperty = "bufferbridge_undecoded"
 )
 
 // Reject implements broker.Source. It tries the dead-letter topic with the message as it is, then with
@@ -35,10 +29,7 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 
 	where, err := s.options.DeadLetterTopic, broker.ErrRefused
 	if deadLetters := s.sinks[where]; deadLetters != nil {
-		notes := []broker.Header{reasonHeader(reason), {Name: bufferProperty, Value: []byte(s.options.Topic)}}
-		if l.Defect != nil {
-			notes = append(notes, broker.Header{Name: undecodedProperty, Value: []byte("true")})
-		}
+		notes := letters.DeadNotes(&l.Delivery, s.options.Topic, reason)
 		if _, err = deadLetters.Send(ctx, plainDeadLetter(l.Message, notes)); errors.Is(err, broker.ErrRefused) {
 			_, err = deadLetters.Send(ctx, packedDeadLetter(l.Message, notes))
 		}
@@ -64,14 +55,14 @@ func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, e
 	if sink == nil {
 		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
 	}
-	_, err := sink.Send(ctx, plainDeadLetter(delivery.Message, []broker.Header{{Name: broker.RuleHeader, Value: []byte(explanation)}}))
+	_, err := sink.Send(ctx, plainDeadLetter(delivery.Message, letters.DivertNotes(explanation)))
 	return err
 }
 
 // plainDeadLetter moves the message group to a property, so that one NORMAL topic serves any buffer.
 func plainDeadLetter(message broker.Message, notes []broker.Header) *broker.Message {
-	letter := message.Stamped()
-	letter.Headers = append(withoutNotes(letter.Headers), notes...)
+	letter := letters.Noted(&message, notes)
+	letter.Headers = slices.DeleteFunc(letter.Headers, isGroup)
 	if letter.OrderKey != "" {
 		letter.Headers = append(letter.Headers, broker.Header{Name: groupProperty, Value: []byte(letter.OrderKey)})
 		letter.OrderKey = ""
@@ -79,25 +70,18 @@ func plainDeadLetter(message broker.Message, notes []broker.Header) *broker.Mess
 	return letter
 }
 
-// withoutNotes returns a copy of headers that has none of what a plain dead letter gains.
-func withoutNotes(headers []broker.Header) []broker.Header {
-	return slices.DeleteFunc(slices.Clone(headers), func(h broker.Header) bool {
-		return slices.Contains([]string{reasonProperty, groupProperty, bufferProperty, undecodedProperty, broker.RuleHeader}, h.Name)
-	})
-}
+func isGroup(h broker.Header) bool { return h.Name == groupProperty }
 
 // restored undoes plainDeadLetter. It returns nil for a letter that cannot be published as it first was.
 func restored(letter *broker.Delivery) *broker.Message {
-	_, packed := letter.Header(metadataProperty)
-	_, undecoded := letter.Header(undecodedProperty)
-	if packed || undecoded || letter.Defect != nil {
+	message := letters.Restored(letter)
+	if _, packed := letter.Header(metadataProperty); packed || message == nil {
 		return nil
 	}
-	message := letter.Stamped()
 	if group, ok := letter.Header(groupProperty); ok {
 		message.OrderKey = string(group)
 	}
-	message.Headers = withoutNotes(message.Headers)
+	message.Headers = slices.DeleteFunc(message.Headers, isGroup)
 	return message
 }
 
@@ -119,12 +103,6 @@ func packedDeadLetter(message broker.Message, notes []broker.Header) *broker.Mes
 		{Name: broker.SourceIDHeader, Value: []byte(message.SourceID())},
 		{Name: metadataProperty, Value: base64.StdEncoding.AppendEncode(nil, encoded)},
 	}, notes...)}
-}
-
-// reasonHeader escapes control characters, which the proxy refuses and a reason may quote.
-func reasonHeader(reason string) broker.Header {
-	quoted := strconv.Quote(reason[:min(len(reason), 500)])
-	return broker.Header{Name: reasonProperty, Value: []byte(strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))}
 }
 
 // sendToGroupQueue uses the stub because the SimpleConsumer has no such call.

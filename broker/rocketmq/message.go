@@ -1,6 +1,8 @@
 package rocketmq
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -63,8 +65,8 @@ func toRocketMQ(message *broker.Message, topic string) (*rmq.Message, error) {
 		outgoing.SetMessageGroup(message.OrderKey)
 	}
 	for _, key := range message.Keys {
-		if !utf8.ValidString(key) || strings.Contains(key, " ") {
-			return nil, errors.New("a key is not UTF-8, or has a space, at which RocketMQ would split it")
+		if key == "" || !utf8.ValidString(key) || strings.Contains(key, " ") {
+			return nil, errors.New("a key is empty, is not UTF-8, or has a space, at which RocketMQ would split it")
 		}
 	}
 	outgoing.SetKeys(message.Keys...)
@@ -75,9 +77,25 @@ func toRocketMQ(message *broker.Message, topic string) (*rmq.Message, error) {
 		if !utf8.ValidString(header.Name) || !utf8.Valid(header.Value) {
 			return nil, fmt.Errorf("property %q is not UTF-8", header.Name)
 		}
+		if header.Name == "" || len(header.Value) == 0 || isInternal(header.Name) {
+			return nil, fmt.Errorf("property %q is empty, or is RocketMQ's own, and would be dropped", header.Name)
+		}
 		outgoing.AddProperty(header.Name, string(header.Value))
 	}
 	return outgoing, nil
+}
+
+// groupFor hashes what is too long for a group, or is not plain text.
+func groupFor(message *broker.Message) string {
+	name := message.Sequence
+	if len(message.Keys) > 0 {
+		name = message.Keys[0]
+	}
+	if name == "" || len(name) >= 64 || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		sum := sha256.Sum256([]byte(name))
+		return hex.EncodeToString(sum[:16])
+	}
+	return name
 }
 
 func valueOf[T any](pointer *T) (value T) {

@@ -35,6 +35,10 @@ func (k producerKey) start(ctx context.Context) (*producer, error) {
 
 // Sink sends to one topic. It must be opened before use, and closed after.
 type Sink struct {
+	// GroupByKey gives a message that has no group one that stands for its first key, or else for its Sequence, so
+	// that a FIFO topic takes it.
+	GroupByKey bool
+
 	pool *Pool
 	key  producerKey
 
@@ -62,6 +66,10 @@ func (s *Sink) Open(ctx context.Context) (err error) {
 // Send implements broker.Sink. Messages go one to a call: the proxy accepts a batch, but gives every
 // message in it the first one's id, tag and keys.
 func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error) {
+	if s.GroupByKey && message.OrderKey == "" {
+		grouped := *message
+		grouped.OrderKey, message = groupFor(message), &grouped
+	}
 	outgoing, err := toRocketMQ(message, s.key.topic)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", broker.ErrRefused, err)
@@ -89,7 +97,7 @@ func (s *Sink) classify(err error, message *broker.Message) error {
 		v2.Code_MESSAGE_BODY_EMPTY, v2.Code_MESSAGE_BODY_TOO_LARGE, v2.Code_PAYLOAD_TOO_LARGE):
 		return fmt.Errorf("%w: %w", broker.ErrRefused, err)
 	case hasCode(err, v2.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE):
-		err = errors.New("the message has no message group, so the topic's message.type must be NORMAL")
+		err = errors.New("the message has no message group, so the topic's message.type must be NORMAL; or give the target group_by_key")
 		if message.OrderKey != "" {
 			err = errors.New("the message has a message group, so the topic's message.type must be FIFO; or set ignore_message_group")
 		}

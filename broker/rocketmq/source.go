@@ -135,8 +135,12 @@ func (s *Source) Prepare(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Expired implements broker.Lender.
+// Expired implements broker.Lender. Each lease runs out by itself, so the next of an order could overtake one
+// that was skipped.
 func (s *Source) Expired(delivery *broker.Delivery) bool {
+	if delivery.OrderKey != "" || delivery.Partition != "" {
+		return false
+	}
 	s.consumer.mu.Lock()
 	defer s.consumer.mu.Unlock()
 	return s.out[delivery].expired()

@@ -58,6 +58,15 @@ groups:
           description: "The workers' logs give the reasons. Mend the cause, then `bufferbridge redrive`."
 
       # Any pause with no end puts messages at risk, but not for days.
+      - alert: BufferBridgeMessagesLost
+        expr: |
+          bufferbridge_scheduler_messages_total{outcome="lost"}
+          - min_over_time(bufferbridge_scheduler_messages_total{outcome="lost"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker deleted messages of {{ $labels.scheduler }} before their turn"
+          description: "Raise the topic's retention, or a window's rate."
+
       - alert: BufferBridgeRetentionRisk
         expr: bufferbridge_scheduler_retention_risk_timestamp_seconds - time() < 24 * 3600
         for: 10m

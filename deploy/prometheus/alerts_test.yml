@@ -192,3 +192,18 @@ tests:
             exp_annotations:
               summary: The schedulers cannot be read, so the other alerts are blind
               description: *adviceStatusUnknown
+
+  - name: messages that the broker deleted
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_messages_total{scheduler="late", outcome="lost"}', values: 0x5 40x80}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BufferBridgeMessagesLost}
+      - eval_time: 10m
+        alertname: BufferBridgeMessagesLost
+        exp_alerts:
+          - exp_labels: {severity: critical, scheduler: late, outcome: lost}
+            exp_annotations:
+              summary: The broker deleted messages of late before their turn
+              description: "Raise the topic's retention, or a window's rate."
+      - {eval_time: 80m, alertname: BufferBridgeMessagesLost}

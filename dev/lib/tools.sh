@@ -6,7 +6,7 @@ tool() {
   case $name in
   temporal) package=temporalio-cli ;;
   promtool) package=prometheus source=debian ;; # conda-forge's has only the server
-  nsqd | nsqlookupd | nsq_to_nsq) package=github.com/nsqio/nsq/apps/$name@v1.3.0 source=go ;;
+  nsqd | nsqlookupd | nsq_to_nsq) package=github.com/nsqio/nsq@v1.3.0 source=go ;;
   kubectl) package=kubernetes-client ;;
   redis-server | docker-compose) package=$name ;;
   golangci-lint) package=golangci-lint=2.12 ;; # another release would find other things
@@ -38,12 +38,13 @@ install_from_debian() {
     dpkg-deb --fsys-tarfile ./*.deb | tar -x -C bin --strip-components 3 "./usr/bin/$name" && rm ./*.deb)
 }
 
-# install_from_go builds in a module of its own: `go install` refuses one that has a replace directive.
+# install_from_go builds apps/NAME inside its module: `go install` refuses one that has a replace directive.
 install_from_go() {
   local name=$1 package=$2 prefix=$3
-  echo "building $package"
+  echo "building $name from $package"
   mkdir -p "$prefix/bin"
-  (cd "$prefix" && go mod init tool && go get "$package" && go build -o "bin/$name" "${package%@*}")
+  go -C "$prefix" mod download "$package" &&
+    go -C "$(go env GOMODCACHE)/$package" build -o "$prefix/bin/$name" "./apps/$name"
 }
 
 # make_certificate FOLDER writes cert.pem and key.pem for localhost, unless they are there.

@@ -21,7 +21,7 @@ type Reading struct {
 	RetentionAssumed bool
 }
 
-// Cohort is a number of messages that were stored at Since, or soon after.
+// Cohort is a number of messages that were stored at Since, or soon after. Since is zero if the broker does not tell.
 type Cohort struct {
 	Since    time.Time
 	Messages int64
@@ -39,7 +39,7 @@ func (r Reading) Messages() (n int64) {
 	return n
 }
 
-// Oldest is when the oldest waiting message was stored, and zero if there is none.
+// Oldest is when the oldest waiting message was stored, and zero if there is none or it is not known.
 func (r Reading) Oldest() time.Time {
 	if len(r.Cohorts) == 0 {
 		return time.Time{}

@@ -16,7 +16,10 @@ func backlogRows(b overview.Backlog, at func(time.Time) string) [][2]string {
 	}
 	waiting := "empty"
 	if b.Messages > 0 {
-		waiting = fmt.Sprintf("%s, the oldest from %s", plural(int(b.Messages), "message"), at(b.Oldest))
+		waiting = plural(int(b.Messages), "message")
+	}
+	if !b.Oldest.IsZero() {
+		waiting += ", the oldest from " + at(b.Oldest)
 	}
 	rows := [][2]string{
 		{"backlog", waiting},

@@ -33,6 +33,7 @@ type controlResult struct {
 	Pending  string             `json:"pending,omitempty"`
 	Release  *workflows.Release `json:"release,omitempty"`
 	Redrive  *workflows.Redrive `json:"redrive,omitempty"`
+	Seek     *workflows.Seek    `json:"seek,omitempty"`
 	Error    string             `json:"error,omitempty"`
 }
 
@@ -41,7 +42,7 @@ func (a *app) controlCommands() []*cobra.Command {
 	stop := &control{signal: workflows.SignalStop, done: func(starter.Status) string { return "stopped" }}
 	return []*cobra.Command{
 		a.pauseCommand(), a.controlCommand(resume, "End a pause"), a.controlCommand(stop, "Drain a scheduler and end its workflow"),
-		a.overrideCommand(), a.releaseCommand(), a.redriveCommand(),
+		a.overrideCommand(), a.releaseCommand(), a.redriveCommand(), a.seekCommand(),
 	}
 }
 
@@ -219,6 +220,11 @@ func (a *app) controlOne(ctx context.Context, s starter.Starter, c *control, nam
 		status = follow(ctx, s, status, c.done, func(s starter.Status) bool { return s.Redrive.Ended })
 		if result.Redrive = status.Redrive; status.Redrive.Failure != "" {
 			err = errors.New(status.Redrive.Failure)
+		}
+	case workflows.SignalSeek:
+		status = follow(ctx, s, status, c.done, func(s starter.Status) bool { return s.Seek.Ended })
+		if result.Seek, result.InEffect = status.Seek, len(status.Seek.Moves) > 0; status.Seek.Failure != "" {
+			return result, "not done", errors.New(status.Seek.Failure)
 		}
 	}
 	return result, c.done(status), err

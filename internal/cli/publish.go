@@ -12,22 +12,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
-// loadRocketMQ serves the commands that talk to a scheduler's topics themselves.
-func (a *app) loadRocketMQ(name string) (*config.RocketMQ, error) {
+// loadEnds serves the commands that talk to a scheduler's topics themselves.
+func (a *app) loadEnds(name string) (source, target *config.End, err error) {
 	entry, err := a.loadOne(name, offline)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if entry.Scheduler.RocketMQ == nil {
-		return nil, fmt.Errorf("scheduler %q is of type %s, and this command knows only RocketMQ", name, entry.Scheduler.Type)
+	if source, target = entry.Scheduler.Ends(); source == nil {
+		return nil, nil, fmt.Errorf("scheduler %q is of type %s, and this command knows only RocketMQ, Kafka and NSQ", name, entry.Scheduler.Type)
 	}
-	return entry.Scheduler.RocketMQ, nil
+	return source, target, nil
 }
 
 func (a *app) publishCommand() *cobra.Command {
@@ -52,22 +51,25 @@ func (a *app) publishCommand() *cobra.Command {
 				template.Headers = append(template.Headers, broker.Header{Name: name, Value: []byte(value)})
 			}
 			template.Body = []byte(body)
-			mq, err := a.loadRocketMQ(args[0])
+			source, _, err := a.loadEnds(args[0])
 			if err != nil {
 				return err
 			}
-			endpoint, err := connect.BufferEndpoint(mq, secrets)
+			if source.Type == config.BrokerNSQ && source.Envelope == "" && len(template.Headers)+len(template.Keys)+len(template.Tag+template.OrderKey) > 0 {
+				return errors.New("the buffer is NSQ with no envelope, so a message is only its body: use --body")
+			}
+			access, err := connect.Resolve(source, secrets)
 			if err != nil {
 				return err
 			}
-			pool := rocketmq.NewPool(a.log)
-			defer pool.Close()
-			sink := pool.Sink(endpoint, mq.BufferTopic)
-			defer sink.Close()
-			if err := sink.Open(cmd.Context()); err != nil {
+			connector := connect.New(connect.Options{Log: a.log})
+			defer connector.Close()
+			buffer := connect.Ends{Sink: connector.Sink(access)}
+			defer buffer.Close()
+			if err := buffer.OpenSink(cmd.Context()); err != nil {
 				return err
 			}
-			published, err := publishSamples(cmd.Context(), sink, template, count)
+			published, err := publishSamples(cmd.Context(), buffer.Sink, template, count)
 			if err != nil {
 				return fmt.Errorf("after %s: %w", plural(published, "message"), err)
 			}
@@ -75,15 +77,16 @@ func (a *app) publishCommand() *cobra.Command {
 				return a.printJSON(struct {
 					Topic     string `json:"topic"`
 					Published int    `json:"published"`
-				}{mq.BufferTopic, published})
+				}{source.Topic, published})
 			}
-			_, err = fmt.Fprintf(a.out, "published %s to %s\n", plural(published, "message"), mq.BufferTopic)
+			_, err = fmt.Fprintf(a.out, "published %s to %s\n", plural(published, "message"), source.Topic)
 			return err
 		},
 	}
 	cmd.Flags().IntVar(&count, "count", 1, "how many messages")
 	cmd.Flags().StringVar(&template.Tag, "tag", "", "their tag")
 	cmd.Flags().StringVar(&template.OrderKey, "message-group", "", "their message group, which a FIFO topic needs")
+	cmd.Flags().StringArrayVar(&template.Keys, "key", nil, "a key of theirs; may be repeated")
 	cmd.Flags().StringArrayVar(&properties, "property", nil, "NAME=VALUE, a property of theirs; may be repeated")
 	cmd.Flags().StringVar(&body, "body", "", "their body (default: JSON with a serial number)")
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))

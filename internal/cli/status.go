@@ -143,6 +143,9 @@ func (h *sheet) addControls(s starter.Status, now time.Time) {
 	if r := s.Redrive; r != nil && (!r.Ended || now.Sub(r.Since) < recent) {
 		h.add("redrive", "%s", describeRedrive(r))
 	}
+	if k := s.Seek; k != nil && (!k.Ended || now.Sub(k.Since) < recent) {
+		h.add("seek", "%s", describeSeek(k))
+	}
 	label := "controls"
 	for _, record := range s.Controls[max(len(s.Controls)-3, 0):] {
 		if now.Sub(record.At) < recent {
@@ -155,6 +158,9 @@ func (h *sheet) addControls(s starter.Status, now time.Time) {
 func (h *sheet) addLanes(s starter.Status, now time.Time) {
 	h.add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
 		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
+	if s.Counts.Lost > 0 {
+		h.add("LOST", "the broker deleted up to %s before their turn", plural(int(s.Counts.Lost), "message"))
+	}
 	h.addRules(s.Counts, now)
 	for _, lane := range s.Lanes {
 		h.add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))

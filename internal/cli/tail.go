@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
@@ -29,35 +29,35 @@ func (a *app) tailCommand() *cobra.Command {
 		Use: "tail NAME", Short: "Print what arrives at a scheduler's target", Args: oneName,
 		Long: "Print what arrives at a scheduler's target, one message a line.\n\n" +
 			"It reads under a group of its own, so it takes nothing from the target's consumers. The first time,\n" +
-			"RocketMQ may start that group at the latest messages.",
+			"RocketMQ may start that group at the latest messages, and Kafka starts it at the earliest.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			mq, err := a.loadRocketMQ(args[0])
+			buffer, target, err := a.loadEnds(args[0])
 			if err != nil {
 				return err
 			}
-			endpoint, err := connect.TargetEndpoint(mq, secrets)
+			access, err := connect.Resolve(target, secrets)
 			if err != nil {
 				return err
 			}
-			group = cmp.Or(group, mq.BufferGroup+"_TAIL")
-			pool := rocketmq.NewPool(a.log)
-			defer pool.Close()
-			source := pool.Source(rocketmq.SourceOptions{
-				Endpoint: endpoint, Topic: mq.TargetTopic, Group: group,
-				Invisible: 30 * time.Second, BatchSize: 32, Polls: 1, IgnoreOrder: true,
-			})
-			defer source.Close()
+			if group == "" && target.Type == config.BrokerNSQ {
+				group = "bufferbridge_tail#ephemeral" // A lasting channel would gather messages for ever.
+			}
+			group = cmp.Or(group, buffer.Group+"_TAIL")
+			connector := connect.New(connect.Options{Log: a.log})
+			defer connector.Close()
+			ends := connect.Ends{Source: connector.Onlooker(access, group)}
+			defer ends.Close()
 			ctx := cmd.Context()
-			if err := source.Open(ctx); err != nil {
+			if err := ends.OpenSource(ctx); err != nil {
 				return err
 			}
-			fmt.Fprintf(os.Stderr, "reading %s as group %s\n", mq.TargetTopic, group)
+			fmt.Fprintf(os.Stderr, "reading %s as group %s\n", target.Topic, group)
 			if duration > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, duration)
 				defer cancel()
 			}
-			return a.tail(ctx, source, count)
+			return a.tail(ctx, ends.Source, count)
 		},
 	}
 	cmd.Flags().IntVar(&count, "count", 0, "exit after this many messages")

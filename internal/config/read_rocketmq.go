@@ -10,54 +10,67 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
-func readRocketMQ(top *block, s *Scheduler) {
-	deadLetters := top.get("dead_letter_topic")
-	s.DeadLetterTopic = deadLetters.resourceName(127)
-
-	b := top.need("rocketmq", "{buffer_consumer_topic: ORDERS_BUFFER, …}").block()
+// readRocketMQ reads the block of BufferBridge MQ, and returns the place of its target's topic.
+func readRocketMQ(top *block, s *Scheduler) (topic value) {
+	v := top.need("rocketmq", "{buffer_consumer_topic: ORDERS_BUFFER, …}; or the blocks source and target")
+	b := v.block()
 	if b == nil {
-		return
+		return v
 	}
 	defer b.done()
-	target := b.need("target_producer_topic", "ORDERS")
-	admin := b.get("admin_address")
+	const buffer, target = "buffer_consumer_", "target_producer_"
+	topic = b.need(target+"topic", "ORDERS")
 	c := &RocketMQ{
-		BufferTopic:        b.need("buffer_consumer_topic", "ORDERS_BUFFER").resourceName(127),
-		BufferAccessPoint:  b.need("buffer_consumer_access_point", `"127.0.0.1:8081"`).addresses(";"),
-		BufferGroup:        b.need("buffer_consumer_group", "ORDERS_BRIDGE").resourceName(255),
-		AwaitSeconds:       b.get("buffer_consumer_await_duration").integer(1, 86_400, 5),
-		BatchSize:          b.get("buffer_consumer_batch_size").integer(1, 1_000_000, 32),
-		InvisibleSeconds:   b.get("buffer_consumer_invisible_duration").integer(11, 12*3600, 20),
-		TagFilter:          b.get("buffer_consumer_tag_filter").tagFilter(),
-		BufferTLS:          b.get("buffer_consumer_tls").tls(),
-		TargetTopic:        target.resourceName(127),
-		TargetAccessPoint:  b.need("target_producer_access_point", `"127.0.0.1:8081"`).addresses(";"),
-		TargetTLS:          b.get("target_producer_tls").tls(),
+		BufferTopic:       b.need(buffer+"topic", "ORDERS_BUFFER").resourceName(127),
+		BufferAccessPoint: b.need(buffer+"access_point", `"127.0.0.1:8081"`).addresses(";"),
+		BufferGroup:       b.need(buffer+"group", "ORDERS_BRIDGE").resourceName(255),
+		BufferTLS:         b.get(buffer + "tls").tls(),
+		TargetTopic:       topic.resourceName(127),
+		TargetAccessPoint: b.need(target+"access_point", `"127.0.0.1:8081"`).addresses(";"),
+		TargetTLS:         b.get(target + "tls").tls(),
+	}
+	e := readConsuming(b, buffer, c.BufferAccessPoint)
+	c.AwaitSeconds, c.BatchSize, c.InvisibleSeconds, c.TagFilter = e.AwaitSeconds, e.BatchSize, e.InvisibleSeconds, e.TagFilter
+	c.IgnoreMessageGroup, c.AdminAddress, c.Retention = e.IgnoreMessageGroup, e.AdminAddress, e.Retention
+	c.BufferAccessKey, c.BufferSecretKey = readAccessKey(b, buffer)
+	c.TargetAccessKey, c.TargetSecretKey = readAccessKey(b, target)
+	s.RocketMQ = c
+	return topic
+}
+
+func readRocketMQEnd(b *block, e *End, isSource bool) {
+	e.Address = b.need("address", `"127.0.0.1:8081"`).addresses(";")
+	if isSource {
+		e.Group, e.RocketMQEnd = b.need("group", "ORDERS_BRIDGE").resourceName(255), readConsuming(b, "", e.Address)
+	} else {
+		e.GroupByKey = b.get("group_by_key").flag(false)
+	}
+	e.AccessKey, e.SecretKey = readAccessKey(b, "")
+}
+
+// readConsuming reads the keys that only a buffer has. Some begin with a prefix.
+func readConsuming(b *block, prefix, proxy string) RocketMQEnd {
+	admin := b.get("admin_address")
+	e := RocketMQEnd{
+		AwaitSeconds:       b.get(prefix+"await_duration").integer(1, 86_400, 5),
+		BatchSize:          b.get(prefix+"batch_size").integer(1, 1_000_000, 32),
+		InvisibleSeconds:   b.get(prefix+"invisible_duration").integer(11, 12*3600, 20),
+		TagFilter:          b.get(prefix + "tag_filter").tagFilter(),
 		IgnoreMessageGroup: b.get("ignore_message_group").flag(false),
 		AdminAddress:       admin.addresses(";"),
 		Retention:          b.get("retention").retention(),
 	}
-	c.BufferAccessKey, c.BufferSecretKey = readAccessKey(b, "buffer_consumer")
-	c.TargetAccessKey, c.TargetSecretKey = readAccessKey(b, "target_producer")
-	s.RocketMQ = c
-
-	if c.AdminAddress != "" && shareAddress(c.AdminAddress, c.BufferAccessPoint) {
+	if e.AdminAddress != "" && shareAddress(e.AdminAddress, proxy) {
 		admin.fail("that is the proxy: write the address of its name server, whose port is usually 9876")
 	}
-	oneCluster := shareAddress(c.BufferAccessPoint, c.TargetAccessPoint)
-	if oneCluster && c.TargetTopic != "" && c.TargetTopic == c.BufferTopic {
-		target.fail("that is the buffer, so messages would go round for ever: name another topic")
-	}
-	if dead := s.DeadLetterTopic; dead != "" && (dead == c.BufferTopic || oneCluster && dead == c.TargetTopic) {
-		deadLetters.fail("name a topic that is neither the buffer nor the target")
-	}
+	return e
 }
 
-func readAccessKey(b *block, side string) (string, secret.Ref) {
-	v := b.get(side + "_access_key").unquoted()
-	key, ref := v.text(), b.get(side+"_secret_key_ref").secretRef()
+func readAccessKey(b *block, prefix string) (string, secret.Ref) {
+	v := b.get(prefix + "access_key").unquoted()
+	key, ref := v.text(), b.get(prefix+"secret_key_ref").secretRef()
 	if (key == "") != (ref == "") {
-		v.fail("give both %[1]s_access_key and %[1]s_secret_key_ref, or neither", side)
+		v.fail("give both %[1]saccess_key and %[1]ssecret_key_ref, or neither", prefix)
 	}
 	return key, ref
 }
@@ -108,7 +121,7 @@ func (v value) addresses(separator string) string {
 }
 
 func shareAddress(a, b string) bool {
-	canonical := strings.NewReplacer("localhost:", "127.0.0.1:", "[::1]:", "127.0.0.1:")
+	canonical := strings.NewReplacer("localhost:", "127.0.0.1:", "[::1]:", "127.0.0.1:", ",", ";")
 	split := func(list string) []string { return strings.Split(canonical.Replace(strings.ToLower(list)), ";") }
 	others := split(b)
 	return slices.ContainsFunc(split(a), func(address string) bool { return slices.Contains(others, address) })

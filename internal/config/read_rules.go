@@ -14,15 +14,9 @@ import (
 // readReaction takes from defaults what the block leaves out.
 func readReaction(b *block, s *Scheduler, defaults Reaction) Reaction {
 	action, topic := b.get("action"), b.get("divert_topic")
-	r := Reaction{Action: choice(action, apilimit.Defer, apilimit.Divert, apilimit.Drop, apilimit.Observe), DivertTopic: topic.text()}
+	r := Reaction{Action: choice(action, apilimit.Defer, apilimit.Divert, apilimit.Drop, apilimit.Observe), DivertTopic: topic.topicBeside(s)}
 	if action.absent() {
 		r.Action = cmp.Or(defaults.Action, r.Action)
-	}
-	if mq := s.RocketMQ; mq != nil && topic.resourceName(127) != "" {
-		isTarget := r.DivertTopic == mq.TargetTopic && shareAddress(mq.BufferAccessPoint, mq.TargetAccessPoint)
-		if isTarget || r.DivertTopic == mq.BufferTopic || r.DivertTopic == s.DeadLetterTopic {
-			topic.fail("name a topic that is not the buffer, the target or the dead letters'")
-		}
 	}
 	r.DivertTopic = cmp.Or(r.DivertTopic, defaults.DivertTopic)
 	return r

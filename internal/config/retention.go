@@ -10,7 +10,7 @@ import (
 const DefaultRetention = 72 * time.Hour
 
 // AssumedRetention is how long the broker is taken to keep a message when it cannot be asked.
-func (c *RocketMQ) AssumedRetention() time.Duration {
+func (c *RocketMQEnd) AssumedRetention() time.Duration {
 	return cmp.Or(time.Duration(c.Retention), DefaultRetention)
 }
 
@@ -34,16 +34,17 @@ func (s *Scheduler) LongGap(retention time.Duration, now time.Time) (length time
 		return length, ""
 	}
 	const layout = "Mon 2006-01-02 15:04"
-	return length, fmt.Sprintf("no window is open for %.4g hours, from %s to %s, and RocketMQ deletes a message after %.4g, read or not",
+	return length, fmt.Sprintf("no window is open for %.4g hours, from %s to %s, and the broker deletes a message after %.4g, read or not",
 		length.Hours(), start.Format(layout), end.Format(layout), retention.Hours())
 }
 
 func warnOfLongGap(windows value, s *Scheduler, now time.Time) {
 	// Windows with errors may overlap, or never open.
-	if s.RocketMQ == nil || windows.report.errors > 0 {
+	source, _ := s.Ends()
+	if source == nil || source.Type != BrokerRocketMQ || windows.report.errors > 0 {
 		return
 	}
-	if _, warning := s.LongGap(s.RocketMQ.AssumedRetention(), now); warning != "" {
-		windows.warn(warning + ": add a window in between, or raise the broker's fileReservedTime and give the same as rocketmq.retention")
+	if _, warning := s.LongGap(source.AssumedRetention(), now); warning != "" {
+		windows.warn(warning + ": add a window in between, or raise the broker's fileReservedTime and give the same as the buffer's retention")
 	}
 }

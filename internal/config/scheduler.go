@@ -36,6 +36,9 @@ type Scheduler struct {
 	MaxAttempts     int       `json:"max_attempts"`
 	DeadLetterTopic string    `json:"dead_letter_topic,omitempty"`
 	RocketMQ        *RocketMQ `json:"rocketmq,omitempty"`
+	// Source and Target stand in place of RocketMQ. Ends has them in either case.
+	Source *End `json:"source,omitempty"`
+	Target *End `json:"target,omitempty"`
 	// Options belong to a plug-in type.
 	Options json.RawMessage `json:"options,omitempty"`
 	Windows []Window        `json:"time_windows,omitempty"`
@@ -143,8 +146,8 @@ func (s *Scheduler) Digest() string {
 
 // Buffer names what the scheduler reads from. A new one must be prepared.
 func (s *Scheduler) Buffer() string {
-	if c := s.RocketMQ; c != nil {
-		return c.BufferAccessPoint + "/" + c.BufferTopic + "/" + c.BufferGroup
+	if source, _ := s.Ends(); source != nil {
+		return source.Cluster() + "/" + source.Topic + "/" + source.Group
 	}
 	return s.Type + "/" + (&Scheduler{Options: s.Options}).Digest()
 }

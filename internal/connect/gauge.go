@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bufferbridge/bufferbridge/broker/kafka"
+	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/mqadmin"
@@ -18,7 +20,7 @@ type Gauge struct {
 	Read    func(context.Context) (backlog.Reading, error)
 }
 
-// Gauges makes gauges that share their connections, which close when they are idle. It needs no worker, and
+// Gauges makes gauges. RocketMQ's share their connections, which close when they are idle. It needs no worker, and
 // is safe for concurrent use.
 type Gauges struct {
 	Secrets secret.Store
@@ -28,16 +30,43 @@ type Gauges struct {
 
 // For returns a scheduler's gauge, or says why it has none.
 func (g *Gauges) For(s *config.Scheduler) (Gauge, error) {
-	mq := s.RocketMQ
-	if mq == nil {
+	source, _ := s.Ends()
+	if source == nil {
 		return Gauge{}, fmt.Errorf("a scheduler of type %q does not tell it", s.Type)
 	}
+	if source.Type == config.BrokerRocketMQ {
+		return g.ofRocketMQ(source)
+	}
+	return Gauge{Cluster: source.Cluster(), Read: func(ctx context.Context) (backlog.Reading, error) {
+		a, err := Resolve(source, g.Secrets)
+		switch {
+		case err != nil:
+			return backlog.Reading{}, fmt.Errorf("this command needs the buffer's secrets as a worker does: %w", err)
+		case source.Type == config.BrokerKafka:
+			standing, err := kafka.Measure(ctx, a.Kafka(), a.Topic, a.Group)
+			return standing.Reading, err
+		default:
+			return readNSQ(ctx, a)
+		}
+	}}, nil
+}
+
+// readNSQ has no ages, which nsqd does not tell. It keeps a message for ever.
+func readNSQ(ctx context.Context, a Access) (r backlog.Reading, err error) {
+	stats, err := nsq.Inspect(ctx, a.NSQ(), a.Topic, a.Group)
+	if r.Inflow = (backlog.Inflow{Hour: stats.Inflow, Day: stats.Inflow}); stats.Waiting > 0 {
+		r.Cohorts = []backlog.Cohort{{Messages: stats.Waiting}}
+	}
+	return r, err
+}
+
+func (g *Gauges) ofRocketMQ(mq *config.End) (Gauge, error) {
 	if mq.AdminAddress == "" {
-		return Gauge{}, errors.New(`the proxy does not tell it: add the name server to the rocketmq block, as in admin_address: "HOST:9876"`)
+		return Gauge{}, errors.New(`the proxy does not tell it: add the name server to the buffer's block, as in admin_address: "HOST:9876"`)
 	}
 	return Gauge{Cluster: mq.AdminAddress, Read: func(ctx context.Context) (backlog.Reading, error) {
 		cluster, errSecret := g.RocketMQ(mq)
-		reading, err := cluster.Backlog(ctx, mq.BufferTopic, mq.BufferGroup, mq.AssumedRetention())
+		reading, err := cluster.Backlog(ctx, mq.Topic, mq.Group, mq.AssumedRetention())
 		if errSecret != nil && errors.Is(err, mqadmin.ErrDenied) {
 			err = fmt.Errorf("RocketMQ wants the access key, so this command needs the secret as a worker does: %w", errSecret)
 		}
@@ -47,11 +76,11 @@ func (g *Gauges) For(s *config.Scheduler) (Gauge, error) {
 
 // RocketMQ returns the way in to the buffer's name server and brokers. If the secret key cannot be had, it
 // comes with that error and is unsigned: often the proxy alone checks keys.
-func (g *Gauges) RocketMQ(mq *config.RocketMQ) (mqadmin.Cluster, error) {
+func (g *Gauges) RocketMQ(mq *config.End) (mqadmin.Cluster, error) {
 	cluster := mqadmin.Cluster{Client: &g.rocketmq, NameServers: mq.AdminAddress}
-	secretKey, err := g.Secrets.Resolve(mq.BufferSecretKey)
+	secretKey, err := g.Secrets.Resolve(mq.SecretKey)
 	if err == nil {
-		cluster.AccessKey, cluster.SecretKey = mq.BufferAccessKey, secretKey
+		cluster.AccessKey, cluster.SecretKey = mq.AccessKey, secretKey
 	}
 	return cluster, err
 }

@@ -11,13 +11,12 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/mqadmin"
-	"github.com/bufferbridge/bufferbridge/internal/overview"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // checkBrokers asks the buffer's name server and brokers. The buffer is nil if the proxy did not describe it.
-func (e *exam) checkBrokers(ctx context.Context, c *chart, s *config.Scheduler, buffer *rocketmq.Topic, status starter.Status) {
-	brokers, why, fix := e.checkNameServer(ctx, c, s.RocketMQ, buffer)
+func (e *exam) checkBrokers(ctx context.Context, c *chart, s *config.Scheduler, mq *config.End, buffer *rocketmq.Topic, status starter.Status) {
+	brokers, why, fix := e.checkNameServer(ctx, c, mq, buffer)
 	if len(brokers) == 0 {
 		for _, name := range []string{"group", "retention", "backlog", "broker clock"} {
 			c.skip(name, why, fix)
@@ -25,8 +24,8 @@ func (e *exam) checkBrokers(ctx context.Context, c *chart, s *config.Scheduler, 
 		}
 		return
 	}
-	e.checkGroup(ctx, c, s.RocketMQ, brokers, ordered(s.RocketMQ, buffer))
-	e.checkRetention(ctx, c, s, brokers)
+	e.checkGroup(ctx, c, mq, brokers, ordered(mq, buffer))
+	e.checkRetention(ctx, c, s, mq, brokers)
 	e.checkBacklog(ctx, c, s, status)
 	for _, b := range brokers {
 		e.checkClock(ctx, c, "broker clock", b.Name, b.Now)
@@ -34,10 +33,10 @@ func (e *exam) checkBrokers(ctx context.Context, c *chart, s *config.Scheduler, 
 }
 
 // checkNameServer returns the buffer's brokers, or why there are none to ask.
-func (e *exam) checkNameServer(ctx context.Context, c *chart, mq *config.RocketMQ, buffer *rocketmq.Topic) (_ []mqadmin.Broker, why, fix string) {
+func (e *exam) checkNameServer(ctx context.Context, c *chart, mq *config.End, buffer *rocketmq.Topic) (_ []mqadmin.Broker, why, fix string) {
 	const name = "name server"
 	if mq.AdminAddress == "" {
-		return nil, "there is no admin_address", `add the name server to the rocketmq block, as in admin_address: "HOST:9876"`
+		return nil, "there is no admin_address", `add the name server to the buffer's block, as in admin_address: "HOST:9876"`
 	}
 	cluster, _ := e.gauges.RocketMQ(mq) // A missing secret has been reported.
 	var (
@@ -46,7 +45,7 @@ func (e *exam) checkNameServer(ctx context.Context, c *chart, mq *config.RocketM
 	)
 	away := func(err error) bool { return errors.Is(err, mqadmin.ErrAway) }
 	err := e.unlessAway(ctx, mq.AdminAddress, away, func(ctx context.Context) (err error) {
-		brokers, err = cluster.Brokers(ctx, mq.BufferTopic)
+		brokers, err = cluster.Brokers(ctx, mq.Topic)
 		return err
 	})
 	switch {
@@ -54,7 +53,7 @@ func (e *exam) checkNameServer(ctx context.Context, c *chart, mq *config.RocketM
 		c.ok(name, "%s answers", mq.AdminAddress)
 		return nil, "the buffer does not exist", ""
 	case errors.Is(err, mqadmin.ErrNoTopic):
-		c.fail(name, fmt.Sprintf("the proxy has %s, and %s does not", mq.BufferTopic, mq.AdminAddress),
+		c.fail(name, fmt.Sprintf("the proxy has %s, and %s does not", mq.Topic, mq.AdminAddress),
 			"set admin_address to the name server of the buffer's cluster, as in its proxy's namesrvAddr")
 		return nil, "the name server does not know the buffer", ""
 	case err != nil:
@@ -64,7 +63,7 @@ func (e *exam) checkNameServer(ctx context.Context, c *chart, mq *config.RocketM
 	var names []string
 	for _, b := range brokers {
 		err := e.unlessAway(ctx, b.Address, away, func(ctx context.Context) error {
-			n, err := b.Unpinned(ctx, mq.BufferGroup)
+			n, err := b.Unpinned(ctx, mq.Group)
 			unpinned += n
 			return err
 		})
@@ -90,18 +89,18 @@ type groupTable struct {
 	err    error
 }
 
-func (e *exam) checkGroup(ctx context.Context, c *chart, mq *config.RocketMQ, brokers []mqadmin.Broker, ordered bool) {
+func (e *exam) checkGroup(ctx context.Context, c *chart, mq *config.End, brokers []mqadmin.Broker, ordered bool) {
 	const name = "group"
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	update := fmt.Sprintf("run `mqadmin updateSubGroup -n NAME_SERVER -c CLUSTER -g %s -s true -o %t`", mq.BufferGroup, ordered)
+	update := fmt.Sprintf("run `mqadmin updateSubGroup -n NAME_SERVER -c CLUSTER -g %s -s true -o %t`", mq.Group, ordered)
 	var absent []string
 	for _, b := range brokers {
-		table := e.groups.get(b.Address+" "+mq.BufferAccessKey, func() (t groupTable) {
+		table := e.groups.get(b.Address+" "+mq.AccessKey, func() (t groupTable) {
 			t.byName, t.err = b.Groups(ctx)
 			return t
 		})
-		group, exists := table.byName[mq.BufferGroup]
+		group, exists := table.byName[mq.Group]
 		switch {
 		case table.err != nil:
 			c.skip(name, table.err.Error(), "")
@@ -111,11 +110,11 @@ func (e *exam) checkGroup(ctx context.Context, c *chart, mq *config.RocketMQ, br
 				absent = append(absent, b.Name)
 				continue
 			}
-			c.fail(name, fmt.Sprintf("%s does not exist on %s", mq.BufferGroup, b.Name), "mend its name, or "+update)
+			c.fail(name, fmt.Sprintf("%s does not exist on %s", mq.Group, b.Name), "mend its name, or "+update)
 		case !group.Enabled:
-			c.fail(name, fmt.Sprintf("%s may not consume on %s", mq.BufferGroup, b.Name), update)
+			c.fail(name, fmt.Sprintf("%s may not consume on %s", mq.Group, b.Name), update)
 		case ordered && !group.Orderly:
-			c.fail(name, fmt.Sprintf("%s is not orderly on %s, and the buffer is FIFO", mq.BufferGroup, b.Name), update+", or set ignore_message_group: true")
+			c.fail(name, fmt.Sprintf("%s is not orderly on %s, and the buffer is FIFO", mq.Group, b.Name), update+", or set ignore_message_group: true")
 		default:
 			continue
 		}
@@ -123,13 +122,13 @@ func (e *exam) checkGroup(ctx context.Context, c *chart, mq *config.RocketMQ, br
 	}
 	if len(absent) > 0 {
 		c.warn(name, fmt.Sprintf("%s does not exist on %s. It would be created, and be given all that the buffer still has",
-			mq.BufferGroup, strings.Join(absent, ", ")), "mend its name, or "+update)
+			mq.Group, strings.Join(absent, ", ")), "mend its name, or "+update)
 		return
 	}
-	c.ok(name, "%s exists on every broker", mq.BufferGroup)
+	c.ok(name, "%s exists on every broker", mq.Group)
 }
 
-func (e *exam) checkRetention(ctx context.Context, c *chart, s *config.Scheduler, brokers []mqadmin.Broker) {
+func (e *exam) checkRetention(ctx context.Context, c *chart, s *config.Scheduler, mq *config.End, brokers []mqadmin.Broker) {
 	const name, fix = "retention", "add a window in between, or raise fileReservedTime on the brokers"
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -137,12 +136,12 @@ func (e *exam) checkRetention(ctx context.Context, c *chart, s *config.Scheduler
 	for _, b := range brokers {
 		settings, err := b.Settings(ctx)
 		if err != nil {
-			c.skip(name, err.Error(), "give the brokers' fileReservedTime as retention in the rocketmq block")
+			c.skip(name, err.Error(), "give the brokers' fileReservedTime as retention in the buffer's block")
 			return
 		}
 		retentions = append(retentions, settings.Retention)
 	}
-	retention, assumed := slices.Min(retentions), s.RocketMQ.AssumedRetention()
+	retention, assumed := slices.Min(retentions), mq.AssumedRetention()
 	switch gap, warning := s.LongGap(retention, e.Now()); {
 	case gap >= retention:
 		c.fail(name, warning, fix)
@@ -150,39 +149,8 @@ func (e *exam) checkRetention(ctx context.Context, c *chart, s *config.Scheduler
 		c.warn(name, warning, fix)
 	case retention < assumed:
 		c.warn(name, fmt.Sprintf("the brokers keep a message for %.4g hours, and `validate` assumes %.4g", retention.Hours(), assumed.Hours()),
-			fmt.Sprintf("put retention: %.4gh in the rocketmq block", retention.Hours()))
+			fmt.Sprintf("put retention: %.4gh in the buffer's block", retention.Hours()))
 	default:
 		c.ok(name, "the brokers keep a message for %.4g hours, and the longest closed stretch is %.4g hours", retention.Hours(), gap.Hours())
-	}
-}
-
-func (e *exam) checkBacklog(ctx context.Context, c *chart, s *config.Scheduler, status starter.Status) {
-	const name = "backlog"
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	gauge, err := e.gauges.For(s)
-	if err != nil {
-		c.skip(name, err.Error(), "")
-		return
-	}
-	reading, err := gauge.Read(ctx)
-	if err != nil {
-		c.skip(name, err.Error(), "")
-		return
-	}
-	const fix = "if it is halted, get it running; else raise a rate or a quota, or add a window. " +
-		"At once: `bufferbridge override NAME --open --rate R --for D`, or raise fileReservedTime on the brokers"
-	now := e.Now()
-	switch b := overview.Assess(s, status, reading, now); {
-	case b.Messages == 0:
-		c.ok(name, "nothing waits")
-	case b.Imminent(now):
-		c.fail(name, fmt.Sprintf("%d waiting; %s", b.Messages, b.Risk), fix)
-	case b.Risk != "":
-		c.warn(name, fmt.Sprintf("%d waiting; %s", b.Messages, b.Risk), fix)
-	case b.ClearsAt.IsZero():
-		c.warn(name, fmt.Sprintf("%d waiting; %s", b.Messages, b.Forecast), "raise a rate or add a window, unless the last day was unusual")
-	default:
-		c.ok(name, "%d waiting; %s", b.Messages, b.Forecast)
 	}
 }

@@ -121,11 +121,10 @@ func (e *exam) checkScheduler(ctx context.Context, c *chart, entry config.Entry,
 		return
 	}
 	checkWorkflow(c, entry, w)
-	if s.RocketMQ == nil {
+	if source, _ := s.Ends(); source == nil {
 		c.skip("buffer and target", fmt.Sprintf("they belong to the plug-in %q, which has no check", s.Type), "")
 	} else {
-		buffer := e.checkTopics(ctx, c, s)
-		e.checkBrokers(ctx, c, s, buffer, w.status)
+		e.checkEnds(ctx, c, s, w.status)
 	}
 	e.checkLimiters(ctx, c, s)
 	e.checkRules(ctx, c, s)

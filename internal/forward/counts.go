@@ -14,6 +14,8 @@ type Counts struct {
 	DeadLettered int64 `json:"dead_lettered"`
 	SendFailures int64 `json:"send_failures"`
 	AckFailures  int64 `json:"ack_failures"`
+	// Lost counts those that the broker deleted before their turn, as far as its source can tell.
+	Lost int64 `json:"lost,omitempty"`
 
 	// Deferred counts a message each time that a rule makes it wait.
 	Deferred int64 `json:"deferred,omitempty"`
@@ -45,6 +47,7 @@ func (c *Counts) Add(other Counts) {
 	c.DeadLettered += other.DeadLettered
 	c.SendFailures += other.SendFailures
 	c.AckFailures += other.AckFailures
+	c.Lost += other.Lost
 	c.Deferred += other.Deferred
 	c.DeferredUntil = window.Later(c.DeferredUntil, other.DeferredUntil)
 	c.Diverted += other.Diverted

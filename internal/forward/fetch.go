@@ -2,6 +2,7 @@ package forward
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -40,7 +41,10 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 			for _, d := range deliveries {
 				l.hand.add(d)
 			}
-			switch {
+			switch lost, isLoss := errors.AsType[*broker.LostError](err); {
+			case isLoss:
+				l.Meter.Add(Counts{Lost: lost.Messages})
+				l.fail("the buffer has a gap", err)
 			case ctx.Err() != nil:
 			case err != nil:
 				l.receiveFailures++
@@ -70,18 +74,22 @@ func (l *loop) received(deliveries []*broker.Delivery, asked int) {
 // room is how many messages to ask for. Each one fetched and not sent by the close costs a delivery
 // attempt, so it is no more than the limit will soon pass.
 func (l *loop) room(now time.Time) int {
+	most := maxHeld
+	if l.batchSink != nil {
+		most = maxBatched
+	}
 	switch {
-	case l.hand.bytes >= maxHeldBytes || l.hand.size >= maxHeld:
+	case l.hand.bytes >= maxHeldBytes || l.hand.size >= most:
 		return 0
 	case (l.limiterHolding || l.gateHolding) && len(l.hand.waiting) > l.heldUp:
 		return 0 // The limiter is asked only for a message in hand, so with none its return would go unseen.
 	case l.targetFailing:
 		return l.witnessesWanted(now)
 	}
-	want := maxHeld
+	want := most
 	if l.Limiter != nil {
 		horizon := min(lookahead, l.Closes.Sub(now))
-		want = int(min(math.Ceil(l.limit.Rate/float64(l.Lanes)*horizon.Seconds()), maxHeld))
+		want = int(min(math.Ceil(l.limit.Rate/float64(l.Lanes)*horizon.Seconds()), float64(most)))
 	}
 	// Messages that wait out a back-off or a rule, or stand behind one that does, use none of the limit.
 	room := want - len(l.hand.waiting) + l.heldUp
@@ -91,7 +99,7 @@ func (l *loop) room(now time.Time) int {
 	if room < want/4 {
 		return 0 // A few large receives cost less than many small ones.
 	}
-	return min(room, maxHeld-l.hand.size, 1+(maxHeldBytes-l.hand.bytes-1)/max(l.largestBody, 1))
+	return min(room, most-l.hand.size, 1+(maxHeldBytes-l.hand.bytes-1)/max(l.largestBody, 1))
 }
 
 // witnessesWanted is 1 if only a new message can show whether the target or the messages are at fault.

@@ -28,18 +28,23 @@ type held struct {
 }
 
 // ordered reports whether the message has a place in some order, which it would lose if it were given back.
-func (m *held) ordered() bool { return m.OrderKey != "" || m.Partition != "" }
+func (m *held) ordered() bool { return m.Order() != "" || m.Partition != "" }
+
+// pinned reports whether it must therefore wait in hand.
+func (m *held) pinned() bool { return m.ordered() && !m.Movable }
 
 // hand keeps the held messages, and knows which may go next without breaking their order.
 type hand struct {
-	waiting []*held         // in the order received
-	busy    map[string]bool // order keys with a message under way
-	serial  uint64
-	size    int // messages waiting, under way, or sent and not yet acknowledged
-	bytes   int
+	waiting []*held        // in the order received
+	busy    map[string]int // messages under way, by order
+	// runs tells that several messages of one order may go together, in one batch.
+	runs   bool
+	serial uint64
+	size   int // messages waiting, under way, or sent and not yet acknowledged
+	bytes  int
 }
 
-func newHand() hand { return hand{busy: make(map[string]bool)} }
+func newHand(runs bool) hand { return hand{busy: make(map[string]int), runs: runs} }
 
 func (h *hand) add(d *broker.Delivery) {
 	h.serial++
@@ -53,32 +58,36 @@ func (h *hand) add(d *broker.Delivery) {
 func (h *hand) next(n int, due func(*held) bool) []*held {
 	var (
 		ready   []*held
-		keys    = make(map[string]bool) // order keys met so far
+		keys    = make(map[string]bool) // orders in which no more may go
 		stalled = make(map[string]bool) // partitions with a message passed over
 	)
 	for _, m := range h.waiting {
 		if len(ready) == n {
 			break
 		}
-		behind := m.OrderKey != "" && (h.busy[m.OrderKey] || keys[m.OrderKey]) || stalled[m.Partition]
-		if !behind && due(m) {
+		if stalled[m.Partition] {
+			continue
+		}
+		order := m.Order()
+		goes := (order == "" || h.busy[order] == 0 && !keys[order]) && due(m)
+		if goes {
 			ready = append(ready, m)
 		} else if m.Partition != "" {
 			stalled[m.Partition] = true
 		}
-		if m.OrderKey != "" {
-			keys[m.OrderKey] = true
+		if order != "" && !(goes && h.runs) {
+			keys[order] = true
 		}
 	}
 	return ready
 }
 
-// heads returns the messages that could each go alone: those of next that lead their partition.
+// heads returns the messages that could each go alone: those of next that lead their partition and their order.
 func (h *hand) heads(due func(*held) bool) []*held {
-	met := make(map[string]bool)
+	partitions, orders := make(map[string]bool), make(map[string]bool)
 	return slices.DeleteFunc(h.next(len(h.waiting), due), func(m *held) bool {
-		follows := met[m.Partition]
-		met[m.Partition] = m.Partition != ""
+		follows := partitions[m.Partition] || orders[m.Order()]
+		partitions[m.Partition], orders[m.Order()] = m.Partition != "", m.Order() != ""
 		return follows
 	})
 }
@@ -87,24 +96,34 @@ func (h *hand) heads(due func(*held) bool) []*held {
 func (h *hand) heldUp(now time.Time) (n int) {
 	keys, partitions := make(map[string]bool), make(map[string]bool)
 	for _, m := range h.waiting {
-		if m.turn.After(now) || keys[m.OrderKey] || partitions[m.Partition] {
-			keys[m.OrderKey], partitions[m.Partition] = m.OrderKey != "", m.Partition != ""
+		if m.turn.After(now) || keys[m.Order()] || partitions[m.Partition] {
+			keys[m.Order()], partitions[m.Partition] = m.Order() != "", m.Partition != ""
 			n++
 		}
 	}
 	return n
 }
 
-// take marks a waiting message as under way.
-func (h *hand) take(m *held) {
-	if i := h.position(m); i == 0 {
-		h.waiting[0], h.waiting = nil, h.waiting[1:]
-	} else {
-		h.waiting = slices.Delete(h.waiting, i, i+1)
+// take marks waiting messages, which are in order, as under way.
+func (h *hand) take(taken ...*held) {
+	for _, m := range taken {
+		if order := m.Order(); order != "" {
+			h.busy[order]++
+		}
 	}
-	if m.OrderKey != "" {
-		h.busy[m.OrderKey] = true
+	// Those ahead of the last one move back, since most often there are few.
+	from := h.position(taken[len(taken)-1])
+	to := from
+	for ; from >= 0; from-- {
+		if last := len(taken) - 1; last >= 0 && h.waiting[from] == taken[last] {
+			taken = taken[:last]
+		} else {
+			h.waiting[to] = h.waiting[from]
+			to--
+		}
 	}
+	clear(h.waiting[:to+1])
+	h.waiting = h.waiting[to+1:]
 }
 
 // putBack returns a message that was under way to its old place.
@@ -113,8 +132,14 @@ func (h *hand) putBack(m *held) {
 	h.pass(m)
 }
 
-// pass lets the next message of m's group go.
-func (h *hand) pass(m *held) { delete(h.busy, m.OrderKey) }
+// pass ends a message's being under way, so that the next of its order may go.
+func (h *hand) pass(m *held) {
+	if order := m.Order(); h.busy[order] > 1 {
+		h.busy[order]--
+	} else {
+		delete(h.busy, order)
+	}
+}
 
 // drop forgets a settled message.
 func (h *hand) drop(d *broker.Delivery) {

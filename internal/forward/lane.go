@@ -37,6 +37,9 @@ type Lane struct {
 	// MaxBackoff is the longest wait after an error.
 	MaxBackoff time.Duration
 
+	// OnFailure may be nil. It is called concurrently, and its message waits for it.
+	OnFailure func(context.Context, Failure)
+
 	Meter *Meter
 	Log   *slog.Logger
 }
@@ -49,6 +52,10 @@ const (
 
 	maxHeld      = 1024     // messages received and not yet settled
 	maxHeldBytes = 32 << 20 // no receive begins while the bodies in hand are larger
+
+	// With a sink that takes batches, maxBatched stands for maxHeld and for maxSends. Messages of no partition go
+	// in few batches at once, so that those grow with the load.
+	maxBatched, maxLooseBatches = 4096, 4
 
 	// lookahead is how much of the limit is fetched ahead. It covers a slow receive, and is far below
 	// any broker's lease.

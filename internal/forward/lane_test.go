@@ -406,7 +406,7 @@ func TestNoSendBeginsOnAStaleToken(t *testing.T) {
 		time.Sleep(time.Until(w.Opens))
 		l := newLoop(w.t.Context(), w.Lane)
 		l.hand.add(w.backlog[0])
-		l.begin(l.hand.waiting[0], time.Now().Add(-time.Millisecond))
+		l.begin([]*held{l.hand.waiting[0]}, time.Now().Add(-time.Millisecond))
 		l.record(<-l.outcomes)
 		close(l.spare)
 		require.Empty(t, w.sends)

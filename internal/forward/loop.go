@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -33,13 +34,15 @@ type loop struct {
 }
 
 func newLoop(ctx context.Context, lane Lane) *loop {
+	batchSink, batches := lane.Sink.(broker.BatchSink)
 	return &loop{
 		Lane:     lane,
 		settling: context.WithoutCancel(ctx),
 		outcomes: make(chan func(), maxSends),
 		spare:    make(chan func() func()),
 		slackAt:  time.Now(),
-		hand:     newHand(),
+		hand:     newHand(batches),
+		sender:   sender{batchSink: batchSink},
 		screener: screener{lines: make(map[uint64]line)},
 	}
 }

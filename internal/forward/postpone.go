@@ -27,14 +27,14 @@ const (
 
 // postpone makes a waiting message wait for its key: in hand, or else with the broker.
 func (l *loop) postpone(m *held, v Verdict, now time.Time) {
-	if v.FreesAt.IsZero() && m.ordered() {
+	if v.FreesAt.IsZero() && m.pinned() {
 		v.FreesAt = now.AddDate(2, 0, 0)
 	} else if v.FreesAt.IsZero() {
 		v.FreesAt = now.Add(horizon)
 	}
 	// Each send takes a moment, so turns come a little late. One that is much later has been taken by another.
 	stillItsTurn := v.FreesAt.Sub(m.booked) <= min(max(2*v.Pace, tokenLife), longestHold)
-	if m.ordered() || stillItsTurn {
+	if m.pinned() || stillItsTurn {
 		l.holdUp(m, v.FreesAt)
 		return
 	}
@@ -44,7 +44,7 @@ func (l *loop) postpone(m *held, v Verdict, now time.Time) {
 	line := l.lines[v.Key]
 	near := window.Later(v.FreesAt, line.near.Add(v.Pace))
 	far := window.Later(near, line.far.Add(v.Pace))
-	switch roomy := l.heldUp < maxHeld/4 && l.hand.bytes < maxHeldBytes/2; {
+	switch roomy := !m.ordered() && l.heldUp < maxHeld/4 && l.hand.bytes < maxHeldBytes/2; {
 	case roomy && near.Sub(now) <= longestHold && near.Before(l.Closes):
 		line.near, m.booked = near, near
 		l.holdUp(m, near)
@@ -77,11 +77,15 @@ func (l *loop) giveBack(m *held, until time.Time) {
 		defer cancel()
 		err := l.Source.Defer(ctx, m.Delivery, until)
 		return func() {
-			l.sends--
-			l.hand.drop(m.Delivery)
-			if err != nil {
-				l.fail("cannot defer a message, so it will come back too soon", err)
+			if l.sends--; err != nil {
+				l.fail("cannot defer a message, so it will be looked at again too soon", err)
 			}
+			if err != nil && m.Movable {
+				l.retryLater(m)
+				return
+			}
+			l.hand.pass(m)
+			l.hand.drop(m.Delivery)
 		}
 	})
 }
@@ -90,7 +94,7 @@ func (l *loop) giveBack(m *held, until time.Time) {
 func (l *loop) keepHeldUp() {
 	keeper, keeps := l.Source.(broker.Keeper)
 	for _, m := range l.hand.waiting {
-		if keeps && m.ordered() && m.turn.After(time.Now()) {
+		if keeps && m.pinned() && m.turn.After(time.Now()) {
 			keeper.Keep(m.Delivery, m.turn)
 		}
 	}

@@ -48,6 +48,7 @@ func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
 	tokens, staleAt := l.tokensFor(ctx, keepOrder(ready, verdicts), now)
 
 	var (
+		passed    []*held
 		unused    []int
 		counts    Counts
 		exhausted bool
@@ -65,7 +66,7 @@ func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
 		case Pass:
 			tokens--
 			m.uncharge = func() { refund(l.settling, []int{i}) }
-			l.begin(m, staleAt)
+			passed = append(passed, m)
 		case Defer:
 			counts.Deferred++
 			l.postpone(m, v, now)
@@ -77,6 +78,7 @@ func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
 			l.finish(m)
 		}
 	}
+	l.begin(passed, staleAt)
 	l.Meter.Add(counts)
 	refund(l.settling, unused)
 
@@ -106,16 +108,16 @@ func (l *loop) check(ctx context.Context, ready []*held) ([]Verdict, Refund) {
 // keepOrder undoes the verdicts on messages that stand behind one which waits, and the refusals that their
 // charges may have caused. It returns how many still pass.
 func keepOrder(ready []*held, verdicts []Verdict) (passing int) {
-	stalled, doubtful := make(map[string]bool), false
+	partitions, orders, doubtful := make(map[string]bool), make(map[string]bool), false
 	for i, m := range ready {
 		action := &verdicts[i].Action
-		if stalled[m.Partition] || doubtful && *action != Pass {
+		if partitions[m.Partition] || orders[m.Order()] || doubtful && *action != Pass {
 			doubtful, *action = doubtful || *action == Pass, Undecided
 		}
 		if *action == Pass {
 			passing++
-		} else if m.Partition != "" && (*action == Defer || *action == Undecided) {
-			stalled[m.Partition] = true
+		} else if *action == Defer && m.pinned() || *action == Undecided {
+			partitions[m.Partition], orders[m.Order()] = m.Partition != "", m.Order() != ""
 		}
 	}
 	return passing

@@ -16,6 +16,9 @@ type sender struct {
 	sends      int // under way
 	extraSends int // that may be, beyond fewSends
 	successes  uint64
+	// batchSink is the Sink, if it takes batches. looseBatches counts those under way that are of no partition.
+	batchSink    broker.BatchSink
+	looseBatches int
 
 	askAt          time.Time // when the limiter is worth asking again
 	throttled      bool      // the limiter last gave fewer tokens than there were messages
@@ -58,9 +61,7 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		return
 	}
 	admitted, staleAt := l.tokensFor(ctx, len(ready), now)
-	for _, m := range ready[:admitted] {
-		l.begin(m, staleAt)
-	}
+	l.begin(ready[:admitted], staleAt)
 }
 
 // tokensFor returns how many of n sends may begin, and until when.
@@ -79,8 +80,12 @@ func (l *loop) mayGo(m *held, now time.Time) bool {
 func (l *loop) candidates(now time.Time) []*held {
 	covered := l.allowance()
 	due := func(m *held) bool { return l.mayGo(m, now) && covered(m) }
-	if !l.targetFailing {
+	switch {
+	case l.targetFailing:
+	case l.batchSink == nil:
 		return l.hand.next(max(fewSends+l.extraSends-l.sends, 0), due)
+	default:
+		return l.hand.next(maxBatched, func(m *held) bool { return (m.Partition != "" || l.looseBatches < maxLooseBatches) && due(m) })
 	}
 	if l.sends > 0 || !l.due(l.probeAt, now) {
 		return nil
@@ -93,10 +98,9 @@ func (l *loop) candidates(now time.Time) []*held {
 	return []*held{slices.MinFunc(probes, func(a, b *held) int { return a.failures - b.failures })}
 }
 
-// expired leaves out a message with a place in some order: were it skipped, the next could overtake it.
 func (l *loop) expired(m *held) bool {
 	lender, ok := l.Source.(broker.Lender)
-	return ok && !m.ordered() && lender.Expired(m.Delivery)
+	return ok && lender.Expired(m.Delivery)
 }
 
 // admit returns how many of n sends may begin now.
@@ -125,49 +129,6 @@ func (l *loop) admit(ctx context.Context, n int) int {
 	return tokens
 }
 
-func (l *loop) begin(m *held, staleAt time.Time) {
-	l.hand.take(m)
-	l.charge(m)
-	l.sends++
-	probing, uncharge := l.targetFailing, m.uncharge
-	if uncharge == nil {
-		uncharge = func() {}
-	}
-	l.call(func() func() {
-		message := m.Stamped()
-		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
-		defer cancel()
-		began := time.Now()
-		if !l.open(began) || began.After(staleAt) {
-			uncharge()
-			return func() {
-				l.sends--
-				l.refund(m)
-				l.hand.putBack(m)
-			}
-		}
-		id, err := l.Sink.Send(ctx, message)
-		if errors.Is(err, broker.ErrRefused) {
-			uncharge()
-		}
-		prompt := err == nil && time.Since(began) < promptSend
-		return func() {
-			l.adaptSends(prompt)
-			l.sends--
-			switch {
-			case err == nil:
-				l.sent(m, id)
-			case errors.Is(err, broker.ErrRefused):
-				m.Defect = err
-				l.refund(m)
-				l.reject(m)
-			default:
-				l.failed(m, err, probing)
-			}
-		}
-	})
-}
-
 func (l *loop) adaptSends(prompt bool) {
 	switch {
 	case !prompt:
@@ -186,7 +147,6 @@ func (l *loop) sent(m *held, targetID string) {
 	if l.finish(m); l.Gate != nil {
 		l.arrived = append(l.arrived, &m.Message)
 	}
-	l.Meter.Add(Counts{Forwarded: 1})
 	if l.Log.Enabled(l.settling, slog.LevelDebug) {
 		l.Log.Debug("forwarded", "source_id", m.SourceID(), "target_id", targetID,
 			"attempt", m.Attempt, "age", time.Since(m.Timestamp).Round(time.Millisecond).String())

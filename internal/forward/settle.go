@@ -55,6 +55,7 @@ func (l *loop) ack() {
 
 // letGo gives up a message that is under way and that the broker has taken back.
 func (l *loop) letGo(m *held) {
+	l.hand.pass(m)
 	l.hand.drop(m.Delivery)
 	l.call(func() func() {
 		_ = l.Source.Defer(l.settling, m.Delivery, time.Now()) // It returns either way.
@@ -69,6 +70,9 @@ func (l *loop) reject(m *held) {
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
 		where, err := l.Source.Reject(ctx, m.Delivery, m.Defect.Error())
+		if err == nil {
+			l.tell(Failure{Message: m.Stamped(), Err: m.Defect, DeadLetters: where})
+		}
 		return func() {
 			l.sends--
 			if err == nil {

@@ -17,6 +17,8 @@ import (
 type Run struct {
 	// Published is in the order of publishing, and Arrived in each queue's order at the target.
 	Published, Arrived []testenv.Stored
+	// Undated tells that Sent is only the time of arrival.
+	Undated bool
 }
 
 // Tally counts what became of the published messages.
@@ -82,6 +84,7 @@ func (r Run) Sends(from, until time.Time) []time.Time {
 // Spread is the longest send's latency less the shortest's, plus the millisecond to which brokers round.
 // It is how much a busy machine may have moved one send against another, so the judge widens each
 // interval by it. A send that a fault held up must not excuse the rest, so there is a most.
+// That also serves for a target that does not know when its messages were sent.
 func (r Run) Spread() time.Duration {
 	var least, most time.Duration
 	for i, m := range r.Arrived {
@@ -89,6 +92,9 @@ func (r Run) Spread() time.Duration {
 		if most = max(most, latency); i == 0 || latency < least {
 			least = latency
 		}
+	}
+	if r.Undated {
+		return widestSpread
 	}
 	return min(most-least+time.Millisecond, widestSpread)
 }

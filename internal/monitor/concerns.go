@@ -63,6 +63,12 @@ var laneConcerns = map[forward.State]Concern{
 
 func concernsOf(s overview.Scheduler, t trend, now time.Time) []Concern {
 	concerns := slices.Concat(obstacles(s, t, now), backlogConcerns(s, now))
+	if s.Counts.Lost > 0 {
+		concerns = append(concerns, Concern{
+			Level: Trouble, Title: "Messages lost", Detail: fmt.Sprintf("the broker deleted up to %d before their turn", s.Counts.Lost),
+			Advice: "Raise the topic's retention, or a window's rate. A `stop` and `apply --force` clear this.",
+		})
+	}
 	if s.ConfigRefused {
 		concerns = append(concerns, Concern{Level: Warning, Title: "Config refused", Detail: messageOf(s.Refused), Advice: "The last good config stays in force."})
 	}

@@ -95,7 +95,7 @@ func (r *Reader) begin(c *config.Scheduler, patience time.Duration) (*reading, e
 	if err != nil {
 		return nil, err
 	}
-	return r.buffers.read(c.Name, (&config.Scheduler{RocketMQ: c.RocketMQ}).Digest(), gauge, patience), nil
+	return r.buffers.read(c.Name, c.EndsDigest(), gauge, patience), nil
 }
 
 // config asks the workflow only when its status shows a change. While no worker answers, the last one serves.

@@ -9,6 +9,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/apilimit/zookeeper"
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
@@ -45,6 +46,7 @@ type Registry struct {
 	RuleSources  map[string]RuleSourceType
 	RuleParsers  map[string]apilimit.Parser
 	RuleMatchers map[string]func(apilimit.Rules) (apilimit.Matcher, error)
+	FailureHooks map[string]func(ctx context.Context, scheduler string, failure forward.Failure)
 }
 
 // Catalog is what the config reader needs to know of the plug-ins.

@@ -18,24 +18,34 @@ const Redelivery = Invisible + 5*time.Second
 
 // Pipe is a scheduler's topics.
 type Pipe struct {
-	From, To              testenv.Broker
+	From, To              testenv.System
 	Buffer, Group, Target string
-	// TopLevel and RocketMQKeys are more lines for the file.
-	TopLevel, RocketMQKeys string
+	// TopLevel and RocketMQKeys are more lines for the file. Unless both ends are RocketMQ, SourceKeys and
+	// TargetKeys stand for the second, with commas between them.
+	TopLevel, RocketMQKeys, SourceKeys, TargetKeys string
 
 	tb testing.TB
 }
 
 // NewPipe makes topics, and a group that starts at the earliest message.
-func NewPipe(tb testing.TB, b testenv.Broker, fifo bool) Pipe {
+func NewPipe(tb testing.TB, b testenv.System, fifo bool) Pipe { return NewPipeBetween(tb, b, b, fifo) }
+
+// NewPipeBetween is NewPipe for two systems.
+func NewPipeBetween(tb testing.TB, from, to testenv.System, fifo bool) Pipe {
 	tb.Helper()
-	p := Pipe{tb: tb, From: b, To: b, Buffer: b.Topic(tb, fifo), Group: b.Group(tb, fifo), Target: b.Topic(tb, fifo)}
-	b.Pin(tb, p.Buffer, p.Group)
+	p := Pipe{tb: tb, From: from, To: to, Buffer: from.Topic(tb, fifo), Group: from.Group(tb, fifo), Target: to.Topic(tb, fifo)}
+	from.Pin(tb, p.Buffer, p.Group)
 	return p
 }
 
 // YAML is the scheduler's file.
 func (p Pipe) YAML(windows ...string) string {
+	from, fromRocketMQ := p.From.(testenv.Broker)
+	to, toRocketMQ := p.To.(testenv.Broker)
+	if !fromRocketMQ || !toRocketMQ {
+		return fmt.Sprintf("%s\nsource: {%s, topic: %s, group: %s, %s}\ntarget: {%s, topic: %s, %s}\ntime_windows: [%s]\n",
+			p.TopLevel, p.From.Keys(), p.Buffer, p.Group, p.SourceKeys, p.To.Keys(), p.Target, p.TargetKeys, strings.Join(windows, ",\n  "))
+	}
 	return fmt.Sprintf(`%s
 rocketmq:
   buffer_consumer_topic: %s
@@ -46,7 +56,7 @@ rocketmq:
   target_producer_access_point: %q
   %s
 time_windows: [%s]
-`, p.TopLevel, p.Buffer, p.From.Address(), p.Group, Invisible.Seconds(), p.Target, p.To.Address(), p.RocketMQKeys, strings.Join(windows, ",\n  "))
+`, p.TopLevel, p.Buffer, from.Address(), p.Group, Invisible.Seconds(), p.Target, to.Address(), p.RocketMQKeys, strings.Join(windows, ",\n  "))
 }
 
 // Between is a window for one opening. The limit is the content of its rate_limiter_config.

@@ -21,6 +21,7 @@ func newCountFamilies(prefix, through string) countFamilies {
 func (f countFamilies) collect(out chan<- prometheus.Metric, scheduler string, c forward.Counts) {
 	out <- f.messages.sample(float64(c.Forwarded), scheduler, "forwarded")
 	out <- f.messages.sample(float64(c.DeadLettered), scheduler, "dead_lettered")
+	out <- f.messages.sample(float64(c.Lost), scheduler, "lost")
 	if len(c.Rules) == 0 {
 		return
 	}

@@ -84,7 +84,7 @@ func (l *lanes) observe(lane connect.Lane, meter *forward.Meter, sink broker.Sin
 		l.tallies[lane.Config.Name] = t
 	}
 	t.running[meter] = true
-	return t.timing(sink), func() {
+	return watched(sink, t.time), func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(t.running, meter)
@@ -93,18 +93,13 @@ func (l *lanes) observe(lane connect.Lane, meter *forward.Meter, sink broker.Sin
 	}
 }
 
-func (t *tally) timing(sink broker.Sink) broker.SinkFunc {
-	return func(ctx context.Context, message *broker.Message) (string, error) {
-		began := time.Now()
-		id, err := sink.Send(ctx, message)
-		if err != nil {
-			return id, err
-		}
-		t.sendTime.Observe(time.Since(began).Seconds())
-		if age, known := ageAt(began, message); known {
-			t.age.Observe(age)
-		}
-		return id, nil
+func (t *tally) time(_ context.Context, s send) {
+	if s.Err != nil {
+		return
+	}
+	t.sendTime.Observe(s.ended.Sub(s.began).Seconds())
+	if age, known := ageAt(s.began, s.message); known {
+		t.age.Observe(age)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -18,17 +17,16 @@ import (
 // tracing gives each send a span. The message is left as it is, so that it arrives whole, and the same on
 // every attempt: the consumer's span is then a sibling of this one.
 func tracing(tracer trace.Tracer) connect.Observer {
-	producer := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindProducer)}
+	producer := trace.WithSpanKind(trace.SpanKindProducer)
 	return func(lane connect.Lane, _ *forward.Meter, sink broker.Sink) (broker.Sink, func()) {
 		name := "forward " + lane.Config.Name
-		return broker.SinkFunc(func(ctx context.Context, message *broker.Message) (string, error) {
-			ctx, span := tracer.Start(withParent(ctx, message), name, producer...)
-			defer span.End()
+		return watched(sink, func(ctx context.Context, s send) {
+			message, id, err := s.message, s.ID, s.Err
+			_, span := tracer.Start(withParent(ctx, message), name, producer, trace.WithTimestamp(s.began))
 			if !span.IsRecording() {
-				return sink.Send(ctx, message)
+				return
 			}
-			began := time.Now()
-			id, err := sink.Send(ctx, message)
+			defer span.End(trace.WithTimestamp(s.ended))
 
 			// One string that is not UTF-8 would spoil its whole batch.
 			attributes := append(make([]attribute.KeyValue, 0, 8),
@@ -37,7 +35,7 @@ func tracing(tracer trace.Tracer) connect.Observer {
 				attribute.Int("bufferbridge.lane", lane.Index),
 				attribute.String("bufferbridge.source_id", strings.ToValidUTF8(message.SourceID(), "\ufffd")),
 				attribute.Int("messaging.message.body.size", len(message.Body)))
-			if age, known := ageAt(began, message); known {
+			if age, known := ageAt(s.began, message); known {
 				attributes = append(attributes, attribute.Float64("bufferbridge.message_age_seconds", age))
 			}
 			if err == nil {
@@ -47,7 +45,6 @@ func tracing(tracer trace.Tracer) connect.Observer {
 				span.SetStatus(codes.Error, "")
 			}
 			span.SetAttributes(attributes...)
-			return id, err
 		}), func() {}
 	}
 }

@@ -11,13 +11,20 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/standin"
 )
 
-// Broker is a RocketMQ cluster, real or stand-in, seen from behind its proxy. Nothing here shares code
-// with the product, so what it reads is an independent witness.
+// Broker is a RocketMQ cluster, real or stand-in, seen from behind its proxy.
 type Broker interface {
+	System
 	// Address is the proxy's.
 	Address() string
 	// AdminAddress is a name server's.
 	AdminAddress(tb testing.TB) string
+}
+
+// System is a message system of any kind. Nothing here shares code with the product, so what it reads is an
+// independent witness.
+type System interface {
+	// Keys are those of a source or a target block that name the system.
+	Keys() string
 	// Topic and Group create one with a new name. The group has no offsets.
 	Topic(tb testing.TB, fifo bool) string
 	Group(tb testing.TB, orderly bool) string
@@ -39,7 +46,8 @@ type Stored struct {
 	Properties map[string]string
 	Body       []byte
 	Compressed bool
-	// Sent is the sender's clock as it began to send, and Arrived the broker's.
+	// Sent is the sender's clock as it began to send, and Arrived the broker's. Only RocketMQ knows the
+	// first; elsewhere it is the second.
 	Sent, Arrived time.Time
 }
 
@@ -67,6 +75,9 @@ func StartStandIn(tb testing.TB) StandIn {
 	tb.Cleanup(proxy.Stop)
 	return StandIn{proxy}
 }
+
+// Keys implements Broker.
+func (s StandIn) Keys() string { return Cluster{Proxy: s.Address()}.Keys() }
 
 // AdminAddress implements Broker. It starts a name server, until the test ends.
 func (s StandIn) AdminAddress(tb testing.TB) string {

@@ -62,6 +62,9 @@ const queues = 4
 // Address implements Broker.
 func (c Cluster) Address() string { return c.Proxy }
 
+// Keys implements Broker.
+func (c Cluster) Keys() string { return fmt.Sprintf("type: rocketmq, address: %q", c.Proxy) }
+
 // AdminAddress implements Broker.
 func (c Cluster) AdminAddress(testing.TB) string { return c.NameServer }
 

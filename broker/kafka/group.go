@@ -1,0 +1,210 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// sessionTimeout is how long a dead worker's partitions are away.
+	sessionTimeout = 10 * time.Second
+	// handoverWait is how long the lane has to finish what it holds of a partition that is to go. It holds about a second's worth.
+	handoverWait = 5 * time.Second
+)
+
+// groupAtWork reports whether a new member would take partitions from others, or might.
+func groupAtWork(ctx context.Context, client *kgo.Client, group string) bool {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	groups, err := kadm.NewClient(client).DescribeGroups(ctx, group)
+	return err != nil || groups[group].State == "Stable"
+}
+
+// join makes the source a member. It fetches nothing before the first Receive. The client heartbeats by itself,
+// so no wait between polls costs a rebalance.
+func (s *Source) join() (err error) {
+	if s.client != nil {
+		return nil
+	}
+	o, start := s.options, kgo.NewOffset().AtStart()
+	s.client, err = o.Endpoint.newClient(
+		kgo.ConsumerGroup(o.Group), kgo.ConsumeTopics(s.topics()...), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
+		kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(start),
+		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(500*time.Millisecond),
+		// A position must pass the markers of transactions too, or the backlog would never be empty.
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(8<<20), kgo.FetchMaxWait(250*time.Millisecond),
+		kgo.OnPartitionsAssigned(s.assigned), kgo.AdjustFetchOffsetsFn(s.positioned),
+		kgo.OnPartitionsRevoked(s.revoked), kgo.OnPartitionsLost(s.forget),
+	)
+	if err == nil {
+		s.client.PauseFetchTopics(s.topics()...)
+	}
+	return err
+}
+
+func (s *Source) topics() []string {
+	return slices.DeleteFunc([]string{s.options.Topic, s.options.DeferTopic}, func(topic string) bool { return topic == "" })
+}
+
+// awaitAssignment joins, and waits for partitions.
+func (s *Source) awaitAssignment(ctx context.Context) error {
+	if err := s.join(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*sessionTimeout)
+	defer cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.partitions) == 0 {
+		if !s.await(ctx) {
+			return fmt.Errorf("group %q was given no partition: %w", s.options.Group, ctx.Err())
+		}
+	}
+	return nil
+}
+
+func (s *Source) assigned(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for topic, ids := range topics {
+		for _, id := range ids {
+			s.partitions[partitionKey{topic, id}] = newPartition(partitionKey{topic, id})
+		}
+	}
+	s.notify()
+}
+
+// positioned notes the committed offsets, so that a loss ahead of the first fetch shows too.
+func (s *Source) positioned(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, p := range s.partitions {
+		if offset, fetched := offsets[key.topic][key.id]; fetched {
+			p.expected = offset.EpochOffset().Offset
+		}
+	}
+	return offsets, nil
+}
+
+// revoked hands partitions over with no repeat, unless the lane cannot finish what it holds of them.
+func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[string][]int32) {
+	defer s.forget(ctx, client, topics)
+	if s.life.Err() != nil {
+		return // Close commits.
+	}
+	wait, cancel := context.WithTimeout(s.life, handoverWait)
+	defer cancel()
+	s.mu.Lock()
+	leaving := s.among(topics)
+	for _, p := range leaving {
+		p.leaving = true
+	}
+	for slices.ContainsFunc(leaving, func(p *partition) bool { return len(p.loans) > 0 }) && s.await(wait) {
+	}
+	s.mu.Unlock()
+
+	ctx, cancel = context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := s.commit(ctx, client); err != nil {
+		s.options.Log.Warn("cannot commit before a rebalance, so some messages will be forwarded again", "error", err)
+	}
+}
+
+func (s *Source) forget(_ context.Context, client *kgo.Client, topics map[string][]int32) {
+	client.ResumeFetchPartitions(topics)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.among(topics) {
+		s.anyGone.Store(s.anyGone.Load() || len(p.loans) > 0)
+		p.gone.Store(true)
+		p.queue, p.bytes = nil, 0
+		delete(s.partitions, p.partitionKey)
+	}
+	s.notify()
+}
+
+// among must be called with s.mu held.
+func (s *Source) among(topics map[string][]int32) (found []*partition) {
+	for key, p := range s.partitions {
+		if slices.Contains(topics[key.topic], key.id) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+func (s *Source) commitRegularly() {
+	for ticks := time.Tick(s.options.CommitInterval); ; {
+		select {
+		case <-s.life.Done():
+			return
+		case <-ticks:
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout) // Cancelling would cut the group's connection.
+		if err := s.commit(ctx, s.client); err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
+			s.fail(err)
+		}
+		cancel()
+	}
+}
+
+// commitSurely tries until ctx ends, since lanes that close together rebalance each other.
+func (s *Source) commitSurely(ctx context.Context) (err error) {
+	_, _ = backoff.Retry(ctx, func() (struct{}, error) {
+		err = s.commit(ctx, s.client)
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)))
+	return err
+}
+
+// commit stores each partition's position. One at a time does, so that an older cannot follow a newer.
+func (s *Source) commit(ctx context.Context, client *kgo.Client) (err error) {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	offsets := make(map[string]map[int32]kgo.EpochOffset)
+	s.mu.Lock()
+	for key, p := range s.partitions {
+		if p.uncommitted {
+			if offsets[key.topic] == nil {
+				offsets[key.topic] = make(map[int32]kgo.EpochOffset)
+			}
+			offsets[key.topic][key.id] = p.position
+		}
+	}
+	s.mu.Unlock()
+	if len(offsets) == 0 {
+		return nil
+	}
+
+	client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, answer *kmsg.OffsetCommitResponse, failure error) {
+		if err = failure; err != nil {
+			return
+		}
+		for _, topic := range answer.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode != 0 {
+					err = kerr.ErrorForCode(p.ErrorCode)
+				}
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("commit the offsets of group %q: %w", s.options.Group, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, p := range s.partitions {
+		p.uncommitted = p.uncommitted && p.position != offsets[key.topic][key.id]
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+const receiveWait = 3 * time.Second
+
+// Receive implements broker.Source.
+func (s *Source) Receive(ctx context.Context, n int) ([]*broker.Delivery, error) {
+	if err := s.join(); err != nil {
+		return nil, err
+	}
+	if !s.fetching {
+		s.fetching = true
+		s.client.ResumeFetchTopics(s.topics()...)
+		s.background.Go(s.poll)
+		s.background.Go(s.commitRegularly)
+		s.background.Go(s.moveDeferred)
+	}
+	if deliveries, err := s.take(ctx, n); len(deliveries) > 0 || err != nil {
+		return deliveries, err
+	}
+	// The client keeps an outage to itself, which would pass for an empty topic.
+	ping, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := s.client.Ping(ping); err != nil && ctx.Err() == nil {
+		return nil, fmt.Errorf("no broker at %s answers: %w", s.options.Endpoint.Address, err)
+	}
+	return nil, ctx.Err()
+}
+
+func (s *Source) take(ctx context.Context, n int) ([]*broker.Delivery, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mostAsked = max(s.mostAsked, n)
+	for until := time.Now().Add(receiveWait); ctx.Err() == nil && time.Now().Before(until); {
+		if lost := s.lost; lost != nil {
+			s.lost = nil
+			return nil, lost
+		}
+		if fault := s.fault; fault != nil {
+			s.fault = nil
+			return nil, fault
+		}
+		deliveries, due := s.lendDeferred(n, until)
+		if deliveries = s.lendFresh(deliveries, n); len(deliveries) > 0 {
+			return deliveries, nil
+		}
+		wait, cancel := context.WithDeadline(ctx, due)
+		s.await(wait)
+		cancel()
+	}
+	return nil, ctx.Err()
+}
+
+// lendFresh gives each partition no more than its share of what the lane can hold, and serves first those
+// that have least out. So one whose sends are slow cannot crowd the others out.
+func (s *Source) lendFresh(deliveries []*broker.Delivery, n int) []*broker.Delivery {
+	var partitions []*partition
+	for _, p := range s.partitions {
+		if p.topic == s.options.Topic && !p.leaving {
+			partitions = append(partitions, p)
+		}
+	}
+	slices.SortFunc(partitions, func(a, b *partition) int { return len(a.loans) - len(b.loans) })
+	bytes := 0
+	for _, p := range partitions {
+		share := 1 + (s.mostAsked-1)/len(partitions)
+		for len(deliveries) < n && len(p.queue) > 0 && len(p.loans) < share && bytes < queuedBytes {
+			l, r := p.lend()
+			if r.Attrs.IsControl() {
+				l.finish()
+				continue
+			}
+			l.Delivery = broker.Delivery{Message: messageOf(r), Attempt: 1, Partition: p.name, Movable: s.options.DeferTopic != ""}
+			switch {
+			case s.options.Ordering == ByPartition:
+				l.Sequence = p.name
+			case s.options.Ordering == ByKey && r.Key != nil:
+				l.Sequence = p.name + "/" + string(r.Key)
+			}
+			deliveries, s.out[&l.Delivery], bytes = append(deliveries, &l.Delivery), l, bytes+len(r.Value)
+		}
+		s.resume(p)
+	}
+	if len(deliveries) > 0 {
+		s.notify()
+	}
+	return deliveries
+}

@@ -1,0 +1,73 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// ErrNoTopic tells that the cluster has no topic of a name.
+var ErrNoTopic = errors.New("the topic does not exist")
+
+// Topic is what a cluster tells of one.
+type Topic struct {
+	Partitions int
+	// MaxMessageBytes and Retention are Kafka's defaults unless Configured, which needs the right to describe them.
+	// A Retention of 0 is for ever.
+	MaxMessageBytes int
+	Retention       time.Duration
+	Configured      bool
+
+	detail kadm.TopicDetail
+}
+
+// Describe asks for a topic, and does not create it.
+func Describe(ctx context.Context, endpoint Endpoint, topic string) (Topic, error) {
+	client, err := endpoint.newClient()
+	if err != nil {
+		return Topic{}, err
+	}
+	defer client.Close()
+	return describe(ctx, client, endpoint, topic)
+}
+
+func describe(ctx context.Context, client *kgo.Client, endpoint Endpoint, name string) (Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	admin := kadm.NewClient(client)
+	topics, err := admin.ListTopics(ctx, name)
+	if err == nil {
+		err = topics[name].Err
+	}
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || err == nil && len(topics[name].Partitions) == 0 {
+		err = ErrNoTopic
+	}
+	if err != nil {
+		return Topic{}, fmt.Errorf("topic %q at %s: %w", name, endpoint.Address, err)
+	}
+
+	topic := Topic{Partitions: len(topics[name].Partitions), MaxMessageBytes: 1 << 20, Retention: 7 * 24 * time.Hour, detail: topics[name]}
+	configs, _ := admin.DescribeTopicConfigs(ctx, name) // Forwarding needs no right to that.
+	for _, resource := range configs {
+		settings := make(map[string]string)
+		for _, c := range resource.Configs {
+			settings[c.Key] = c.MaybeValue()
+		}
+		largest, errLargest := strconv.Atoi(settings["max.message.bytes"])
+		millis, errMillis := strconv.ParseInt(settings["retention.ms"], 10, 64)
+		if topic.Configured = errLargest == nil && errMillis == nil; topic.Configured {
+			topic.MaxMessageBytes, topic.Retention = largest, time.Duration(millis)*time.Millisecond
+			if millis < 0 || millis > 1<<42 || !strings.Contains(settings["cleanup.policy"], "delete") {
+				topic.Retention = 0
+			}
+		}
+	}
+	return topic, nil
+}

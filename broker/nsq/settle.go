@@ -1,0 +1,110 @@
+package nsq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
+)
+
+// settle takes deliveries off the list of those that Close gives back.
+func (s *Source) settle(deliveries ...*broker.Delivery) []*lease {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	leases := make([]*lease, len(deliveries))
+	for i, d := range deliveries {
+		leases[i] = s.out[d]
+		leases[i].from.out--
+		delete(s.out, d)
+	}
+	return leases
+}
+
+// Ack implements broker.Source. nsqd does not confirm it.
+func (s *Source) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
+	errs := make([]error, len(deliveries))
+	for i, l := range s.settle(deliveries...) {
+		if l.expired() {
+			errs[i] = broker.ErrExpired
+		}
+		l.message.Finish()
+	}
+	return errs
+}
+
+// Expired implements broker.Lender.
+func (s *Source) Expired(delivery *broker.Delivery) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.out[delivery].expired()
+}
+
+// Defer implements broker.Source. nsqd cuts the wait to its --max-req-timeout, by default an hour.
+func (s *Source) Defer(_ context.Context, delivery *broker.Delivery, until time.Time) error {
+	s.settle(delivery)[0].message.RequeueWithoutBackoff(max(time.Until(until)+time.Millisecond, 0))
+	return nil
+}
+
+// Reject implements broker.Source. A message that is too large for an envelope goes as it came, with no reason.
+func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason string) (string, error) {
+	sink := s.sinks[s.options.DeadLetterTopic]
+	if sink == nil {
+		return "", errors.New("there is no dead-letter topic")
+	}
+	_, err := sink.Send(ctx, letters.Dated(&delivery.Message, letters.DeadNotes(delivery, s.options.Topic, reason)))
+	if errors.Is(err, broker.ErrRefused) {
+		s.mu.Lock()
+		body := s.out[delivery].message.Body
+		s.mu.Unlock()
+		var receipt broker.Receipt
+		sink.publish(ctx, [][]byte{body}, []*broker.Receipt{&receipt})
+		err = receipt.Err
+	}
+	if err != nil {
+		return "", err
+	}
+	s.Ack(ctx, []*broker.Delivery{delivery})
+	return s.options.DeadLetterTopic, nil
+}
+
+// Divert implements broker.Diverter, for the options' DivertTopics.
+func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
+	sink := s.sinks[topic]
+	if sink == nil {
+		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
+	}
+	_, err := sink.Send(ctx, letters.Dated(&delivery.Message, letters.DivertNotes(explanation)))
+	return err
+}
+
+// PrepareRedrive implements broker.Redriver. There is no need, as a topic keeps its messages for its first channel.
+func (*Source) PrepareRedrive(context.Context) error { return nil }
+
+// Redrive implements broker.Redriver. It reads the dead letters on a channel named as the buffer's.
+func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriven)) (err error) {
+	buffer := NewSink(s.options.SinkOptions)
+	defer buffer.Close()
+	options := SourceOptions{SinkOptions: s.options.SinkOptions, Channel: s.options.Channel, Log: s.options.Log}
+	options.Topic, options.Envelope = s.options.DeadLetterTopic, true
+	dead := NewSource(options)
+	defer func() { err = errors.Join(err, dead.Close()) }()
+
+	redrive := letters.NewRedrive(buffer, s.options.Topic, n, report)
+	redrive.Consuming, redrive.Restore = true, func(letter *broker.Delivery) *broker.Message {
+		if letter.Defect != nil && !s.options.Envelope { // It was too large for one.
+			return &letter.Message
+		}
+		return letters.Restored(letter)
+	}
+	switch err := dead.Open(ctx); {
+	case errors.Is(err, errNoTopic): // There has been no letter.
+		return redrive.Run(ctx)
+	case err != nil:
+		return err
+	default:
+		return redrive.Run(ctx, dead)
+	}
+}

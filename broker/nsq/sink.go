@@ -1,0 +1,89 @@
+package nsq
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	gonsq "github.com/nsqio/go-nsq"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// Sink publishes to one topic, and fails over from one nsqd to the next. It must be closed.
+type Sink struct {
+	options SinkOptions
+	pool    *publishers
+}
+
+// NewSink returns a sink for a topic. NSQ creates one that is missing.
+func NewSink(options SinkOptions) *Sink {
+	options.MaxMessageBytes = cmp.Or(options.MaxMessageBytes, 1<<20)
+	return &Sink{options: options, pool: newPublishers(options.Endpoint, options.Topic)}
+}
+
+// Open implements broker.Opener. It fails unless some nsqd answers.
+func (s *Sink) Open(ctx context.Context) error { return s.pool.do(ctx, (*gonsq.Producer).Ping) }
+
+// Send implements broker.Sink. NSQ does not tell a message's id.
+func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error) {
+	return "", s.SendBatch(ctx, []*broker.Message{message})[0].Err
+}
+
+// maxPublishBytes is well under the 5 MiB that nsqd takes in one call by default.
+const maxPublishBytes = 1 << 20
+
+// SendBatch implements broker.BatchSink. NSQ keeps no order for its readers.
+func (s *Sink) SendBatch(ctx context.Context, messages []*broker.Message) []broker.Receipt {
+	var (
+		receipts = make([]broker.Receipt, len(messages))
+		bodies   [][]byte
+		owners   []*broker.Receipt
+		size     int
+	)
+	for i, m := range messages {
+		body := m.Body
+		if s.options.Envelope {
+			body = seal(m)
+		}
+		switch {
+		case len(body) == 0:
+			receipts[i].Err = fmt.Errorf("%w: NSQ takes no empty body without an envelope", broker.ErrRefused)
+			continue
+		case len(body) > s.options.MaxMessageBytes:
+			// nsqd would hang up while it is being written, and its answer might be lost.
+			receipts[i].Err = fmt.Errorf("%w: it has %d bytes, and max_message_bytes is %d", broker.ErrRefused, len(body), s.options.MaxMessageBytes)
+			continue
+		case size+len(body) > maxPublishBytes:
+			s.publish(ctx, bodies, owners)
+			bodies, owners, size = nil, nil, 0
+		}
+		bodies, owners, size = append(bodies, body), append(owners, &receipts[i]), size+len(body)+4
+	}
+	s.publish(ctx, bodies, owners)
+	return receipts
+}
+
+// publish makes one call, which nsqd takes or refuses whole. If it refuses several, each is tried alone.
+func (s *Sink) publish(ctx context.Context, bodies [][]byte, receipts []*broker.Receipt) {
+	if len(bodies) == 0 {
+		return
+	}
+	err := s.pool.do(ctx, func(p *gonsq.Producer) error { return p.MultiPublish(s.options.Topic, bodies) })
+	for i, receipt := range receipts {
+		switch {
+		case isBadMessage(err) && len(bodies) > 1:
+			s.publish(ctx, bodies[i:i+1], receipts[i:i+1])
+		case isBadMessage(err):
+			receipt.Err = fmt.Errorf("%w: %w", broker.ErrRefused, err)
+		case err != nil:
+			receipt.Err = fmt.Errorf("%w: topic %q: %w", broker.ErrUnavailable, s.options.Topic, err)
+		}
+	}
+}
+
+// Close disconnects.
+func (s *Sink) Close() error {
+	s.pool.close()
+	return nil
+}

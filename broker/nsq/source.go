@@ -1,0 +1,159 @@
+package nsq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// Source reads a channel of a buffer topic, from every nsqd that has the topic. It must be opened before use, and
+// closed after.
+type Source struct {
+	options SourceOptions
+	sinks   map[string]*Sink // for the topics beside the buffer
+
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	changed    chan struct{} // wakes Receive
+
+	mu            sync.Mutex
+	subscriptions map[string]*subscription // by address
+	fault         error                    // why there is none
+	ready         []*lease                 // pushed by nsqd, and not yet received by the lane
+	out           map[*broker.Delivery]*lease
+	largest       int // of recent bodies
+}
+
+// NewSource returns a source for a channel. NSQ creates one that is missing, and its topic.
+func NewSource(options SourceOptions) *Source {
+	options.MessageTimeout, options.Log = cmp.Or(options.MessageTimeout, 20*time.Second), cmp.Or(options.Log, slog.Default())
+	s := &Source{
+		options: options, sinks: make(map[string]*Sink), changed: make(chan struct{}, 1),
+		subscriptions: make(map[string]*subscription), out: make(map[*broker.Delivery]*lease), largest: 1 << 20,
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	for _, topic := range append([]string{options.DeadLetterTopic}, options.DivertTopics...) {
+		if topic != "" {
+			s.sinks[topic] = NewSink(SinkOptions{Endpoint: options.Endpoint, Topic: topic, Envelope: true, MaxMessageBytes: options.MaxMessageBytes})
+		}
+	}
+	return s
+}
+
+// errNoTopic tells that there is no nsqd to subscribe to.
+var errNoTopic = errors.New("nsqlookupd knows no nsqd that has the topic: create it, or publish to it")
+
+// Open implements broker.Opener. It subscribes at RDY 0, from when the channel gets a copy of each new message.
+func (s *Source) Open(ctx context.Context) error {
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	s.background.Go(s.stayConnected)
+	s.background.Go(s.touch)
+	return nil
+}
+
+// connect subscribes where the source has not, and fails if it is then subscribed nowhere.
+func (s *Source) connect(ctx context.Context) error {
+	nodes, errLookup := s.options.Endpoint.nodes(ctx, s.options.Topic)
+	s.mu.Lock()
+	maps.DeleteFunc(s.subscriptions, func(_ string, sub *subscription) bool { return sub.dead.Load() })
+	nodes = slices.DeleteFunc(nodes, func(n node) bool { return n.lacks || s.subscriptions[n.tcp] != nil })
+	s.mu.Unlock()
+
+	var dialing errgroup.Group
+	for _, n := range nodes {
+		dialing.Go(func() error {
+			sub, err := s.subscribe(n.tcp)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if err == nil && s.life.Err() != nil {
+				sub.hangUp()
+			} else if err == nil {
+				s.subscriptions[n.tcp] = sub
+				s.notify()
+			}
+			return err
+		})
+	}
+	err := cmp.Or(errLookup, dialing.Wait())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fault = nil; len(s.subscriptions) == 0 {
+		s.fault = cmp.Or(err, fmt.Errorf("topic %q: %w", s.options.Topic, errNoTopic))
+	} else if err != nil && s.life.Err() == nil {
+		s.options.Log.Warn("cannot reach all of the buffer's servers", "error", err)
+	}
+	return s.fault
+}
+
+// stayConnected is not waited for beyond its lookup, as a dial cannot be cut short.
+func (s *Source) stayConnected() {
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		done := make(chan error, 1)
+		go func() { done <- s.connect(s.life) }()
+		select {
+		case <-s.life.Done():
+		case <-done:
+		}
+	}
+}
+
+func (s *Source) notify() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// tolerate reports whether an error is one that leaves the connection open.
+func (s *Source) tolerate(reason string) bool {
+	late := slices.ContainsFunc([]string{"E_FIN_FAILED", "E_REQ_FAILED", "E_TOUCH_FAILED"}, func(code string) bool { return strings.HasPrefix(reason, code) })
+	if late {
+		s.options.Log.Warn("nsqd had taken a message back, and will deliver it again", "topic", s.options.Topic)
+	}
+	return late
+}
+
+// Close implements broker.Source.
+func (s *Source) Close() error {
+	if s.life.Err() != nil {
+		return nil
+	}
+	s.end()
+	s.background.Wait()
+	s.mu.Lock()
+	s.setReady(0)
+	leases, subscriptions := slices.AppendSeq(s.ready, maps.Values(s.out)), slices.Collect(maps.Values(s.subscriptions))
+	s.ready, s.out = nil, nil
+	s.mu.Unlock()
+
+	for _, l := range leases {
+		l.message.RequeueWithoutBackoff(0)
+	}
+	var closing errgroup.Group
+	for _, sub := range subscriptions {
+		closing.Go(sub.close)
+	}
+	for _, sink := range s.sinks {
+		closing.Go(sink.Close)
+	}
+	return closing.Wait()
+}

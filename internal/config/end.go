@@ -1,0 +1,102 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+// Broker is a kind of message system.
+type Broker string
+
+// The values of an end's type.
+const (
+	BrokerRocketMQ Broker = "rocketmq"
+	BrokerKafka    Broker = "kafka"
+	BrokerNSQ      Broker = "nsq"
+)
+
+// End is a buffer or a target. It has the part of its own Type, and what only a buffer needs only if it is one.
+type End struct {
+	Type    Broker `json:"type"`
+	Address string `json:"address,omitempty"`
+	Topic   string `json:"topic"`
+	// Group is NSQ's channel.
+	Group string      `json:"group,omitempty"`
+	TLS   *secret.TLS `json:"tls,omitempty"`
+	RocketMQEnd
+	KafkaEnd
+	NSQEnd
+}
+
+// RocketMQEnd has the keys of the rocketmq block, less their prefixes.
+type RocketMQEnd struct {
+	AccessKey          string     `json:"access_key,omitempty"`
+	SecretKey          secret.Ref `json:"secret_key_ref,omitempty"`
+	AwaitSeconds       int        `json:"await_duration,omitempty"`
+	BatchSize          int        `json:"batch_size,omitempty"`
+	InvisibleSeconds   int        `json:"invisible_duration,omitempty"`
+	TagFilter          string     `json:"tag_filter,omitempty"`
+	IgnoreMessageGroup bool       `json:"ignore_message_group,omitempty"`
+	AdminAddress       string     `json:"admin_address,omitempty"`
+	Retention          Duration   `json:"retention,omitempty"`
+	GroupByKey         bool       `json:"group_by_key,omitempty"`
+}
+
+// KafkaEnd is Kafka's part of an End.
+type KafkaEnd struct {
+	SASL           *SASL    `json:"sasl,omitempty"`
+	Ordering       string   `json:"ordering,omitempty"`
+	CommitInterval Duration `json:"commit_interval,omitempty"`
+	PollPeriod     Duration `json:"poll_period,omitempty"`
+	DeferTopic     string   `json:"defer_topic,omitempty"`
+}
+
+// SASL is a login to Kafka.
+type SASL struct {
+	Mechanism string     `json:"mechanism"`
+	Username  string     `json:"username"`
+	Password  secret.Ref `json:"password_ref"`
+}
+
+// NSQEnd is NSQ's part of an End.
+type NSQEnd struct {
+	Lookupd         string     `json:"lookupd,omitempty"`
+	HTTPAddress     string     `json:"http_address,omitempty"`
+	AuthSecret      secret.Ref `json:"auth_secret_ref,omitempty"`
+	Envelope        string     `json:"envelope,omitempty"`
+	MaxMessageBytes int        `json:"max_message_bytes,omitempty"`
+	MessageTimeout  Duration   `json:"msg_timeout,omitempty"`
+}
+
+// Cluster is the addresses by which the end is found.
+func (e *End) Cluster() string { return cmp.Or(e.Address, e.Lookupd) }
+
+// sameCluster goes by the addresses as they are written.
+func (e *End) sameCluster(other *End) bool {
+	return e.Type == other.Type && shareAddress(e.Cluster(), other.Cluster())
+}
+
+// Ends returns the buffer and the target, however the config names them. They are nil for a plug-in type.
+func (s *Scheduler) Ends() (source, target *End) {
+	c := s.RocketMQ
+	if c == nil {
+		return s.Source, s.Target
+	}
+	source = &End{Type: BrokerRocketMQ, Address: c.BufferAccessPoint, Topic: c.BufferTopic, Group: c.BufferGroup, TLS: c.BufferTLS}
+	source.RocketMQEnd = RocketMQEnd{
+		AccessKey: c.BufferAccessKey, SecretKey: c.BufferSecretKey, AwaitSeconds: c.AwaitSeconds, BatchSize: c.BatchSize,
+		InvisibleSeconds: c.InvisibleSeconds, TagFilter: c.TagFilter, IgnoreMessageGroup: c.IgnoreMessageGroup,
+		AdminAddress: c.AdminAddress, Retention: c.Retention,
+	}
+	target = &End{Type: BrokerRocketMQ, Address: c.TargetAccessPoint, Topic: c.TargetTopic, TLS: c.TargetTLS}
+	target.AccessKey, target.SecretKey = c.TargetAccessKey, c.TargetSecretKey
+	return source, target
+}
+
+// EndsDigest changes when the topics, or the ways to them, do.
+func (s *Scheduler) EndsDigest() string {
+	ends := Scheduler{Type: s.Type, RocketMQ: s.RocketMQ, Source: s.Source, Target: s.Target, DeadLetterTopic: s.DeadLetterTopic, Options: s.Options}
+	return ends.Digest() + strings.Join(s.DivertTopics(), ",")
+}

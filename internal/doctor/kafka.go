@@ -1,0 +1,81 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/bufferbridge/bufferbridge/broker/kafka"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/starter"
+)
+
+func (e *exam) describeKafka(ctx context.Context, d end) (topic kafka.Topic, err error) {
+	away := func(err error) bool { return errors.Is(err, context.DeadlineExceeded) }
+	err = e.unlessAway(ctx, d.Access, away, func(ctx context.Context) (err error) {
+		topic, err = kafka.Describe(ctx, d.Kafka(), d.topic)
+		return err
+	})
+	return topic, err
+}
+
+func (e *exam) checkKafkaTopic(ctx context.Context, c *chart, d end) {
+	name := d.role + " topic"
+	switch topic, err := e.describeKafka(ctx, d); {
+	case errors.Is(err, kafka.ErrNoTopic):
+		c.fail(name, fmt.Sprintf("%s does not exist at %s", d.topic, d.Address),
+			fmt.Sprintf("mend its name, or run `kafka-topics.sh --bootstrap-server BROKER --create --topic %s --partitions 4`", d.topic))
+	case errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.TopicAuthorizationFailed):
+		c.fail(d.role+" credentials", err.Error(), fmt.Sprintf("give %ssasl a user that may use %s", d.keys, d.topic))
+	case err != nil:
+		c.fail(name, err.Error(), fmt.Sprintf("start Kafka, or mend %[1]saddress, %[1]stls and %[1]ssasl", d.keys))
+	case d.role == "defer" && topic.Partitions < kafka.MinDeferPartitions:
+		c.fail(name, fmt.Sprintf("%s has %d partitions", d.topic, topic.Partitions), fmt.Sprintf("give it at least %d", kafka.MinDeferPartitions))
+	default:
+		c.ok(name, "%s at %s, with %d partitions", d.topic, d.Address, topic.Partitions)
+	}
+}
+
+func (e *exam) checkKafkaGroup(ctx context.Context, c *chart, s *config.Scheduler, d end, status starter.Status) {
+	topic, err := kafka.Topic{}, d.err
+	if err == nil {
+		topic, err = e.describeKafka(ctx, d)
+	}
+	if err != nil {
+		for _, name := range []string{"group", "retention", "backlog"} {
+			c.skip(name, "it needs the buffer", "")
+		}
+		return
+	}
+	call, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	const longer = "add a window in between, or raise the topic's retention.ms"
+	switch standing, err := kafka.Measure(call, d.Kafka(), d.topic, d.Group); {
+	case err != nil:
+		c.fail("group", err.Error(), "let the user read the group and the topic, and this host reach the brokers at their advertised.listeners")
+	case standing.Lost > 0:
+		c.fail("group", fmt.Sprintf("Kafka has deleted up to %d messages that %s had yet to forward", standing.Lost, d.Group), "they are gone; "+longer)
+	case s.Lanes > topic.Partitions:
+		c.warn("group", fmt.Sprintf("there are %d lanes, and only %d partitions to share", s.Lanes, topic.Partitions), "lower lanes, or add partitions")
+	case standing.New:
+		c.ok("group", "%s has no offsets, and will start at the earliest record", d.Group)
+	default:
+		c.ok("group", "%s has offsets", d.Group)
+	}
+
+	switch gap, warning := s.LongGap(topic.Retention, e.Now()); {
+	case !topic.Configured:
+		c.skip("retention", "the topic's settings cannot be read", "give the user DescribeConfigs on it")
+	case topic.Retention == 0:
+		c.ok("retention", "no record is deleted for its age")
+	case gap >= topic.Retention:
+		c.fail("retention", warning, longer)
+	case warning != "":
+		c.warn("retention", warning, longer)
+	default:
+		c.ok("retention", "Kafka keeps a record for %.4g hours, and the longest closed stretch is %.4g hours", topic.Retention.Hours(), gap.Hours())
+	}
+	e.checkBacklog(ctx, c, s, status)
+}
