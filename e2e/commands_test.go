@@ -130,7 +130,6 @@ api_rules: {app_field: app, url_field: url, action: drop, source: variable, opti
 
 	s.Write("hold", "")
 	s.Write("in/a.msg", "hello")
-	require.NoError(t, os.Mkdir(s.Path("out"), 0o700))
 
 	// A worker of the stock build refuses the config, and the watcher says so.
 	s.Write("empty.yml", "schedulers: []")
@@ -138,10 +137,12 @@ api_rules: {app_field: app, url_field: url, action: drop, source: variable, opti
 	stock.AwaitLog("worker started")
 	s.Start("apply", "--watch").AwaitLog("a worker refused the config")
 	stock.Stop(syscall.SIGTERM)
-	s.Launch(s.Command(context.Background(), s.Binary, s.Embedding("-c", "conf/conf.yml").Args[1:]...))
+	custom := s.Launch(s.Command(context.Background(), s.Binary, s.Embedding("-c", "conf/conf.yml").Args[1:]...))
 	s.Await("the lane has the message", func(status starter.Status) bool { return status.Reason == "forwarding" })
-	require.NoFileExists(t, s.Path("out/a.msg"))
+	require.NotContains(t, custom.Log(), "could not send")
 	require.NoError(t, os.Remove(s.Path("hold")))
+	custom.AwaitLog(s.Name + " could not send a.msg")
+	require.NoError(t, os.Mkdir(s.Path("out"), 0o700))
 	s.Await("it is forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 1 })
 	s.Write("b.msg", `{"app": "shop", "url": "/ORDER"}`)
 	require.NoError(t, os.Rename(s.Path("b.msg"), s.Path("in/b.msg")))

@@ -46,7 +46,7 @@ func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 	deployments, configMaps := s.manifests()
 	require.Len(t, deployments, 2)
 	local := strings.NewReplacer("temporal-frontend.temporal:7233", s.Temporal, "redis:6379", testenv.StartRedis(t).Address, ":8234", "127.0.0.1:0",
-		"/etc/", s.Path("etc")+"/", "/run/", s.Path("run")+"/", "rocketmq-proxy:8081", p.From.Address(),
+		"/etc/", s.Path("etc")+"/", "/run/", s.Path("run")+"/", "rocketmq-proxy:8081", testenv.RocketMQ(t).Proxy,
 		"name: nightly", "name: "+s.Name, "NIGHTLY_BUFFER", p.Buffer, "NIGHTLY_TARGET", p.Target, "NIGHTLY_GROUP", p.Group)
 
 	var processes []*rig.Process

@@ -69,7 +69,7 @@ func TestTheTemporalCLIAloneDrivesAScheduler(t *testing.T) {
 		"buffer_consumer_topic": %q, "buffer_consumer_access_point": %[4]q, "buffer_consumer_group": %[2]q,
 		"target_producer_topic": %[3]q, "target_producer_access_point": %[4]q},
 		"time_windows": [{"id": 1, "start": "00:00", "end": "24:00", "enable": true, "rate_limiter_config": {"rate": 15}}]}`,
-		p.Buffer, p.Group, p.Target, p.From.Address())
+		p.Buffer, p.Group, p.Target, testenv.RocketMQ(t).Proxy)
 	start := func(input string) {
 		s.Workflow("start", "--type", "Scheduler", "--task-queue", s.TaskQueue, "--input", input)
 	}

@@ -285,6 +285,8 @@ func TestAnAbortedTransactionIsNotForwardedAndLeavesNoBacklog(t *testing.T) {
 	require.Equal(t, "true", string(d.Body))
 	ack(t, source, d)
 	testenv.Eventually(t, "nothing waits", func() bool {
+		none, _ := source.Receive(t.Context(), 1)
+		require.Empty(t, none)
 		standing, err := Measure(t.Context(), b.Endpoint, b.topic(), b.SourceOptions.Group)
 		return err == nil && standing.Messages() == 0
 	})
@@ -370,7 +372,7 @@ func TestTLSAndSASL(t *testing.T) {
 		_, err := b.sink(b.topic()).Send(t.Context(), &broker.Message{Body: []byte("x")})
 		require.NoError(t, err)
 	}
-	conformance.Receive(t, b.open(), 3)
+	conformance.Receive(t, b.open(), 1)
 
 	wrong := b.Endpoint
 	wrong.Password = "hunter2"

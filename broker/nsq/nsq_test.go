@@ -249,7 +249,7 @@ func TestTLSAndAuth(t *testing.T) {
 		fmt.Fprint(w, `{"ttl": 3600, "authorizations": [{"topic": ".*", "channels": [".*"], "permissions": ["subscribe", "publish"]}]}`)
 	}))
 	defer auth.Close()
-	b := newBuffer(t, testenv.StartNSQ(t, 1, "--tls-cert", folder+"/cert.pem", "--tls-key", folder+"/key.pem", "--tls-required", "tcp-https",
+	b := newBuffer(t, testenv.StartNSQ(t, 1, "--tls-cert", folder+"/cert.pem", "--tls-key", folder+"/key.pem", "--tls-required=tcp-https",
 		"--auth-http-address", auth.Listener.Addr().String()))
 	b.Endpoint.TLS, b.Endpoint.AuthSecret = &tls.Config{RootCAs: x509.NewCertPool()}, "open sesame"
 	require.ErrorContains(t, NewSink(b.SinkOptions).Open(t.Context()), "certificate")
@@ -259,4 +259,9 @@ func TestTLSAndAuth(t *testing.T) {
 	conformance.Receive(t, b.open(), 1)
 	b.Endpoint.AuthSecret = "wrong"
 	require.ErrorContains(t, NewSink(b.SinkOptions).Open(t.Context()), "E_AUTH_FAILED")
+
+	plain := newBuffer(t, testenv.StartNSQ(t, 1))
+	plain.Endpoint.TLS = b.Endpoint.TLS
+	require.ErrorIs(t, NewSink(plain.SinkOptions).Open(t.Context()), errNoTLS)
+	require.ErrorIs(t, NewSource(plain.SourceOptions).Open(t.Context()), errNoTLS)
 }

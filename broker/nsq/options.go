@@ -3,7 +3,9 @@ package nsq
 
 import (
 	"crypto/tls"
+	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	gonsq "github.com/nsqio/go-nsq"
@@ -50,11 +52,28 @@ const (
 	lookupPeriod = 5 * time.Second
 )
 
-func (e Endpoint) config() *gonsq.Config {
-	c := gonsq.NewConfig()
-	c.UserAgent, c.AuthSecret, c.TlsV1, c.TlsConfig = "bufferbridge", e.AuthSecret, e.TLS != nil, e.TLS
+var errNoTLS = errors.New("it has no TLS")
+
+// config also returns a check to make after connecting. With an nsqd that has no TLS, the client would go on without.
+func (e Endpoint) config() (c *gonsq.Config, secured func() error) {
+	c = gonsq.NewConfig()
+	c.UserAgent, c.AuthSecret, c.TlsV1, c.TlsConfig = "bufferbridge", e.AuthSecret, e.TLS != nil, e.TLS.Clone()
+	var shaken atomic.Bool
+	if c.TlsV1 {
+		c.TlsConfig.VerifyConnection = func(state tls.ConnectionState) error {
+			if shaken.Store(true); e.TLS.VerifyConnection != nil {
+				return e.TLS.VerifyConnection(state)
+			}
+			return nil
+		}
+	}
 	c.DialTimeout, c.WriteTimeout = 2*time.Second, callTimeout
 	c.HeartbeatInterval, c.ReadTimeout = 5*time.Second, 12*time.Second
 	c.OutputBufferTimeout = 25 * time.Millisecond // The least that nsqd allows by default. A lone message waits that long.
-	return c
+	return c, func() error {
+		if e.TLS != nil && !shaken.Load() {
+			return errNoTLS
+		}
+		return nil
+	}
 }

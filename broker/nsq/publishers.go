@@ -1,6 +1,7 @@
 package nsq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,14 +97,20 @@ func (p *publishers) do(ctx context.Context, call func(*gonsq.Producer) error) e
 }
 
 func (p *publishers) doAt(ctx context.Context, address string, call func(*gonsq.Producer) error) error {
-	producer, err := p.take(address)
+	producer, ready, err := p.take(address)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- call(producer) }() // The client's calls take no context.
+	go func() { // The client's calls take no context.
+		err := ready()
+		if err == nil {
+			err = call(producer)
+		}
+		done <- err
+	}()
 	select {
 	case err = <-done:
 	case <-ctx.Done():
@@ -120,18 +127,20 @@ func (p *publishers) doAt(ctx context.Context, address string, call func(*gonsq.
 	return err
 }
 
-func (p *publishers) take(address string) (*gonsq.Producer, error) {
+// take also returns what makes the producer ready for use.
+func (p *publishers) take(address string) (_ *gonsq.Producer, ready func() error, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if idle := p.idle[address]; len(idle) > 0 {
 		p.idle[address] = idle[:len(idle)-1]
-		return idle[len(idle)-1], nil
+		return idle[len(idle)-1], func() error { return nil }, nil
 	}
-	producer, err := gonsq.NewProducer(address, p.endpoint.config())
+	config, secured := p.endpoint.config()
+	producer, err := gonsq.NewProducer(address, config)
 	if err == nil {
 		producer.SetLogger(nil, gonsq.LogLevelMax) // It would print the errors that it also returns.
 	}
-	return producer, err
+	return producer, func() error { return cmp.Or(producer.Ping(), secured()) }, err
 }
 
 func isBadMessage(err error) bool {

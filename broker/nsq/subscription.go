@@ -1,6 +1,7 @@
 package nsq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -26,7 +27,7 @@ type subscription struct {
 }
 
 func (s *Source) subscribe(address string) (*subscription, error) {
-	config := s.options.Endpoint.config()
+	config, secured := s.options.Endpoint.config()
 	config.MsgTimeout = s.options.MessageTimeout
 	sub := &subscription{source: s, answers: make(chan error, 1)}
 	sub.conn = gonsq.NewConn(address, config, sub)
@@ -35,7 +36,7 @@ func (s *Source) subscribe(address string) (*subscription, error) {
 		_ = sub.conn.Close()
 	})
 	_, err := sub.conn.Connect()
-	if err == nil {
+	if err = cmp.Or(err, secured()); err == nil {
 		err = sub.ask(gonsq.Subscribe(s.options.Topic, s.options.Channel))
 	}
 	if err != nil {

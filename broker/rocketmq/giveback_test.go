@@ -129,3 +129,8 @@ func TestAKeptMessageCostsOneAttemptHoweverManyLanesComeAndGo(t *testing.T) {
 		require.Equal(t, 2, last[0].Attempt)
 	})
 }
+
+func TestAnOrderedMessageNeverCountsAsExpired(t *testing.T) {
+	require.False(t, new(Source).Expired(&broker.Delivery{Partition: "broker-a/0"}))
+	require.False(t, new(Source).Expired(&broker.Delivery{Message: broker.Message{OrderKey: "g"}}))
+}

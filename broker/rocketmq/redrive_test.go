@@ -70,7 +70,7 @@ func TestARedrivenMessageIsAsItWas(t *testing.T) {
 			cluster.Store(t, options.Topic, messages...)
 			before := rejectNext(t, source, len(messages))
 			if c.topic {
-				cluster.Store(t, options.DeadLetterTopic, testenv.Stored{ID: "X", Body: []byte("x"), Properties: map[string]string{letters.Buffer: "another"}})
+				cluster.Store(t, options.DeadLetterTopic, testenv.Stored{ID: "X", Body: []byte("x"), Properties: map[string]string{"bufferbridge_buffer": "another"}})
 			}
 
 			// They fail again while the redrive runs, and must not go round.

@@ -54,8 +54,10 @@ func (s *site) apply() {
 }
 
 // backlog returns a pipe whose buffer has n messages of 1 KiB, which do not compress.
-func (s *site) backlog(n int) (rig.Pipe, []testenv.Stored) {
-	p, body := rig.NewPipe(s.b, s.cluster, false), make([]byte, kib)
+func (s *site) backlog(n int) (rig.Pipe, []testenv.Stored) { return backlogOn(s.b, s.cluster, n) }
+
+func backlogOn(b *testing.B, system testenv.System, n int) (rig.Pipe, []testenv.Stored) {
+	p, body := rig.NewPipe(b, system, false), make([]byte, kib)
 	_, _ = rand.Read(body)
 	return p, p.Publish(n, func(_ int, m *testenv.Stored) { m.Body = body })
 }
@@ -78,7 +80,8 @@ func (s *site) pump(p rig.Pipe, args ...string) *rig.Process {
 // sound returns what a pipe has forwarded so far, none of which may be repeated or changed.
 func sound(b *testing.B, p rig.Pipe, published []testenv.Stored) judge.Run {
 	b.Helper()
-	run := judge.Run{Published: published, Arrived: p.Arrived()}
+	_, dated := p.To.(testenv.Broker)
+	run := judge.Run{Published: published, Arrived: p.Arrived(), Undated: !dated}
 	tally := run.Tally()
 	require.Equal(b, judge.Tally{Lost: tally.Lost}, tally) // The rest is still in the buffer.
 	return run

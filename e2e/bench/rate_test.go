@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"testing"
@@ -17,6 +18,9 @@ import (
 // paced is one limit under a backlog, with a lane on each of its own workers.
 type paced struct {
 	limiter.Limit
+	// on is nil for RocketMQ.
+	on        testenv.System
+	name      string
 	workers   int
 	lasts     time.Duration
 	tolerance float64
@@ -29,8 +33,9 @@ type paced struct {
 
 func (c *paced) start(b *testing.B) {
 	s := newSite(b)
-	c.pipe, c.published = s.backlog(int(c.Burst + c.Rate*(c.lasts.Seconds()+5)))
+	c.pipe, c.published = backlogOn(b, cmp.Or[testenv.System](c.on, s.cluster), int(c.Burst+c.Rate*(c.lasts.Seconds()+5)))
 	c.pipe.TopLevel = fmt.Sprint("lanes: ", c.workers)
+	c.pipe.Count() // On NSQ, that starts the witness.
 	c.processes = s.hire(c.workers)
 	c.opening = rig.Opening(7*time.Second, c.lasts)
 	s.add(c.pipe, rig.Between("1", c.opening, "redis", fmt.Sprintf("rate: %g, burst: %g", c.Rate, c.Burst)))
@@ -50,7 +55,7 @@ func (c *paced) finish(b *testing.B) (judge.Run, []time.Time) {
 func (c *paced) report(b *testing.B) {
 	run, sends := c.finish(b)
 	require.NoError(b, run.CheckRate(sends, c.Limit))
-	name := fmt.Sprintf("%g msg/s, burst %g, workers %d", c.Rate, c.Burst, c.workers)
+	name := c.name + fmt.Sprintf("%g msg/s, burst %g, workers %d", c.Rate, c.Burst, c.workers)
 	// Tokens are earned while a large burst is being sent, so it takes a moment longer to be over.
 	steady := run.Sends(c.opening.Opens.Add(2*time.Second), c.opening.Closes)
 	require.GreaterOrEqual(b, len(steady), 200)

@@ -29,9 +29,14 @@ func (s *speed) measure(b *testing.B, p rig.Pipe, forwarder *rig.Process) {
 	time.Sleep(8 * time.Second)
 	after := p.Count()
 	require.Less(b, after, throughputBacklog, "the backlog ran out")
-	n := float64(after - before)
+	s.add(b, after-before, began, forwarder.Usage().CPU-own, machine)
+}
+
+// add takes a run that began when the machine had used so much CPU.
+func (s *speed) add(b *testing.B, messages int, began time.Time, own, machine time.Duration) {
+	n := float64(messages)
 	s.rates = append(s.rates, n/time.Since(began).Seconds())
-	s.ownCPU = append(s.ownCPU, float64((forwarder.Usage().CPU-own).Microseconds())/n)
+	s.ownCPU = append(s.ownCPU, float64(own.Microseconds())/n)
 	s.machineCPU = append(s.machineCPU, float64((machineCPU(b)-machine).Microseconds())/n)
 }
 

@@ -21,6 +21,8 @@ type load struct {
 	// rate is that of a full run. The backlog is as much as it passes in lasts.
 	rate  float64
 	lasts time.Duration
+	// from and to are nil for RocketMQ.
+	from, to testenv.System
 	// edit, unless nil, sees each message before it is published.
 	edit func(i int, m *testenv.Stored)
 }
@@ -46,8 +48,11 @@ func (tr *trial) add(l load) *flow {
 	if !*full {
 		l.rate /= 4
 	}
+	if l.from == nil {
+		l.from, l.to = tr.cluster, tr.cluster
+	}
 	f := &flow{
-		Pipe: rig.NewPipe(tr.t, tr.cluster, l.fifo), name: l.name, fifo: l.fifo, scheduler: tr.Name + "_" + l.name,
+		Pipe: rig.NewPipeBetween(tr.t, l.from, l.to, l.fifo), name: l.name, fifo: l.fifo, scheduler: tr.Name + "_" + l.name,
 		limit: limiter.Limit{Rate: l.rate, Burst: l.rate},
 	}
 	f.TopLevel = fmt.Sprint("lanes: ", l.lanes)
@@ -83,7 +88,8 @@ func (f *flow) windows() (windows []string) {
 
 func (f *flow) judge(t *testing.T, inFlight time.Duration) (duplicates int) {
 	t.Helper()
-	f.Run = judge.Run{Published: f.published, Arrived: f.Pipe.Arrived()}
+	_, dated := f.To.(testenv.Broker)
+	f.Run = judge.Run{Published: f.published, Arrived: f.Pipe.Arrived(), Undated: !dated}
 	tally := f.Tally()
 	require.Equal(t, judge.Tally{Duplicated: tally.Duplicated}, tally, f.name)
 	excused := int(f.limit.Rate * inFlight.Seconds())
@@ -91,7 +97,9 @@ func (f *flow) judge(t *testing.T, inFlight time.Duration) (duplicates int) {
 		excused += 4 * 32 // Each queue resumes from its first message that was not acknowledged.
 	}
 	require.LessOrEqual(t, tally.Duplicated, excused, "%s: duplicates", f.name)
-	require.Len(t, f.From.Read(t, "%DLQ%"+f.Group), f.doomed, "%s: the group's dead letters", f.name)
+	if _, hasQueue := f.From.(testenv.Broker); hasQueue {
+		require.Len(t, f.From.Read(t, "%DLQ%"+f.Group), f.doomed, "%s: the group's dead letters", f.name)
+	}
 
 	openings := f.openings
 	if len(openings) == 0 {

@@ -1,10 +1,12 @@
 // Command plugins is BufferBridge with a plug-in of each kind: a scheduler type that moves files from one
-// folder to another, a limiter type that holds them while a flag file exists, and those of rules.go.
+// folder to another, a limiter type that holds them while a flag file exists, a hook that prints failures,
+// and those of rules.go.
 package main
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -18,6 +20,9 @@ func main() {
 	worker.Main(
 		worker.SchedulerType("folder", openFolders), worker.LimiterType("gate", openGate),
 		worker.RuleSource("variable", openVariable), worker.RuleParser("lines", parseLines), worker.RuleMatcher("any-case", newAnyCase),
+		worker.FailureHook("print", func(_ context.Context, f worker.Failure) {
+			fmt.Fprintf(os.Stderr, "%s could not send %s: %v\n", f.Scheduler, f.Message.ID, f.Err)
+		}),
 	)
 }
 

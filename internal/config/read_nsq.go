@@ -23,6 +23,9 @@ func readNSQEnd(b *block, e *End, isSource bool) {
 	if ordering := b.get("ordering"); !ordering.absent() {
 		ordering.fail("NSQ keeps no order: partitions and ordered consumption exist only in Youzan's fork, which is not supported; remove this key")
 	}
+	if e.TLS != nil && e.TLS.ServerName != "" {
+		b.get("tls").fail("NSQ's client checks a certificate against the host that it dials: remove server_name")
+	}
 	if !isSource {
 		return
 	}

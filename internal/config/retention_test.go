@@ -13,7 +13,7 @@ func withRocketMQKeys(lines string) []string {
 }
 
 func TestAdminAddressAndRetentionAreRead(t *testing.T) {
-	mq := mustLoad(t, withRocketMQKeys("Admin_Address: 'a:9876, b:9876'\n  retention: 168 H")...).Scheduler.RocketMQ
+	mq, _ := mustLoad(t, withRocketMQKeys("Admin_Address: 'a:9876, b:9876'\n  retention: 168 H")...).Scheduler.Ends()
 	require.Equal(t, "a:9876;b:9876", mq.AdminAddress)
 	require.Equal(t, 168*time.Hour, mq.AssumedRetention())
 	require.Equal(t, mustLoad(t).Digest, mustLoad(t, withRocketMQKeys("retention: 4320m")...).Digest)

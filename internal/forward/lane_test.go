@@ -320,7 +320,7 @@ func TestFlowControlDeadLettersNothing(t *testing.T) {
 
 func TestAMessageThatTheBrokerTookBackIsNotSent(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
-		w.backlog[1].Tag, w.backlog[2].Tag, w.backlog[2].OrderKey = "expired", "expired", "g"
+		w.backlog[1].Tag, w.backlog[1].OrderKey, w.backlog[2].OrderKey = "expired", "g", "g"
 		w.Run(w.t.Context())
 		require.ElementsMatch(t, []string{"0", "2"}, w.acked)
 	})

@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/bufferbridge/bufferbridge/internal/rig"
+	"github.com/bufferbridge/bufferbridge/internal/testenv"
+	"github.com/bufferbridge/bufferbridge/limiter"
+)
+
+// drain times a forwarder from a tenth of a backlog to nine tenths, and ends it.
+func (s *speed) drain(b *testing.B, backlog int, count func() int, forwarder *rig.Process) {
+	defer forwarder.Kill()
+	reach := func(n int) (got int) {
+		testenv.Eventually(b, fmt.Sprint(n, " have arrived"), func() bool { got = count(); return got >= n })
+		return got
+	}
+	before := reach(backlog / 10)
+	began, own, machine := time.Now(), forwarder.Usage().CPU, machineCPU(b)
+	s.add(b, reach(backlog*9/10)-before, began, forwarder.Usage().CPU-own, machine)
+}
+
+func BenchmarkKafkaThroughput(b *testing.B) {
+	const backlog, atOnce = 600_000, 10_000
+	s, k := newSite(b), testenv.Kafka(b)
+	p := rig.NewPipe(b, k, false)
+	for first := 0; first < backlog; first += atOnce {
+		records, bodies := make([]*kgo.Record, atOnce), make([]byte, atOnce*kib)
+		_, _ = rand.Read(bodies)
+		for i := range records {
+			records[i] = &kgo.Record{Topic: p.Buffer, Partition: int32(i % 4), Key: fmt.Append(nil, "order-", first+i), Value: bodies[i*kib:][:kib]}
+		}
+		k.Produce(b, records...)
+	}
+	run := func(into *speed, start func() *rig.Process) {
+		p.Group, p.Target = k.Group(b, false), k.TopicWith(b, 4)
+		into.drain(b, backlog, p.Count, start())
+		_, err := k.Admin.DeleteTopic(b.Context(), p.Target)
+		require.NoError(b, err)
+	}
+	pump := func() *rig.Process {
+		return s.Launch(s.Command(b.Context(), rig.Build(b, rig.Module+"/e2e/bench/kafkapump", ""), k.Address, p.Buffer, p.Group, p.Target))
+	}
+	worker := func() *rig.Process { return forward(b, p) }
+	run(new(speed), worker) // for Java's compiler
+	var bare, ours speed
+	for range 3 {
+		run(&bare, pump)
+		run(&ours, worker)
+	}
+	bare.report(b, "a bare franz-go pump")
+	ours.report(b, "BufferBridge, one lane, ordering: partition")
+	ratio(b, "BufferBridge ÷ the pump", ours.rate()/bare.rate(), "≥", 0.8)
+}
+
+var messageCount = regexp.MustCompile(`"message_count":(\d+)`)
+
+func BenchmarkNSQThroughput(b *testing.B) {
+	const backlog = 150_000
+	s, body := newSite(b), make([]byte, kib)
+	_, _ = rand.Read(body)
+	run := func(into *speed, start func(rig.Pipe, *testenv.NSQD) *rig.Process) {
+		cluster := testenv.StartNSQ(b, 1)
+		nsqd := cluster.Nodes[0]
+		defer nsqd.Stop(b)
+		cluster.Bare = true
+		p := rig.NewPipe(b, cluster, false)
+		p.Publish(backlog, func(_ int, m *testenv.Stored) { m.Body = body })
+		stats := func(topic string) string {
+			return testenv.Ask(b, http.MethodGet, nsqd.HTTP, "/stats?format=json&topic="+topic)
+		}
+		testenv.Eventually(b, "the channel has all", func() bool { return strings.Contains(stats(p.Buffer), fmt.Sprintf(`%q,"depth":%d`, p.Group, backlog)) })
+		into.drain(b, backlog, func() int {
+			n, _ := strconv.Atoi(messageCount.FindStringSubmatch(stats(p.Target))[1])
+			return n
+		}, start(p, nsqd))
+	}
+	var theirs, ours speed
+	for range 3 {
+		run(&theirs, func(p rig.Pipe, nsqd *testenv.NSQD) *rig.Process {
+			return s.Launch(s.Command(b.Context(), testenv.Need(b, "TEST_NSQ_TO_NSQ"), "--max-in-flight", "2500", "--topic", p.Buffer, "--channel", p.Group,
+				"--destination-topic", p.Target, "--nsqd-tcp-address", nsqd.TCP, "--destination-nsqd-tcp-address", nsqd.TCP))
+		})
+		run(&ours, func(p rig.Pipe, _ *testenv.NSQD) *rig.Process { return forward(b, p) })
+	}
+	theirs.report(b, "nsq_to_nsq, 2,500 in flight")
+	ours.report(b, "BufferBridge, one lane")
+	ratio(b, "BufferBridge ÷ nsq_to_nsq", ours.rate()/theirs.rate(), "≥", 1)
+}
+
+func BenchmarkKafkaAndNSQRate(b *testing.B) {
+	for name, on := range map[string]testenv.System{"Kafka": testenv.Kafka(b), "NSQ": testenv.StartNSQ(b, 1)} {
+		cases := []*paced{
+			{on: on, name: name + ", ", Limit: limiter.Limit{Rate: 50, Burst: 50}, workers: 1, lasts: 30 * time.Second, tolerance: 0.01},
+			{on: on, name: name + ", ", Limit: limiter.Limit{Rate: 1000, Burst: 1000}, workers: 3, lasts: 30 * time.Second, tolerance: 0.01},
+		}
+		for _, c := range cases {
+			c.start(b)
+			c.report(b)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package forward
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// batches is a world's sink as one that takes them. After a failure, it fails the rest of a batch.
+type batches struct {
+	*world
+	calls atomic.Int64
+}
+
+func (b *batches) SendBatch(ctx context.Context, messages []*broker.Message) []broker.Receipt {
+	b.calls.Add(1)
+	time.Sleep(5 * time.Millisecond)
+	receipts := make([]broker.Receipt, len(messages))
+	for i, m := range messages {
+		if receipts[i].Err = broker.ErrUnavailable; i == 0 || receipts[i-1].Err == nil {
+			receipts[i].ID, receipts[i].Err = b.Send(ctx, m)
+		}
+	}
+	return receipts
+}
+
+func (w *world) inBatchesOfPartitions(n int) *batches {
+	for i, d := range w.backlog {
+		d.Partition = fmt.Sprint(i % n)
+		d.Sequence = d.Partition
+	}
+	b := &batches{world: w}
+	w.Sink = b
+	return b
+}
+
+func TestBatchesKeepTheOrderAndTheRateThroughFailures(t *testing.T) {
+	inWorld(t, 6000, func(w *world) {
+		sink, random := w.inBatchesOfPartitions(4), rand.New(rand.NewPCG(1, 1))
+		w.limit(2000, 2000)
+		var failures, heard atomic.Int64
+		w.OnFailure = func(context.Context, Failure) { heard.Add(1) }
+		w.respond = func(*broker.Message) error {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if random.IntN(500) == 0 {
+				failures.Add(1)
+				return broker.ErrUnavailable
+			}
+			return nil
+		}
+		w.Run(t.Context())
+
+		require.Len(t, w.acked, 6000)
+		next := map[string]int{"0": 0, "1": 1, "2": 2, "3": 3}
+		for _, m := range w.delivered {
+			require.Equal(t, fmt.Sprint(next[m.Sequence]), m.ID)
+			next[m.Sequence] += 4
+		}
+		require.Positive(t, failures.Load())
+		require.Equal(t, w.Meter.Read().Counts.SendFailures, heard.Load())
+		require.Less(t, sink.calls.Load(), int64(2000))
+		require.GreaterOrEqual(t, w.sends[len(w.sends)-1].Sub(w.Opens), 2*time.Second)
+	})
+}
+
+func TestASlowPartitionsBatchHoldsUpNoOther(t *testing.T) {
+	inWorld(t, 2000, func(w *world) {
+		w.inBatchesOfPartitions(2)
+		w.respond = func(m *broker.Message) error {
+			if m.ID == "0" {
+				time.Sleep(10 * time.Second)
+			}
+			return nil
+		}
+		time.AfterFunc(time.Until(w.Opens)+5*time.Second, func() { require.EqualValues(t, 1000, w.Meter.Read().Counts.Forwarded) })
+		w.Run(t.Context())
+		require.Len(t, w.acked, 2000)
+	})
+}
