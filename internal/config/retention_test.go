@@ -33,7 +33,7 @@ func TestALongClosedStretchIsWarnedOf(t *testing.T) {
 	weekdays := days("[mon, tue, wed, thu, fri]")
 	problems := load(t, weekdays...).Problems
 	require.Empty(t, problems.Errors())
-	require.Regexp(t, `no window is open for 67 hours, from Fri \S+ 06:00 to Mon \S+ 01:00, and RocketMQ deletes a message after 72`, problems.String())
+	require.Regexp(t, `no window is open for 67 hours, from Fri \S+ 06:00 to Mon \S+ 01:00, and the broker deletes a message after 72`, problems.String())
 
 	require.Empty(t, load(t, append(weekdays, withRocketMQKeys("retention: 96h")...)...).Problems)
 	require.Empty(t, load(t, days("[mon, tue, wed, thu, fri, sat]")...).Problems)

@@ -56,7 +56,7 @@ func TestBatchesKeepTheOrderAndTheRateThroughFailures(t *testing.T) {
 			}
 			return nil
 		}
-		w.Run(t.Context())
+		w.Run(w.t.Context())
 
 		require.Len(t, w.acked, 6000)
 		next := map[string]int{"0": 0, "1": 1, "2": 2, "3": 3}
@@ -81,7 +81,7 @@ func TestASlowPartitionsBatchHoldsUpNoOther(t *testing.T) {
 			return nil
 		}
 		time.AfterFunc(time.Until(w.Opens)+5*time.Second, func() { require.EqualValues(t, 1000, w.Meter.Read().Counts.Forwarded) })
-		w.Run(t.Context())
+		w.Run(w.t.Context())
 		require.Len(t, w.acked, 2000)
 	})
 }

@@ -94,7 +94,7 @@ func (l *loop) conclude(batch []*held, receipts []broker.Receipt, probing bool) 
 			counts.Forwarded++
 			l.sent(m, receipts[i].ID)
 		case errors.Is(receipts[i].Err, broker.ErrRefused):
-			m.Defect = receipts[i].Err
+			m.defect = receipts[i].Err
 			l.refund(m)
 			l.reject(m)
 		default:

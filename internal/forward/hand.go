@@ -12,6 +12,8 @@ import (
 type held struct {
 	*broker.Delivery
 
+	// defect is the delivery's own, or one found since.
+	defect    error
 	serial    uint64
 	notBefore time.Time // after a failure
 	// turn is until when a rule holds it up, and booked the turn that it was given in its line.
@@ -48,7 +50,7 @@ func newHand(runs bool) hand { return hand{busy: make(map[string]int), runs: run
 
 func (h *hand) add(d *broker.Delivery) {
 	h.serial++
-	h.waiting = append(h.waiting, &held{Delivery: d, serial: h.serial})
+	h.waiting = append(h.waiting, &held{Delivery: d, defect: d.Defect, serial: h.serial})
 	h.size++
 	h.bytes += len(d.Body)
 }

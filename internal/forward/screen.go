@@ -142,7 +142,7 @@ func (l *loop) divert(m *held, v Verdict) {
 				l.Meter.Add(Counts{Diverted: 1})
 				l.finish(m)
 			case errors.Is(err, broker.ErrRefused):
-				m.Defect = fmt.Errorf("a rule diverts it to %s: %w", v.Topic, err)
+				m.defect = fmt.Errorf("a rule diverts it to %s: %w", v.Topic, err)
 				l.reject(m)
 			default:
 				l.fail("cannot divert a message", err)

@@ -41,8 +41,8 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 	}
 	ready := l.candidates(now)
 	// Stop at a message that is not to be sent: those behind it must not pass before it is settled.
-	if i := slices.IndexFunc(ready, func(m *held) bool { return m.Defect != nil || l.expired(m) }); i == 0 {
-		if l.hand.take(ready[0]); ready[0].Defect != nil {
+	if i := slices.IndexFunc(ready, func(m *held) bool { return m.defect != nil || l.expired(m) }); i == 0 {
+		if l.hand.take(ready[0]); ready[0].defect != nil {
 			l.reject(ready[0])
 		} else {
 			l.letGo(ready[0])
@@ -167,7 +167,7 @@ func (l *loop) failed(m *held, err error, probing bool) {
 	m.failures++
 	m.successesSeen = l.successes
 	if m.strikes > 0 && m.strikes+1 >= l.MaxAttempts {
-		m.Defect = fmt.Errorf("failed %d times while other messages were sent: %w", m.failures, err)
+		m.defect = fmt.Errorf("failed %d times while other messages were sent: %w", m.failures, err)
 		l.reject(m)
 		return
 	}

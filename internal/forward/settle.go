@@ -69,16 +69,16 @@ func (l *loop) reject(m *held) {
 	l.call(func() func() {
 		ctx, cancel := context.WithTimeout(l.settling, callTimeout)
 		defer cancel()
-		where, err := l.Source.Reject(ctx, m.Delivery, m.Defect.Error())
+		where, err := l.Source.Reject(ctx, m.Delivery, m.defect.Error())
 		if err == nil {
-			l.tell(Failure{Message: m.Stamped(), Err: m.Defect, DeadLetters: where})
+			l.tell(Failure{Message: m.Stamped(), Err: m.defect, DeadLetters: where})
 		}
 		return func() {
 			l.sends--
 			if err == nil {
 				l.Meter.Add(Counts{DeadLettered: 1})
-				l.Meter.Fail("dead-lettered "+m.SourceID()+" to "+where, m.Defect)
-				l.Log.Warn("dead-lettered", "source_id", m.SourceID(), "to", where, "reason", m.Defect)
+				l.Meter.Fail("dead-lettered "+m.SourceID()+" to "+where, m.defect)
+				l.Log.Warn("dead-lettered", "source_id", m.SourceID(), "to", where, "reason", m.defect)
 			} else {
 				l.fail("cannot dead-letter a message", err)
 			}
