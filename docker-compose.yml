@@ -5,6 +5,8 @@
 # The sample files name the proxy as 127.0.0.1:8081, so the workers share the proxy's network. The same
 # files then serve `publish` and `tail` on the host.
 #
+# `docker compose --profile kafka --profile nsq up kafka nsqd` starts those brokers, for a BufferBridge on the host.
+#
 # The status page is at http://127.0.0.1:8234, with the schedulers' metrics at /metrics.
 name: bufferbridge
 
@@ -110,6 +112,24 @@ services:
     ports: ["127.0.0.1:8081:8081"]
     depends_on:
       topics: {condition: service_completed_successfully}
+
+  kafka:
+    profiles: [kafka]
+    image: apache/kafka:4.1.1 # By default it is one node in KRaft mode, which gives its address as localhost:9092.
+    ports: ["127.0.0.1:9092:9092"]
+
+  nsqlookupd:
+    profiles: [nsq]
+    image: nsqio/nsq:v1.3.0
+    command: [/nsqlookupd]
+    ports: ["127.0.0.1:4161:4161"]
+
+  nsqd:
+    profiles: [nsq]
+    image: nsqio/nsq:v1.3.0
+    command: [/nsqd, --lookupd-tcp-address=nsqlookupd:4160, --broadcast-address=127.0.0.1, --mem-queue-size=0]
+    ports: ["127.0.0.1:4150:4150", "127.0.0.1:4151:4151"]
+    depends_on: [nsqlookupd]
 
 volumes:
   postgres:

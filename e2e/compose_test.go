@@ -29,6 +29,10 @@ func TestTheComposeFilesCommandsRunTheSample(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal([]byte(s.Must(testenv.Need(t, "TEST_COMPOSE"), "--file", file, "config", "--format", "json")), &project))
 
+	require.NotContains(t, project.Services, "kafka")
+	require.Subset(t, strings.Fields(s.Must(testenv.Need(t, "TEST_COMPOSE"), "--file", file, "--profile", "kafka", "--profile", "nsq", "config", "--services")),
+		[]string{"kafka", "nsqd", "nsqlookupd"})
+
 	own := testenv.Unique("PRIORITY") + "_"
 	for _, name := range []string{"conf.yml", "schedulers/high_priority_scheduler.yml", "schedulers/low_priority_scheduler.yml"} {
 		text, err := os.ReadFile("../conf/" + name)

@@ -1,0 +1,4 @@
+timezone: UTC
+schedulers:
+  - name: orders
+    config_file: orders.yml
