@@ -165,4 +165,6 @@ func TestDoctorCatchesWhatNSQWouldCreate(t *testing.T) {
 		require.Regexp(t, want, checks)
 	}
 	require.NotContains(t, testenv.Ask(t, "GET", c.Nodes[0].HTTP, "/stats"), "typo")
+	s.Write("conf/"+s.Name+".yml", file)
+	require.Contains(t, s.Refuse("tail", s.Name), "would take its messages")
 }

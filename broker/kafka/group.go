@@ -121,9 +121,9 @@ func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[str
 }
 
 func (s *Source) forget(_ context.Context, client *kgo.Client, topics map[string][]int32) {
-	client.ResumeFetchPartitions(topics)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	client.ResumeFetchPartitions(topics) // The client would remember a pause until they come back.
 	for _, p := range s.among(topics) {
 		s.anyGone.Store(s.anyGone.Load() || len(p.loans) > 0)
 		p.gone.Store(true)

@@ -12,6 +12,8 @@ import (
 type Stats struct {
 	// Nodes is how many nsqds have the topic, and Channels how many of those have the channel.
 	Nodes, Channels int
+	// Unread is how many have no lasting channel. The first to come, even an ephemeral one, takes all that has gathered there.
+	Unread int
 	// Waiting counts the channel's messages that are queued, in flight or deferred.
 	Waiting int64
 	// Inflow is messages a second, since each nsqd started.
@@ -65,11 +67,16 @@ func (n nodeStats) addTo(stats *Stats, channel string) {
 		stats.Nodes++
 		stats.Waiting += t.Depth
 		stats.Inflow += float64(t.Published) / uptime.Seconds()
+		lasting := false
 		for _, c := range t.Channels {
+			lasting = lasting || !strings.HasSuffix(c.Name, "#ephemeral")
 			if c.Name == channel {
 				stats.Channels++
 				stats.Waiting += c.Depth + c.InFlight + c.Deferred
 			}
+		}
+		if !lasting {
+			stats.Unread++
 		}
 	}
 }

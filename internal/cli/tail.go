@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -40,7 +41,9 @@ func (a *app) tailCommand() *cobra.Command {
 				return err
 			}
 			if group == "" && target.Type == config.BrokerNSQ {
-				group = "bufferbridge_tail#ephemeral" // A lasting channel would gather messages for ever.
+				if group, err = tailChannel(cmd.Context(), access); err != nil {
+					return err
+				}
 			}
 			group = cmp.Or(group, buffer.Group+"_TAIL")
 			connector := connect.New(connect.Options{Log: a.log})
@@ -66,6 +69,15 @@ func (a *app) tailCommand() *cobra.Command {
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
 	a.addJSONFlag(cmd)
 	return cmd
+}
+
+// tailChannel is ephemeral, since a lasting one would gather messages for ever.
+func tailChannel(ctx context.Context, target connect.Access) (string, error) {
+	stats, err := nsq.Inspect(ctx, target.NSQ(), target.Topic, "")
+	if err == nil && (stats.Nodes == 0 || stats.Unread > 0) {
+		err = fmt.Errorf("%s has no channel yet, so reading it would take its messages from their consumer: create that one's channel first", target.Topic)
+	}
+	return "bufferbridge_tail#ephemeral", err
 }
 
 func (a *app) tail(ctx context.Context, source broker.Source, count int) error {
