@@ -45,7 +45,7 @@ type Sink interface {
 type BatchSink interface {
 	Sink
 	// SendBatch is Send for each message. If one fails and is not refused, no later one of its Order may
-	// reach a reader of the target ahead of it.
+	// get ahead of it, as far as the target keeps an order between the two.
 	SendBatch(ctx context.Context, messages []*Message) []Receipt
 }
 

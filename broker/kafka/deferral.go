@@ -17,9 +17,6 @@ import (
 // therefore holds its records for one length of time, from a second up to about an hour. A record goes to the
 // longest that fits its wait, and hops on until nothing is left of that.
 
-// MinDeferPartitions keeps those lengths within eight times of each other, and so the hops few.
-const MinDeferPartitions = 4
-
 const (
 	deferralHeader = "bufferbridge_deferral"
 	// maxDeferredLoans bounds those of one partition, and so the size of a hop.
@@ -97,7 +94,7 @@ func (s *Source) lendDeferred(n int, latest time.Time) (deliveries []*broker.Del
 				break
 			}
 			l, r := p.lend()
-			if s.resume(p); d == nil {
+			if d == nil {
 				l.finish()
 				continue
 			}
@@ -110,6 +107,7 @@ func (s *Source) lendDeferred(n int, latest time.Time) (deliveries []*broker.Del
 				deliveries, s.out[&l.Delivery] = append(deliveries, &l.Delivery), l
 			}
 		}
+		s.resume(p)
 	}
 	return deliveries, latest
 }
@@ -162,7 +160,9 @@ func (s *Source) hop(ctx context.Context, loans []*loan) (failed []*loan, err er
 
 // requeueDeferred finishes what a closing source has out of the defer topic. Those records leave in no order, so
 // one that stayed would have those behind it sent again.
-func (s *Source) requeueDeferred(ctx context.Context) {
+func (s *Source) requeueDeferred() {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
 	var unfinished []*loan
 	s.mu.Lock()
 	for _, p := range s.partitions {

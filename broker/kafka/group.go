@@ -2,16 +2,12 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -35,15 +31,15 @@ func (s *Source) join() (err error) {
 	if s.client != nil {
 		return nil
 	}
-	o, start := s.options, kgo.NewOffset().AtStart()
-	s.client, err = o.Endpoint.newClient(
+	o := s.options
+	s.client, err = o.Endpoint.NewClient(
 		kgo.ConsumerGroup(o.Group), kgo.ConsumeTopics(s.topics()...), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
-		kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(start),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(500*time.Millisecond),
 		// A position must pass the markers of transactions too, or the backlog would never be empty.
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(8<<20), kgo.FetchMaxWait(250*time.Millisecond),
-		kgo.OnPartitionsAssigned(s.assigned), kgo.AdjustFetchOffsetsFn(s.positioned),
+		kgo.OnPartitionsAssigned(s.assigned), kgo.OnOffsetsFetched(s.noteStuck), kgo.AdjustFetchOffsetsFn(s.positioned),
 		kgo.OnPartitionsRevoked(s.revoked), kgo.OnPartitionsLost(s.forget),
 	)
 	if err == nil {
@@ -84,24 +80,9 @@ func (s *Source) assigned(_ context.Context, _ *kgo.Client, topics map[string][]
 	s.notify()
 }
 
-// positioned notes the committed offsets, so that a loss ahead of the first fetch shows too.
-func (s *Source) positioned(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key, p := range s.partitions {
-		if offset, fetched := offsets[key.topic][key.id]; fetched {
-			p.expected = offset.EpochOffset().Offset
-		}
-	}
-	return offsets, nil
-}
-
 // revoked hands partitions over with no repeat, unless the lane cannot finish what it holds of them.
 func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[string][]int32) {
 	defer s.forget(ctx, client, topics)
-	if s.life.Err() != nil {
-		return // Close commits.
-	}
 	wait, cancel := context.WithTimeout(s.life, handoverWait)
 	defer cancel()
 	s.mu.Lock()
@@ -141,70 +122,4 @@ func (s *Source) among(topics map[string][]int32) (found []*partition) {
 		}
 	}
 	return found
-}
-
-func (s *Source) commitRegularly() {
-	for ticks := time.Tick(s.options.CommitInterval); ; {
-		select {
-		case <-s.life.Done():
-			return
-		case <-ticks:
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), callTimeout) // Cancelling would cut the group's connection.
-		if err := s.commit(ctx, s.client); err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
-			s.fail(err)
-		}
-		cancel()
-	}
-}
-
-// commitSurely tries until ctx ends, since lanes that close together rebalance each other.
-func (s *Source) commitSurely(ctx context.Context) (err error) {
-	_, _ = backoff.Retry(ctx, func() (struct{}, error) {
-		err = s.commit(ctx, s.client)
-		return struct{}{}, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)))
-	return err
-}
-
-// commit stores each partition's position. One at a time does, so that an older cannot follow a newer.
-func (s *Source) commit(ctx context.Context, client *kgo.Client) (err error) {
-	s.committing.Lock()
-	defer s.committing.Unlock()
-	offsets := make(map[string]map[int32]kgo.EpochOffset)
-	s.mu.Lock()
-	for key, p := range s.partitions {
-		if p.uncommitted {
-			if offsets[key.topic] == nil {
-				offsets[key.topic] = make(map[int32]kgo.EpochOffset)
-			}
-			offsets[key.topic][key.id] = p.position
-		}
-	}
-	s.mu.Unlock()
-	if len(offsets) == 0 {
-		return nil
-	}
-
-	client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, answer *kmsg.OffsetCommitResponse, failure error) {
-		if err = failure; err != nil {
-			return
-		}
-		for _, topic := range answer.Topics {
-			for _, p := range topic.Partitions {
-				if p.ErrorCode != 0 {
-					err = kerr.ErrorForCode(p.ErrorCode)
-				}
-			}
-		}
-	})
-	if err != nil {
-		return fmt.Errorf("commit the offsets of group %q: %w", s.options.Group, err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key, p := range s.partitions {
-		p.uncommitted = p.uncommitted && p.position != offsets[key.topic][key.id]
-	}
-	return nil
 }

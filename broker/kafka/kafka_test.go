@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/conformance"
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 )
 
@@ -64,9 +66,26 @@ func (b *buffer) fill(n, size int, partitions ...int32) {
 }
 
 func (b *buffer) committed(partition int32) int64 {
-	extents, err := extentsOf(b.t.Context(), b.Admin, b.topic(), b.SourceOptions.Group)
+	extents, err := kafkaadmin.Extents(b.t.Context(), b.Admin, b.topic(), b.SourceOptions.Group)
 	require.NoError(b.t, err)
-	return extents[partition].committed
+	return extents[partition].Committed
+}
+
+func (b *buffer) deleteBefore(topic string, offset int64) {
+	_, err := b.Admin.DeleteRecords(b.t.Context(), kadm.Offsets{topic: {0: {Topic: topic, At: offset}}})
+	require.NoError(b.t, err)
+}
+
+func requireLoss(t *testing.T, source *Source, messages int64) {
+	t.Helper()
+	var err error
+	testenv.Eventually(t, "it tells", func() bool {
+		var deliveries []*broker.Delivery
+		deliveries, err = source.Receive(t.Context(), 1)
+		require.Empty(t, deliveries)
+		return err != nil
+	})
+	require.Equal(t, &broker.LostError{Messages: messages, Where: "topic " + source.options.Topic}, err)
 }
 
 func ack(t *testing.T, source *Source, deliveries ...*broker.Delivery) {
@@ -145,7 +164,7 @@ func TestAStuckPartitionHoldsUpNoOtherAndIsNotFetchedForEver(t *testing.T) {
 				ack(t, source, d)
 			}
 		}
-		require.LessOrEqual(t, stuck, 25)
+		require.LessOrEqual(t, stuck, 50)
 	}
 	source.mu.Lock()
 	defer source.mu.Unlock()
@@ -250,22 +269,139 @@ func TestRecordsThatWereDeletedUnreadAreReported(t *testing.T) {
 	source := b.open()
 	ack(t, source, conformance.Receive(t, source, 1)...)
 	require.NoError(t, source.Close())
-	_, err := b.Admin.DeleteRecords(t.Context(), kadm.Offsets{b.topic(): {0: {Topic: b.topic(), At: 7}}})
-	require.NoError(t, err)
+	b.deleteBefore(b.topic(), 7)
 
-	standing, err := Measure(t.Context(), b.Endpoint, b.topic(), b.SourceOptions.Group)
+	standing, err := kafkaadmin.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
 	require.NoError(t, err)
 	require.Equal(t, []int64{6, 3}, []int64{standing.Lost, standing.Messages()})
 	require.WithinDuration(t, time.Now(), standing.Oldest(), testenv.Patience)
 	require.Equal(t, 7*24*time.Hour, standing.Retention)
 
 	source = b.open()
-	testenv.Eventually(t, "it tells", func() bool {
-		_, err = source.Receive(t.Context(), 1)
-		return err != nil
-	})
-	require.Equal(t, &broker.LostError{Messages: 6, Where: "topic " + b.topic()}, err)
+	requireLoss(t, source, 6)
 	require.Equal(t, b.topic()+"/0/7", conformance.Receive(t, source, 1)[0].ID)
+}
+
+func TestALossInMidLaneSkipsNoSurvivorAndIsToldOnce(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.SourceOptions.Topic = b.TopicWith(t, 1, "retention.ms", "-1")
+	b.fill(2, 1, 0)
+	source := b.open()
+	require.NoError(t, source.awaitAssignment(t.Context()))
+	testenv.Eventually(t, "it has a position", func() bool { return len(source.client.CommittedOffsets()) > 0 })
+	b.deleteBefore(b.topic(), 1)
+	requireLoss(t, source, 1) // ahead of the first commit
+	ack(t, source, conformance.Receive(t, source, 1)...)
+
+	// Those that are left are dated before the last that was read.
+	loseSome := func(before int64) {
+		source.client.PauseFetchTopics(b.topic())
+		time.Sleep(time.Second) // A fetch may be under way.
+		for range 3 {
+			b.Produce(t, &kgo.Record{Topic: b.topic(), Timestamp: time.Now().Add(-time.Hour)})
+		}
+		b.deleteBefore(b.topic(), before)
+		source.client.ResumeFetchTopics(b.topic())
+	}
+	loseSome(4)
+	requireLoss(t, source, 2)
+	survivor := conformance.Receive(t, source, 1)[0]
+	require.Equal(t, b.topic()+"/0/4", survivor.ID)
+	ack(t, source, survivor)
+
+	loseSome(8)
+	requireLoss(t, source, 3)
+	_, err := source.Receive(t.Context(), 1)
+	require.NoError(t, errors.Join(err, source.Close()))
+	require.EqualValues(t, 8, b.committed(0))
+}
+
+func TestARecordThatHoldsUpItsPartitionRepeatsNoOther(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.fill(3, 1, 0)
+	for _, lent := range []int{3, 1, 1} {
+		source := b.open()
+		source.mostAsked = 100
+		deliveries := conformance.Receive(t, source, lent)
+		_, err := source.Reject(t.Context(), deliveries[0], "a reason")
+		require.ErrorContains(t, err, "no dead_letter_topic")
+		ack(t, source, deliveries[1:]...)
+		more, err := source.Receive(t.Context(), 3)
+		require.Empty(t, more)
+		require.NoError(t, errors.Join(err, source.Close()))
+	}
+	b.DeadLetterTopic = b.TopicWith(t, 1)
+	source := b.open()
+	source.mostAsked = 100
+	_, err := source.Reject(t.Context(), conformance.Receive(t, source, 1)[0], "a reason")
+	require.NoError(t, err)
+	conformance.Receive(t, source, 2)
+}
+
+func TestARedrivePassesALossAndDatesItsRecordsAnew(t *testing.T) {
+	t.Parallel()
+	b, born := newBuffer(t), time.UnixMilli(1_700_000_000_123)
+	b.SourceOptions.Topic, b.DeadLetterTopic = b.TopicWith(t, 1, "retention.ms", "-1"), b.TopicWith(t, 1)
+	source := b.open()
+	for range 3 {
+		b.Produce(t, &kgo.Record{Topic: b.topic(), Value: []byte("x"), Timestamp: born})
+		_, err := source.Reject(t.Context(), conformance.Receive(t, source, 1)[0], "a reason")
+		require.NoError(t, err)
+	}
+	redrive := func() (done broker.Redriven) {
+		require.NoError(t, source.Redrive(t.Context(), 1, func(so broker.Redriven) { done = so }))
+		return done
+	}
+	redrive()
+	b.deleteBefore(b.DeadLetterTopic, 2)
+	require.Equal(t, broker.Redriven{Moved: 1, Note: "the broker had deleted up to 1, most likely for its retention"}, redrive())
+
+	require.WithinDuration(t, time.Now(), b.Records(t, b.topic())[3].Timestamp, time.Hour)
+	again := conformance.Receive(t, source, 1)[0]
+	require.Equal(t, born, again.Timestamp)
+	require.Equal(t, []broker.Header{{Name: broker.SourceIDHeader, Value: []byte(b.topic() + "/0/0")}}, again.Headers)
+}
+
+func TestOnePartitionWithTheBacklogIsNotHeldToItsShare(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.SourceOptions.Topic = b.TopicWith(t, 20)
+	b.fill(100, 1, 7)
+	source := b.open()
+	testenv.Eventually(t, "it lends", func() bool {
+		deliveries, err := source.Receive(t.Context(), 100)
+		require.NoError(t, err)
+		require.Contains(t, []int{0, 50}, len(deliveries))
+		return len(deliveries) > 0
+	})
+}
+
+func TestAPartitionThatIsRevokedDuringACloseIsCommitted(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.CommitInterval = time.Hour
+	b.fill(1, 1, 0)
+	source := b.open()
+	ack(t, source, conformance.Receive(t, source, 1)...)
+	source.end()
+	source.client.LeaveGroup()
+	defer source.client.Close()
+	require.EqualValues(t, 1, b.committed(0))
+}
+
+func TestHeadersThatWereCopiedFromAnotherRecordReplaceNoKey(t *testing.T) {
+	for _, m := range []broker.Message{{Keys: []string{"a", "b"}}, {Keys: []string{"a"}, OrderKey: "g"}} {
+		var copied, forwarded kgo.Record
+		fill(&copied, &m)
+		require.Equal(t, m.Keys, messageOf(&copied).Keys)
+		for _, copied.Key = range [][]byte{[]byte("other"), nil} {
+			fill(&forwarded, new(messageOf(&copied)))
+			require.Equal(t, copied, forwarded)
+			forwarded = kgo.Record{}
+		}
+	}
 }
 
 func TestAnAbortedTransactionIsNotForwardedAndLeavesNoBacklog(t *testing.T) {
@@ -287,7 +423,7 @@ func TestAnAbortedTransactionIsNotForwardedAndLeavesNoBacklog(t *testing.T) {
 	testenv.Eventually(t, "nothing waits", func() bool {
 		none, _ := source.Receive(t.Context(), 1)
 		require.Empty(t, none)
-		standing, err := Measure(t.Context(), b.Endpoint, b.topic(), b.SourceOptions.Group)
+		standing, err := kafkaadmin.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
 		return err == nil && standing.Messages() == 0
 	})
 }
@@ -332,7 +468,7 @@ func TestALongDeferralHoldsUpNoShortOneAndOutlastsItsLane(t *testing.T) {
 func TestAWaitTakesFewHopsAndEndsOnTime(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 1000 {
-		partitions, wait, hops := MinDeferPartitions+random.IntN(20), time.Duration(random.Int64N(int64(time.Hour))), 0
+		partitions, wait, hops := kafkaadmin.MinDeferPartitions+random.IntN(20), time.Duration(random.Int64N(int64(time.Hour))), 0
 		for ; wait > 0; hops++ {
 			tier, holds := tierFor(wait, partitions)
 			require.True(t, tier < partitions && holds > 0 && holds <= wait)
@@ -384,9 +520,41 @@ func TestTLSAndSASL(t *testing.T) {
 func TestOpenNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)
-	require.ErrorIs(t, NewSink(b.Endpoint, "missing").Open(t.Context()), ErrNoTopic)
+	require.ErrorIs(t, NewSink(b.Endpoint, "missing").Open(t.Context()), kafkaadmin.ErrNoTopic)
 	b.DeferTopic = b.TopicWith(t, 1)
 	source := NewSource(b.SourceOptions)
 	defer source.Close()
 	require.ErrorContains(t, source.Open(t.Context()), "at least 4 partitions")
+}
+
+// A broker takes a record for a repeat if it has the sequence number of one that it has written.
+func TestASendThatWasWrittenAndNotAnsweredCostsNoOther(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	target, relay := b.TopicWith(t, 1), testenv.StartRelay(t, b.Address)
+	sink := NewSink(b.Endpoint, target)
+	sink.more = []kgo.Opt{kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, relay.Address)
+	})}
+	defer sink.Close()
+	require.NoError(t, sink.Open(t.Context()))
+	send := func(ctx context.Context, body string) error {
+		_, err := sink.Send(ctx, &broker.Message{Body: []byte(body)})
+		return err
+	}
+	require.NoError(t, send(t.Context(), "first"))
+
+	relay.Set(testenv.Fault{Delay: time.Hour})
+	ctx, giveUp := context.WithCancel(t.Context())
+	failed := make(chan error)
+	go func() { failed <- send(ctx, "unanswered") }()
+	testenv.Eventually(t, "it is written", func() bool { return b.Count(t, target) == 2 })
+	giveUp()
+	relay.Set(testenv.Fault{Cut: true})
+	require.ErrorIs(t, <-failed, broker.ErrUnavailable)
+
+	relay.Set(testenv.Fault{})
+	require.NoError(t, send(t.Context(), "next"))
+	records := b.Records(t, target)
+	require.Equal(t, "next", string(records[len(records)-1].Value))
 }

@@ -65,7 +65,8 @@ type SourceOptions struct {
 // callTimeout bounds a question to the cluster, or a commit.
 const callTimeout = 5 * time.Second
 
-func (e Endpoint) newClient(more ...kgo.Opt) (*kgo.Client, error) {
+// NewClient returns a client of the cluster. It connects at its first call.
+func (e Endpoint) NewClient(more ...kgo.Opt) (*kgo.Client, error) {
 	options := []kgo.Opt{
 		kgo.SeedBrokers(strings.Split(e.Address, ",")...), kgo.ClientID("bufferbridge"), kgo.DialTimeout(3 * time.Second),
 		kgo.DisableClientMetrics(),

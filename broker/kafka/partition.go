@@ -24,21 +24,28 @@ type partition struct {
 	queue  []*kgo.Record // fetched, and not yet received by the lane
 	bytes  int           // of those
 	paused bool
-	// expected is the offset after the last that was fetched, or negative if that is not known.
+	// expected is the offset after the last that was fetched.
 	expected int64
 
 	// loans are in order, from the first that is unfinished.
-	loans []*loan
-	// position is after the last record before which all are finished.
-	position    kgo.EpochOffset
+	loans       []*loan
+	position    position
 	uncommitted bool
 
 	leaving bool        // It hands out no more.
 	gone    atomic.Bool // Another member may have it.
 }
 
+// position is where another member would go on: after the last record before which all are finished.
+type position struct {
+	kgo.EpochOffset
+	// stuck tells that the record there could be neither sent nor dead-lettered. Until it has been, none behind it is
+	// lent: no commit could pass it, so each lane would send those again.
+	stuck bool
+}
+
 func newPartition(key partitionKey) *partition {
-	return &partition{partitionKey: key, name: fmt.Sprintf("%s/%d", key.topic, key.id), expected: -1}
+	return &partition{partitionKey: key, name: fmt.Sprintf("%s/%d", key.topic, key.id)}
 }
 
 // loan is a record that has left its partition's queue.
@@ -47,19 +54,25 @@ type loan struct {
 	from     *partition
 	after    kgo.EpochOffset
 	finished bool
+	stuck    bool
 	deferral *deferral // if it comes from the defer topic
 }
 
-// add returns how many records the broker had deleted ahead of these. Other gaps come of compaction and transactions.
-func (p *partition) add(fetched kgo.FetchPartition) (lost int64) {
-	if first := fetched.Records[0].Offset; p.expected >= 0 {
-		lost = max(min(first, fetched.LogStartOffset)-p.expected, 0)
-	}
-	for _, r := range fetched.Records {
+func (p *partition) add(records ...*kgo.Record) {
+	for _, r := range records {
 		p.bytes += sizeOf(r)
 	}
-	p.queue, p.expected = append(p.queue, fetched.Records...), fetched.Records[len(fetched.Records)-1].Offset+1
-	return lost
+	p.queue, p.expected = append(p.queue, records...), records[len(records)-1].Offset+1
+}
+
+// skipTo lets the position pass records that are gone, so that no later lane tells of them again.
+func (p *partition) skipTo(offset int64) { p.add(&kgo.Record{Offset: offset - 1, LeaderEpoch: -1}) }
+
+// isMessage is false for the marker of a transaction, and for that of skipTo.
+func isMessage(r *kgo.Record) bool { return r.Topic != "" && !r.Attrs.IsControl() }
+
+func (p *partition) mayLend(most int) bool {
+	return len(p.queue) > 0 && len(p.loans) < most && (!p.position.stuck || len(p.loans) == 0)
 }
 
 // lend takes the first record of the queue.
@@ -71,11 +84,23 @@ func (p *partition) lend() (*loan, *kgo.Record) {
 	return l, r
 }
 
-// finish moves the position up to the first unfinished record.
 func (l *loan) finish() {
 	l.finished = true
-	for p := l.from; len(p.loans) > 0 && p.loans[0].finished; {
-		p.position, p.uncommitted = p.loans[0].after, true
+	l.from.advance()
+}
+
+func (l *loan) stick() {
+	l.stuck = true
+	l.from.advance()
+}
+
+// advance moves the position up to the first unfinished record.
+func (p *partition) advance() {
+	for len(p.loans) > 0 && p.loans[0].finished {
+		p.position, p.uncommitted = position{EpochOffset: p.loans[0].after}, true
 		p.loans[0], p.loans = nil, p.loans[1:]
+	}
+	if len(p.loans) > 0 && p.loans[0].stuck && !p.position.stuck {
+		p.position, p.uncommitted = position{kgo.EpochOffset{Epoch: -1, Offset: p.loans[0].after.Offset - 1}, true}, true
 	}
 }

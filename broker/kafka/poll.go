@@ -2,12 +2,12 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 const (
@@ -37,27 +37,26 @@ func (s *Source) poll() {
 }
 
 func (s *Source) enqueue(fetches kgo.Fetches) {
-	fetches.EachError(func(_ string, _ int32, err error) {
-		if s.life.Err() == nil {
-			s.fail(fmt.Errorf("topic %q, group %q at %s: %w", s.options.Topic, s.options.Group, s.options.Endpoint.Address, err))
-		}
-	})
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
-		p := s.partitions[partitionKey{fetched.Topic, fetched.Partition}]
-		if p == nil || len(fetched.Records) == 0 {
-			return
-		}
-		if lost := p.add(fetched.FetchPartition); lost > 0 {
-			s.options.Log.Error("messages were deleted before their turn", "partition", p.name, "messages", lost)
-			if s.lost == nil {
-				s.lost = &broker.LostError{Where: "topic " + p.topic}
-			}
-			s.lost.Messages += lost
+		if p := s.partitions[partitionKey{fetched.Topic, fetched.Partition}]; p != nil && len(fetched.Records) > 0 {
+			p.add(fetched.Records...)
 		}
 	})
 	s.notify()
+	s.mu.Unlock()
+
+	var adrift []partitionKey
+	fetches.EachError(func(topic string, id int32, err error) {
+		if errors.Is(err, kerr.OffsetOutOfRange) {
+			adrift = append(adrift, partitionKey{topic, id})
+		} else if s.life.Err() == nil {
+			s.fail(fmt.Errorf("topic %q, group %q at %s: %w", s.options.Topic, s.options.Group, s.options.Endpoint.Address, err))
+		}
+	})
+	if adrift != nil {
+		s.restart(adrift)
+	}
 }
 
 func (s *Source) fail(err error) {

@@ -59,22 +59,23 @@ func (s *Source) take(ctx context.Context, n int) ([]*broker.Delivery, error) {
 	return nil, ctx.Err()
 }
 
-// lendFresh gives each partition no more than its share of what the lane can hold, and serves first those
-// that have least out. So one whose sends are slow cannot crowd the others out.
+// lendFresh serves first the partitions that have least out. Each may have its share of what the lane can hold, or
+// as much as is still free if that is more. So one whose sends are slow cannot crowd the others out.
 func (s *Source) lendFresh(deliveries []*broker.Delivery, n int) []*broker.Delivery {
 	var partitions []*partition
+	free := s.mostAsked
 	for _, p := range s.partitions {
 		if p.topic == s.options.Topic && !p.leaving {
-			partitions = append(partitions, p)
+			partitions, free = append(partitions, p), free-len(p.loans)
 		}
 	}
 	slices.SortFunc(partitions, func(a, b *partition) int { return len(a.loans) - len(b.loans) })
 	bytes := 0
 	for _, p := range partitions {
 		share := 1 + (s.mostAsked-1)/len(partitions)
-		for len(deliveries) < n && len(p.queue) > 0 && len(p.loans) < share && bytes < queuedBytes {
+		for ; len(deliveries) < n && p.mayLend(max(share, free)) && bytes < queuedBytes; free-- {
 			l, r := p.lend()
-			if r.Attrs.IsControl() {
+			if !isMessage(r) {
 				l.finish()
 				continue
 			}

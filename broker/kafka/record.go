@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"bytes"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,6 +16,8 @@ const (
 	groupHeader = "bufferbridge_message_group"
 	// keyHeader is there once for each key, unless the record's own key is the only one.
 	keyHeader = "bufferbridge_key"
+	// bornHeader has the first timestamp of a record that was redriven, in Unix milliseconds.
+	bornHeader = "bufferbridge_born"
 )
 
 // fill makes a record of a message. Its key is the message's group, so that the group shares a partition; or
@@ -45,23 +49,48 @@ func fill(r *kgo.Record, m *broker.Message) {
 
 // messageOf undoes fill.
 func messageOf(r *kgo.Record) broker.Message {
-	m := broker.Message{ID: idOf(r), Body: r.Value, Timestamp: r.Timestamp}
+	m, ownKeys := broker.Message{ID: idOf(r), Body: r.Value, Timestamp: r.Timestamp}, hasOwnKeys(r)
 	for _, h := range r.Headers {
 		switch {
 		case h.Key == tagHeader && m.Tag == "" && len(h.Value) > 0:
 			m.Tag = string(h.Value)
-		case h.Key == groupHeader && m.OrderKey == "" && len(h.Value) > 0 && string(h.Value) == string(r.Key):
+		case m.OrderKey == "" && namesGroup(r, h):
 			m.OrderKey = string(h.Value)
-		case h.Key == keyHeader:
+		case h.Key == keyHeader && ownKeys:
 			m.Keys = append(m.Keys, string(h.Value))
+		case h.Key == bornHeader:
+			if millis, err := strconv.ParseInt(string(h.Value), 10, 64); err == nil {
+				m.Timestamp = time.UnixMilli(millis)
+				continue
+			}
+			fallthrough
 		default:
 			m.Headers = append(m.Headers, broker.Header{Name: h.Key, Value: h.Value})
 		}
 	}
-	if r.Key != nil && m.OrderKey == "" && m.Keys == nil {
+	if r.Key != nil && !ownKeys {
 		m.Keys = []string{string(r.Key)}
 	}
 	return m
+}
+
+func namesGroup(r *kgo.Record, h kgo.RecordHeader) bool {
+	return h.Key == groupHeader && len(h.Value) > 0 && bytes.Equal(h.Value, r.Key)
+}
+
+// hasOwnKeys reports whether the headers name the keys, as fill has them do. A program that copies headers to a
+// record with another key leaves some that do not.
+func hasOwnKeys(r *kgo.Record) bool {
+	keys, leads := 0, false
+	for _, h := range r.Headers {
+		if namesGroup(r, h) {
+			return true
+		} else if h.Key == keyHeader {
+			keys++
+			leads = leads || keys == 1 && r.Key != nil && bytes.Equal(h.Value, r.Key)
+		}
+	}
+	return keys > 1 && leads
 }
 
 // idOf is such as orders/3/1052.

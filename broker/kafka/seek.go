@@ -14,49 +14,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 )
-
-// extent is a partition's offsets, as a group sees them.
-type extent struct {
-	start, end int64
-	// committed is negative if the group has none.
-	committed int64
-}
-
-// next is where the group would go on.
-func (e extent) next() int64 { return min(max(e.committed, e.start), e.end) }
-
-func extentsOf(ctx context.Context, admin *kadm.Client, topic, group string) (map[int32]extent, error) {
-	committed, errGroup := admin.FetchOffsets(ctx, group)
-	if errors.Is(errGroup, kerr.GroupIDNotFound) {
-		errGroup = nil
-	}
-	starts, errStarts := admin.ListStartOffsets(ctx, topic)
-	ends, errEnds := admin.ListEndOffsets(ctx, topic)
-	if err := cmp.Or(errGroup, errStarts, errEnds, committed.Error(), starts.Error(), ends.Error()); err != nil {
-		return nil, fmt.Errorf("the offsets of topic %q and group %q: %w", topic, group, err)
-	}
-	extents := make(map[int32]extent)
-	for id, start := range starts[topic] {
-		e := extent{start: start.Offset, end: ends[topic][id].Offset, committed: -1}
-		if c, found := committed.Lookup(topic, id); found {
-			e.committed = c.At
-		}
-		extents[id] = e
-	}
-	return extents, nil
-}
 
 // Seek implements broker.Seeker. Kafka lets it only while the group has no member, so it waits for a dead one's
 // session to end.
 func (s *Source) Seek(ctx context.Context, to broker.Position) ([]broker.Move, error) {
 	o := s.options
-	client, err := o.Endpoint.newClient()
+	client, err := o.Endpoint.NewClient()
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	if _, err := describe(ctx, client, o.Endpoint, o.Topic); err != nil {
+	if _, err := kafkaadmin.Describe(ctx, client, o.Topic); err != nil {
 		return nil, err
 	}
 	admin := kadm.NewClient(client)
@@ -84,7 +54,7 @@ func (s *Source) Seek(ctx context.Context, to broker.Position) ([]broker.Move, e
 
 func (s *Source) movesTo(ctx context.Context, admin *kadm.Client, to broker.Position) (moves []broker.Move, err error) {
 	topic := s.options.Topic
-	extents, err := extentsOf(ctx, admin, topic, s.options.Group)
+	extents, err := kafkaadmin.Extents(ctx, admin, topic, s.options.Group)
 	if err != nil {
 		return nil, err
 	}
@@ -96,12 +66,12 @@ func (s *Source) movesTo(ctx context.Context, admin *kadm.Client, to broker.Posi
 	}
 	for _, id := range slices.Sorted(maps.Keys(extents)) {
 		e := extents[id]
-		move := broker.Move{Partition: id, From: e.next(), To: e.start}
+		move := broker.Move{Partition: id, From: e.Next(), To: e.Start}
 		switch {
 		case to.Partition != nil && *to.Partition != id:
 			continue
-		case to.Offset != nil && (*to.Offset < e.start || *to.Offset > e.end):
-			return nil, fmt.Errorf("partition %d has the offsets from %d to %d, which is its end", id, e.start, e.end)
+		case to.Offset != nil && (*to.Offset < e.Start || *to.Offset > e.End):
+			return nil, fmt.Errorf("partition %d has the offsets from %d to %d, which is its end", id, e.Start, e.End)
 		case to.Offset != nil:
 			move.To = *to.Offset
 		case byTime != nil:

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 )
 
 // Sink sends to one topic. Its producer is idempotent, and waits for all replicas. It must be opened before
@@ -21,32 +22,38 @@ type Sink struct {
 	name     string
 	// placed tells that records name their partitions, whatever their keys.
 	placed bool
+	more   []kgo.Opt // for its clients
 
-	topic  Topic
-	client *kgo.Client
-	turn   atomic.Uint32
+	topic    kafkaadmin.Topic
+	producer producer
+	turn     atomic.Uint32
 	// alone is held whole while a record is sent by itself.
 	alone sync.RWMutex
 }
 
 // NewSink returns a sink for a topic.
-func NewSink(endpoint Endpoint, topic string) *Sink { return &Sink{endpoint: endpoint, name: topic} }
+func NewSink(endpoint Endpoint, topic string) *Sink {
+	s := &Sink{endpoint: endpoint, name: topic}
+	s.producer.connect = s.connect
+	return s
+}
 
 // Open implements broker.Opener. It fails unless the topic exists.
-func (s *Sink) Open(ctx context.Context) (err error) {
-	if s.client != nil {
-		return nil
-	}
-	if s.topic, err = Describe(ctx, s.endpoint, s.name); err != nil {
+func (s *Sink) Open(ctx context.Context) error {
+	client, err := s.endpoint.NewClient()
+	if err != nil {
 		return err
 	}
-	s.client, err = s.endpoint.newClient(
+	defer client.Close()
+	s.topic, err = kafkaadmin.Describe(ctx, client, s.name)
+	return err
+}
+
+func (s *Sink) connect() (*kgo.Client, error) {
+	return s.endpoint.NewClient(append(s.more,
 		kgo.DefaultProduceTopic(s.name), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(s.partitioner)),
 		kgo.ProducerBatchMaxBytes(int32(min(max(s.topic.MaxMessageBytes, 1024), 64<<20))), //nolint:gosec // It was just bounded.
-		// Else a send to a broker that died would never end, and its lane neither.
-		kgo.AllowIdempotentProduceCancellation(),
-	)
-	return err
+	)...)
 }
 
 // partitioner hashes a key as Kafka's Java client does. A record with none has a number of its own in Partition.
@@ -99,7 +106,7 @@ func (s *Sink) SendBatch(ctx context.Context, messages []*broker.Message) []brok
 // be another call's; so each of such a batch is sent again alone.
 func (s *Sink) produce(ctx context.Context, records []*kgo.Record) []error {
 	s.alone.RLock()
-	errs := s.produceTogether(ctx, records)
+	errs := s.producer.produce(ctx, records)
 	s.alone.RUnlock()
 
 	var outage error
@@ -112,7 +119,7 @@ func (s *Sink) produce(ctx context.Context, records []*kgo.Record) []error {
 			err = outage // Sent now, it might overtake that one.
 		case blamesRecord(err):
 			s.alone.Lock()
-			err = s.produceTogether(ctx, records[i:i+1])[0]
+			err = s.producer.produce(ctx, records[i:i+1])[0]
 			s.alone.Unlock()
 		}
 		switch errs[i] = err; {
@@ -125,20 +132,6 @@ func (s *Sink) produce(ctx context.Context, records []*kgo.Record) []error {
 	return errs
 }
 
-func (s *Sink) produceTogether(ctx context.Context, records []*kgo.Record) []error {
-	failures := make(map[*kgo.Record]error)
-	for _, result := range s.client.ProduceSync(ctx, records...) {
-		if result.Err != nil {
-			failures[result.Record] = result.Err
-		}
-	}
-	errs := make([]error, len(records))
-	for i, r := range records {
-		errs[i] = failures[r]
-	}
-	return errs
-}
-
 func blamesRecord(err error) bool {
 	return slices.ContainsFunc([]error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp},
 		func(cause error) bool { return errors.Is(err, cause) })
@@ -146,8 +139,6 @@ func blamesRecord(err error) bool {
 
 // Close disconnects.
 func (s *Sink) Close() error {
-	if s.client != nil {
-		s.client.Close()
-	}
+	s.producer.close()
 	return nil
 }

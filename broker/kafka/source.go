@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 )
 
 // Source reads a buffer topic as one member of a group. It must be opened before use, and closed after.
@@ -51,7 +51,8 @@ func NewSource(options SourceOptions) *Source {
 	s.life, s.end = context.WithCancel(context.Background())
 	for _, topic := range append([]string{options.DeadLetterTopic, options.DeferTopic}, options.DivertTopics...) {
 		if topic != "" {
-			s.sinks[topic] = &Sink{endpoint: options.Endpoint, name: topic, placed: topic == options.DeferTopic}
+			s.sinks[topic] = NewSink(options.Endpoint, topic)
+			s.sinks[topic].placed = topic == options.DeferTopic
 		}
 	}
 	return s
@@ -60,12 +61,12 @@ func NewSource(options SourceOptions) *Source {
 // Open implements broker.Opener. It fails unless the topics exist.
 func (s *Source) Open(ctx context.Context) error {
 	o := s.options
-	client, err := o.Endpoint.newClient()
+	client, err := o.Endpoint.NewClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if _, err := describe(ctx, client, o.Endpoint, o.Topic); err != nil {
+	if _, err := kafkaadmin.Describe(ctx, client, o.Topic); err != nil {
 		return err
 	}
 	var opening errgroup.Group
@@ -75,10 +76,8 @@ func (s *Source) Open(ctx context.Context) error {
 	if err := opening.Wait(); err != nil {
 		return fmt.Errorf("its dead_letter_topic, its defer_topic or a rule's divert_topic: %w", err)
 	}
-	if sink := s.sinks[o.DeferTopic]; sink != nil && sink.topic.Partitions < MinDeferPartitions {
-		_ = sink.Close()
-		sink.client = nil // so that the next Open asks again
-		return fmt.Errorf("give the defer_topic, %q, at least %d partitions: each holds waits of one length", o.DeferTopic, MinDeferPartitions)
+	if sink := s.sinks[o.DeferTopic]; sink != nil && sink.topic.Partitions < kafkaadmin.MinDeferPartitions {
+		return fmt.Errorf("give the defer_topic, %q, at least %d partitions: each holds waits of one length", o.DeferTopic, kafkaadmin.MinDeferPartitions)
 	}
 	if o.JoinEarly && !groupAtWork(ctx, client, o.Group) {
 		return s.join()
@@ -132,56 +131,6 @@ func (s *Source) loanOf(delivery *broker.Delivery) *loan {
 	return s.out[delivery]
 }
 
-// Reject implements broker.Source. Kafka has no dead letters of its own.
-func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason string) (string, error) {
-	sink := s.sinks[s.options.DeadLetterTopic]
-	switch {
-	case s.Expired(delivery):
-		return "", s.Ack(ctx, []*broker.Delivery{delivery})[0]
-	case sink == nil:
-		return "", fmt.Errorf("there is no dead_letter_topic, so %s holds up its partition: %s", delivery.ID, reason)
-	}
-	if _, err := sink.Send(ctx, letters.Dated(&delivery.Message, letters.DeadNotes(delivery, s.options.Topic, reason))); err != nil {
-		return "", err
-	}
-	s.Ack(ctx, []*broker.Delivery{delivery})
-	return sink.name, nil
-}
-
-// Divert implements broker.Diverter, for the options' DivertTopics.
-func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
-	sink := s.sinks[topic]
-	if sink == nil {
-		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
-	}
-	_, err := sink.Send(ctx, letters.Dated(&delivery.Message, letters.DivertNotes(explanation)))
-	return err
-}
-
-// Redrive implements broker.Redriver. It reads the dead letters as the buffer's group followed by ".redrive", so
-// that the lanes are not rebalanced.
-func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriven)) (err error) {
-	o := s.options
-	if o.DeadLetterTopic == "" {
-		return errors.New("there is no dead_letter_topic")
-	}
-	buffer := NewSink(o.Endpoint, o.Topic)
-	defer buffer.Close()
-	dead := NewSource(SourceOptions{Endpoint: o.Endpoint, Topic: o.DeadLetterTopic, Group: o.Group + ".redrive", Log: o.Log})
-	defer func() { err = errors.Join(err, dead.Close()) }()
-	redrive := letters.NewRedrive(buffer, o.Topic, n, report)
-	if err := errors.Join(buffer.Open(ctx), dead.Open(ctx)); err != nil {
-		return err
-	}
-	if err := dead.awaitAssignment(ctx); err != nil {
-		return err
-	}
-	return redrive.Run(ctx, dead)
-}
-
-// PrepareRedrive implements broker.Redriver. There is no need, as a new group starts at the earliest record.
-func (*Source) PrepareRedrive(context.Context) error { return nil }
-
 // Close implements broker.Source. It commits, and leaves the group.
 func (s *Source) Close() (err error) {
 	if s.life.Err() != nil {
@@ -189,9 +138,9 @@ func (s *Source) Close() (err error) {
 	}
 	if s.end(); s.client != nil {
 		s.background.Wait()
+		s.requeueDeferred()
 		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 		defer cancel()
-		s.requeueDeferred(ctx)
 		err = s.commitSurely(ctx)
 		_ = s.client.LeaveGroupContext(ctx)  // Else its session times out.
 		go s.client.CloseAllowingRebalance() // It waits for a broker that is away.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/conformance"
+	"github.com/bufferbridge/bufferbridge/internal/nsqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/testenv"
 )
 
@@ -31,8 +32,8 @@ type buffer struct {
 func newBuffer(t *testing.T, c *testenv.NSQCluster) *buffer {
 	t.Helper()
 	b := &buffer{t: t, cluster: c, SourceOptions: SourceOptions{
-		SinkOptions: SinkOptions{Endpoint: Endpoint{Lookupd: c.Lookupd}, Topic: c.Topic(t, false), Envelope: true},
-		Channel:     "bridge", MessageTimeout: 4 * time.Second, DeadLetterTopic: c.Topic(t, false), Log: slog.New(slog.DiscardHandler),
+		Endpoint: Endpoint{Lookupd: c.Lookupd}, Topic: c.Topic(t, false), Envelope: true,
+		Channel: "bridge", MessageTimeout: 4 * time.Second, DeadLetterTopic: c.Topic(t, false), Log: slog.New(slog.DiscardHandler),
 	}}
 	c.Pin(t, b.Topic, b.Channel)
 	return b
@@ -46,7 +47,7 @@ func (b *buffer) open() *Source {
 }
 
 func (b *buffer) sink() *Sink {
-	sink := NewSink(b.SinkOptions)
+	sink := NewSink(b.SourceOptions.sink())
 	b.t.Cleanup(func() { _ = sink.Close() })
 	require.NoError(b.t, sink.Open(b.t.Context()))
 	return sink
@@ -139,7 +140,7 @@ func TestAMessageThatNoTouchCouldHoldIsRequeuedFirst(t *testing.T) {
 	require.NoError(t, source.Defer(t.Context(), first, time.Now().Add(time.Hour)))
 	require.Equal(t, []error{nil}, source.Ack(t.Context(), []*broker.Delivery{second}))
 	require.NoError(t, source.Close())
-	stats, err := Inspect(t.Context(), b.Endpoint, b.Topic, b.Channel)
+	stats, err := nsqadmin.Cluster{Lookupd: b.cluster.Lookupd}.Inspect(t.Context(), b.Topic, b.Channel)
 	require.NoError(t, err)
 	require.Zero(t, stats.Waiting)
 }
@@ -171,6 +172,33 @@ func TestPublishingFailsOverAndAnNSQDThatReturnsIsReadAgain(t *testing.T) {
 			return got == 20
 		})
 	}
+}
+
+func TestATombstonedNSQDIsReadAndNotWritten(t *testing.T) {
+	t.Parallel()
+	c := testenv.StartNSQ(t, 2)
+	b := newBuffer(t, c)
+	b.send(b.sink(), 10)
+	testenv.Ask(t, http.MethodPost, c.Lookupd, "/topic/tombstone?topic="+b.Topic+"&node="+c.Nodes[0].HTTP)
+	b.send(b.sink(), 10)
+	stats, err := nsqadmin.Cluster{Address: c.Nodes[0].TCP, HTTPAddress: c.Nodes[0].HTTP}.Inspect(t.Context(), b.Topic, b.Channel)
+	require.NoError(t, err)
+	require.EqualValues(t, 5, stats.Waiting)
+	conformance.Receive(t, b.open(), 20)
+}
+
+func TestLargeBodiesLowerRDYAsTheyCome(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t, testenv.StartNSQ(t, 1))
+	b.Envelope = false
+	sink, source := b.sink(), b.open()
+	source.largest = 1
+	_, err := source.Receive(t.Context(), 2000)
+	require.NoError(t, err)
+	b.awaitFlight("{0 [{2000}]}")
+	_, err = sink.Send(t.Context(), &broker.Message{Body: make([]byte, 1<<20)})
+	require.NoError(t, err)
+	b.awaitFlight("{1 [{17}]}")
 }
 
 func TestWhatNSQCannotHoldIsRefusedAlone(t *testing.T) {
@@ -243,6 +271,9 @@ func TestTLSAndAuth(t *testing.T) {
 	t.Parallel()
 	folder := filepath.Dir(testenv.Need(t, "TEST_KAFKA")) // for its certificate
 	auth := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("tls") != "true" {
+			t.Error("the secret was sent in the clear")
+		}
 		if r.FormValue("secret") != "open sesame" {
 			w.WriteHeader(http.StatusForbidden)
 		}
@@ -252,16 +283,22 @@ func TestTLSAndAuth(t *testing.T) {
 	b := newBuffer(t, testenv.StartNSQ(t, 1, "--tls-cert", folder+"/cert.pem", "--tls-key", folder+"/key.pem", "--tls-required=tcp-https",
 		"--auth-http-address", auth.Listener.Addr().String()))
 	b.Endpoint.TLS, b.Endpoint.AuthSecret = &tls.Config{RootCAs: x509.NewCertPool()}, "open sesame"
-	require.ErrorContains(t, NewSink(b.SinkOptions).Open(t.Context()), "certificate")
+	require.ErrorContains(t, NewSink(b.SourceOptions.sink()).Open(t.Context()), "certificate")
 	b.Endpoint.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 	b.Endpoint.TLS.RootCAs.AppendCertsFromPEM([]byte(testenv.Kafka(t).CA))
 	b.send(b.sink(), 1)
 	conformance.Receive(t, b.open(), 1)
 	b.Endpoint.AuthSecret = "wrong"
-	require.ErrorContains(t, NewSink(b.SinkOptions).Open(t.Context()), "E_AUTH_FAILED")
+	require.ErrorContains(t, NewSink(b.SourceOptions.sink()).Open(t.Context()), "E_AUTH_FAILED")
 
-	plain := newBuffer(t, testenv.StartNSQ(t, 1))
-	plain.Endpoint.TLS = b.Endpoint.TLS
-	require.ErrorIs(t, NewSink(plain.SinkOptions).Open(t.Context()), errNoTLS)
-	require.ErrorIs(t, NewSource(plain.SourceOptions).Open(t.Context()), errNoTLS)
+	for _, flags := range [][]string{nil, {"--auth-http-address", auth.Listener.Addr().String()}} {
+		plain := newBuffer(t, testenv.StartNSQ(t, 1, flags...))
+		plain.Endpoint.TLS, plain.Endpoint.AuthSecret = b.Endpoint.TLS, "open sesame"
+		require.ErrorIs(t, NewSink(plain.SourceOptions.sink()).Open(t.Context()), errNoTLS)
+		require.ErrorIs(t, NewSource(plain.SourceOptions).Open(t.Context()), errNoTLS)
+	}
+
+	strict := newBuffer(t, testenv.StartNSQ(t, 1, "--tls-cert", folder+"/cert.pem", "--tls-key", folder+"/key.pem", "--tls-required=tcp-https"))
+	require.ErrorContains(t, NewSink(strict.SourceOptions.sink()).Open(t.Context()), "TLS required")
+	require.ErrorContains(t, NewSource(strict.SourceOptions).Open(t.Context()), "TLS required")
 }

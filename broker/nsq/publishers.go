@@ -1,7 +1,6 @@
 package nsq
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	gonsq "github.com/nsqio/go-nsq"
+
+	"github.com/bufferbridge/bufferbridge/internal/nsqadmin"
 )
 
 // publishers is a pool of connections to a cluster's nsqds. Each serves one call at a time, because nsqd ends a
@@ -21,11 +22,11 @@ type publishers struct {
 	slots    chan struct{} // bounds the calls under way
 
 	mu       sync.Mutex
-	nodes    []node
+	nodes    []nsqadmin.Node
 	listedAt time.Time
 	turn     int
 	failedAt map[string]time.Time
-	idle     map[string][]*gonsq.Producer
+	idle     map[string][]*connection
 	closed   bool
 }
 
@@ -38,13 +39,13 @@ const (
 func newPublishers(endpoint Endpoint, topic string) *publishers {
 	return &publishers{
 		endpoint: endpoint, topic: topic, slots: make(chan struct{}, poolSize),
-		failedAt: make(map[string]time.Time), idle: make(map[string][]*gonsq.Producer),
+		failedAt: make(map[string]time.Time), idle: make(map[string][]*connection),
 	}
 }
 
 // candidates returns the nsqds in the order in which to try them: in turn among those that are well and have the
 // topic. While no nsqlookupd answers, the last list serves.
-func (p *publishers) candidates(ctx context.Context) ([]node, error) {
+func (p *publishers) candidates(ctx context.Context) ([]nsqadmin.Node, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.nodes == nil || time.Since(p.listedAt) > lookupPeriod {
@@ -59,22 +60,22 @@ func (p *publishers) candidates(ctx context.Context) ([]node, error) {
 	}
 	p.turn = (p.turn + 1) % len(p.nodes)
 	nodes := slices.Concat(p.nodes[p.turn:], p.nodes[:p.turn])
-	rank := func(n node) int {
+	rank := func(n nsqadmin.Node) int {
 		switch {
-		case time.Since(p.failedAt[n.tcp]) < failedRest:
+		case time.Since(p.failedAt[n.TCP]) < failedRest:
 			return 2
-		case n.lacks:
+		case n.Lacks || n.Tombstoned:
 			return 1
 		default:
 			return 0
 		}
 	}
-	slices.SortStableFunc(nodes, func(a, b node) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(nodes, func(a, b nsqadmin.Node) int { return rank(a) - rank(b) })
 	return nodes, nil
 }
 
 // do makes a call on one nsqd after another until it succeeds, or fails by its messages' fault.
-func (p *publishers) do(ctx context.Context, call func(*gonsq.Producer) error) error {
+func (p *publishers) do(ctx context.Context, commands ...*gonsq.Command) error {
 	select {
 	case p.slots <- struct{}{}:
 		defer func() { <-p.slots }()
@@ -83,78 +84,76 @@ func (p *publishers) do(ctx context.Context, call func(*gonsq.Producer) error) e
 	}
 	nodes, err := p.candidates(ctx)
 	for _, n := range nodes {
-		if err = p.doAt(ctx, n.tcp, call); err == nil || isBadMessage(err) {
+		if err = p.doAt(ctx, n.TCP, commands); err == nil || isBadMessage(err) {
 			return err
 		}
 		p.mu.Lock()
-		p.failedAt[n.tcp] = time.Now()
+		p.failedAt[n.TCP] = time.Now()
 		p.mu.Unlock()
-		if err = fmt.Errorf("nsqd at %s: %w", n.tcp, err); ctx.Err() != nil {
+		if err = fmt.Errorf("nsqd at %s: %w", n.TCP, err); ctx.Err() != nil {
 			break
 		}
 	}
 	return err
 }
 
-func (p *publishers) doAt(ctx context.Context, address string, call func(*gonsq.Producer) error) error {
-	producer, ready, err := p.take(address)
-	if err != nil {
-		return err
-	}
+func (p *publishers) doAt(ctx context.Context, address string, commands []*gonsq.Command) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { // The client's calls take no context.
-		err := ready()
+	go func() { // Neither a dial nor a write takes a context.
+		c, err := p.take(address)
 		if err == nil {
-			err = call(producer)
+			err = c.ask(ctx, commands...)
 		}
+		p.put(address, c, err == nil)
 		done <- err
 	}()
 	select {
-	case err = <-done:
+	case err := <-done:
+		return err
 	case <-ctx.Done():
-		err = ctx.Err()
+		return ctx.Err()
 	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err == nil && !p.closed {
-		p.idle[address] = append(p.idle[address], producer)
-	} else {
-		go producer.Stop()
-	}
-	return err
 }
 
-// take also returns what makes the producer ready for use.
-func (p *publishers) take(address string) (_ *gonsq.Producer, ready func() error, _ error) {
+// take returns a connection even with an error.
+func (p *publishers) take(address string) (*connection, error) {
+	p.mu.Lock()
+	idle := slices.DeleteFunc(p.idle[address], func(c *connection) bool { return c.dead.Load() })
+	if p.idle[address] = idle; len(idle) > 0 {
+		defer p.mu.Unlock()
+		p.idle[address] = idle[:len(idle)-1]
+		return idle[len(idle)-1], nil
+	}
+	p.mu.Unlock()
+	c := new(connection)
+	return c, c.dial(p.endpoint, address, 0, c)
+}
+
+func (p *publishers) put(address string, c *connection, well bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if idle := p.idle[address]; len(idle) > 0 {
-		p.idle[address] = idle[:len(idle)-1]
-		return idle[len(idle)-1], func() error { return nil }, nil
+	if well && !p.closed {
+		p.idle[address] = append(p.idle[address], c)
+	} else {
+		c.hangUp()
 	}
-	config, secured := p.endpoint.config()
-	producer, err := gonsq.NewProducer(address, config)
-	if err == nil {
-		producer.SetLogger(nil, gonsq.LogLevelMax) // It would print the errors that it also returns.
-	}
-	return producer, func() error { return cmp.Or(producer.Ping(), secured()) }, err
 }
 
 func isBadMessage(err error) bool {
-	refusal, ok := errors.AsType[gonsq.ErrProtocol](err)
-	return ok && (strings.HasPrefix(refusal.Reason, "E_BAD_MESSAGE") || strings.HasPrefix(refusal.Reason, "E_BAD_BODY"))
+	reason, ok := errors.AsType[refusal](err)
+	return ok && (strings.HasPrefix(string(reason), "E_BAD_MESSAGE") || strings.HasPrefix(string(reason), "E_BAD_BODY"))
 }
 
 func (p *publishers) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, idle := range p.idle {
-		for _, producer := range idle {
-			go producer.Stop()
+		for _, c := range idle {
+			c.hangUp()
 		}
 	}
-	p.idle, p.closed = nil, true
+	clear(p.idle)
+	p.closed = true
 }

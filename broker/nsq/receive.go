@@ -43,6 +43,9 @@ func (s *Source) arrived(from *subscription, m *gonsq.Message) {
 	closed := s.life.Err() != nil
 	if !closed {
 		s.ready, s.largest = append(s.ready, l), max(s.largest, len(m.Body))
+		if s.affordable() < s.more {
+			s.setReady(s.affordable())
+		}
 	}
 	s.mu.Unlock()
 	if s.notify(); closed {
@@ -72,7 +75,7 @@ func (s *Source) Receive(ctx context.Context, n int) ([]*broker.Delivery, error)
 func (s *Source) take(n int) ([]*broker.Delivery, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.setReady(min(n, 1+readyBytes/max(s.largest, 1)))
+	s.setReady(min(n, s.affordable()))
 	deliveries := make([]*broker.Delivery, min(n, len(s.ready)))
 	if len(deliveries) == 0 {
 		return nil, s.fault
@@ -85,9 +88,13 @@ func (s *Source) take(n int) ([]*broker.Delivery, error) {
 	return deliveries, nil
 }
 
+// affordable must be called with s.mu held.
+func (s *Source) affordable() int { return 1 + readyBytes/max(s.largest, 1) }
+
 // setReady lets each nsqd have so many in flight beyond those that the lane holds, as there is no telling which of
 // them has messages; or with 0 none at all. It must be called with s.mu held.
 func (s *Source) setReady(more int) {
+	s.more = more
 	for _, sub := range s.subscriptions {
 		count := 0
 		if more > 0 {
@@ -103,7 +110,7 @@ func (s *Source) setReady(more int) {
 // touch keeps nsqd from taking messages back. One that no touch could hold much longer is requeued first, so
 // that it is never in two hands.
 func (s *Source) touch() {
-	for ticks := time.Tick(s.options.MessageTimeout / 4); ; {
+	for ticks := time.Tick(min(s.options.MessageTimeout/4, 30*time.Second)); ; {
 		select {
 		case <-s.life.Done():
 			return

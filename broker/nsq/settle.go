@@ -3,7 +3,6 @@ package nsq
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -72,12 +71,7 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 
 // Divert implements broker.Diverter, for the options' DivertTopics.
 func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
-	sink := s.sinks[topic]
-	if sink == nil {
-		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
-	}
-	_, err := sink.Send(ctx, letters.Dated(&delivery.Message, letters.DivertNotes(explanation)))
-	return err
+	return letters.Divert(ctx, s.sinks, delivery, topic, explanation)
 }
 
 // PrepareRedrive implements broker.Redriver. There is no need, as a topic keeps its messages for its first channel.
@@ -85,11 +79,9 @@ func (*Source) PrepareRedrive(context.Context) error { return nil }
 
 // Redrive implements broker.Redriver. It reads the dead letters on a channel named as the buffer's.
 func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriven)) (err error) {
-	buffer := NewSink(s.options.SinkOptions)
+	buffer := NewSink(s.options.sink())
 	defer buffer.Close()
-	options := SourceOptions{SinkOptions: s.options.SinkOptions, Channel: s.options.Channel, Log: s.options.Log}
-	options.Topic, options.Envelope = s.options.DeadLetterTopic, true
-	dead := NewSource(options)
+	dead := NewSource(SourceOptions{Endpoint: s.options.Endpoint, Topic: s.options.DeadLetterTopic, Channel: s.options.Channel, Envelope: true, Log: s.options.Log})
 	defer func() { err = errors.Join(err, dead.Close()) }()
 
 	redrive := letters.NewRedrive(buffer, s.options.Topic, n, report)

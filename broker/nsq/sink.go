@@ -23,7 +23,14 @@ func NewSink(options SinkOptions) *Sink {
 }
 
 // Open implements broker.Opener. It fails unless some nsqd answers.
-func (s *Sink) Open(ctx context.Context) error { return s.pool.do(ctx, (*gonsq.Producer).Ping) }
+func (s *Sink) Open(ctx context.Context) error {
+	// nsqd answers a NOP only to refuse it, as for want of TLS. The one command that it answers and that creates nothing follows.
+	identify, err := gonsq.Identify(map[string]any{"user_agent": userAgent})
+	if err != nil {
+		return err
+	}
+	return s.pool.do(ctx, gonsq.Nop(), identify)
+}
 
 // Send implements broker.Sink. NSQ does not tell a message's id.
 func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error) {
@@ -69,7 +76,10 @@ func (s *Sink) publish(ctx context.Context, bodies [][]byte, receipts []*broker.
 	if len(bodies) == 0 {
 		return
 	}
-	err := s.pool.do(ctx, func(p *gonsq.Producer) error { return p.MultiPublish(s.options.Topic, bodies) })
+	command, err := gonsq.MultiPublish(s.options.Topic, bodies)
+	if err == nil {
+		err = s.pool.do(ctx, command)
+	}
 	for i, receipt := range receipts {
 		switch {
 		case isBadMessage(err) && len(bodies) > 1:

@@ -8,13 +8,13 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/nsqadmin"
 )
 
 // Source reads a channel of a buffer topic, from every nsqd that has the topic. It must be opened before use, and
@@ -34,6 +34,7 @@ type Source struct {
 	ready         []*lease                 // pushed by nsqd, and not yet received by the lane
 	out           map[*broker.Delivery]*lease
 	largest       int // of recent bodies
+	more          int // the last that setReady was given
 }
 
 // NewSource returns a source for a channel. NSQ creates one that is missing, and its topic.
@@ -70,19 +71,19 @@ func (s *Source) connect(ctx context.Context) error {
 	nodes, errLookup := s.options.Endpoint.nodes(ctx, s.options.Topic)
 	s.mu.Lock()
 	maps.DeleteFunc(s.subscriptions, func(_ string, sub *subscription) bool { return sub.dead.Load() })
-	nodes = slices.DeleteFunc(nodes, func(n node) bool { return n.lacks || s.subscriptions[n.tcp] != nil })
+	nodes = slices.DeleteFunc(nodes, func(n nsqadmin.Node) bool { return n.Lacks || s.subscriptions[n.TCP] != nil })
 	s.mu.Unlock()
 
 	var dialing errgroup.Group
 	for _, n := range nodes {
 		dialing.Go(func() error {
-			sub, err := s.subscribe(n.tcp)
+			sub, err := s.subscribe(ctx, n.TCP)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if err == nil && s.life.Err() != nil {
 				sub.hangUp()
 			} else if err == nil {
-				s.subscriptions[n.tcp] = sub
+				s.subscriptions[n.TCP] = sub
 				s.notify()
 			}
 			return err
@@ -121,15 +122,6 @@ func (s *Source) notify() {
 	case s.changed <- struct{}{}:
 	default:
 	}
-}
-
-// tolerate reports whether an error is one that leaves the connection open.
-func (s *Source) tolerate(reason string) bool {
-	late := slices.ContainsFunc([]string{"E_FIN_FAILED", "E_REQ_FAILED", "E_TOUCH_FAILED"}, func(code string) bool { return strings.HasPrefix(reason, code) })
-	if late {
-		s.options.Log.Warn("nsqd had taken a message back, and will deliver it again", "topic", s.options.Topic)
-	}
-	return late
 }
 
 // Close implements broker.Source.

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -73,7 +72,7 @@ func (a *app) tailCommand() *cobra.Command {
 
 // tailChannel is ephemeral, since a lasting one would gather messages for ever.
 func tailChannel(ctx context.Context, target connect.Access) (string, error) {
-	stats, err := nsq.Inspect(ctx, target.NSQ(), target.Topic, "")
+	stats, err := target.NSQAdmin().Inspect(ctx, target.Topic, "")
 	if err == nil && (stats.Nodes == 0 || stats.Unread > 0) {
 		err = fmt.Errorf("%s has no channel yet, so reading it would take its messages from their consumer: create that one's channel first", target.Topic)
 	}
@@ -87,9 +86,12 @@ func (a *app) tail(ctx context.Context, source broker.Source, count int) error {
 			want = min(want, count-seen)
 		}
 		deliveries, err := source.Receive(ctx, want)
-		if err != nil && ctx.Err() != nil {
-			return nil //nolint:nilerr // It was asked to stop.
-		} else if err != nil {
+		switch loss, isLoss := errors.AsType[*broker.LostError](err); {
+		case isLoss:
+			fmt.Fprintf(os.Stderr, "up to %d messages have been deleted since this group last read\n", loss.Messages)
+		case err != nil && ctx.Err() != nil:
+			return nil
+		case err != nil:
 			return err
 		}
 		for _, d := range deliveries {

@@ -8,6 +8,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/nsqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -66,5 +67,10 @@ func (a Access) Kafka() kafka.Endpoint {
 
 // NSQ is as RocketMQ.
 func (a Access) NSQ() nsq.Endpoint {
-	return nsq.Endpoint{Address: a.Address, Lookupd: a.Lookupd, HTTPAddress: a.HTTPAddress, TLS: a.tls, AuthSecret: a.secrets.password}
+	return nsq.Endpoint{Address: a.Address, Lookupd: a.Lookupd, TLS: a.tls, AuthSecret: a.secrets.password}
+}
+
+// NSQAdmin is the way to the HTTP ports of an end of NSQ.
+func (a Access) NSQAdmin() nsqadmin.Cluster {
+	return nsqadmin.Cluster{Address: a.Address, Lookupd: a.Lookupd, HTTPAddress: a.HTTPAddress}
 }

@@ -20,16 +20,12 @@ func (c *Connector) Sink(a Access) broker.Sink {
 	case config.BrokerKafka:
 		return kafka.NewSink(a.Kafka(), a.Topic)
 	case config.BrokerNSQ:
-		return nsq.NewSink(a.nsqTopic())
+		return nsq.NewSink(nsq.SinkOptions{Endpoint: a.NSQ(), Topic: a.Topic, Envelope: a.Envelope != "", MaxMessageBytes: a.MaxMessageBytes})
 	default:
 		sink := c.rocketmq.Sink(a.RocketMQ(), a.Topic)
 		sink.GroupByKey = a.GroupByKey
 		return sink
 	}
-}
-
-func (a Access) nsqTopic() nsq.SinkOptions {
-	return nsq.SinkOptions{Endpoint: a.NSQ(), Topic: a.Topic, Envelope: a.Envelope != "", MaxMessageBytes: a.MaxMessageBytes}
 }
 
 func (c *Connector) source(a Access, lane Lane) broker.Source {
@@ -43,7 +39,8 @@ func (c *Connector) source(a Access, lane Lane) broker.Source {
 		})
 	case config.BrokerNSQ:
 		return nsq.NewSource(nsq.SourceOptions{
-			SinkOptions: a.nsqTopic(), Channel: a.Group, MessageTimeout: time.Duration(a.MessageTimeout),
+			Endpoint: a.NSQ(), Topic: a.Topic, Channel: a.Group, Envelope: a.Envelope != "",
+			MaxMessageBytes: a.MaxMessageBytes, MessageTimeout: time.Duration(a.MessageTimeout),
 			DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), Log: log,
 		})
 	default:
@@ -63,7 +60,7 @@ func (c *Connector) Onlooker(a Access, group string) broker.Source {
 	case config.BrokerKafka:
 		return kafka.NewSource(kafka.SourceOptions{Endpoint: a.Kafka(), Topic: a.Topic, Group: group, Log: c.Log})
 	case config.BrokerNSQ:
-		return nsq.NewSource(nsq.SourceOptions{SinkOptions: a.nsqTopic(), Channel: group, Log: c.Log})
+		return nsq.NewSource(nsq.SourceOptions{Endpoint: a.NSQ(), Topic: a.Topic, Channel: group, Envelope: a.Envelope != "", Log: c.Log})
 	default:
 		return c.rocketmq.Source(rocketmq.SourceOptions{
 			Endpoint: a.RocketMQ(), Topic: a.Topic, Group: group, Invisible: 30 * time.Second, BatchSize: 32, Polls: 1, IgnoreOrder: true,

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka"
-	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 	"github.com/bufferbridge/bufferbridge/internal/mqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
@@ -43,17 +42,26 @@ func (g *Gauges) For(s *config.Scheduler) (Gauge, error) {
 		case err != nil:
 			return backlog.Reading{}, fmt.Errorf("this command needs the buffer's secrets as a worker does: %w", err)
 		case source.Type == config.BrokerKafka:
-			standing, err := kafka.Measure(ctx, a.Kafka(), a.Topic, a.Group)
-			return standing.Reading, err
+			return readKafka(ctx, a)
 		default:
 			return readNSQ(ctx, a)
 		}
 	}}, nil
 }
 
+func readKafka(ctx context.Context, a Access) (backlog.Reading, error) {
+	client, err := a.Kafka().NewClient()
+	if err != nil {
+		return backlog.Reading{}, err
+	}
+	defer client.Close()
+	standing, err := kafkaadmin.Measure(ctx, client, a.Topic, a.Group)
+	return standing.Reading, err
+}
+
 // readNSQ has no ages, which nsqd does not tell. It keeps a message for ever.
 func readNSQ(ctx context.Context, a Access) (r backlog.Reading, err error) {
-	stats, err := nsq.Inspect(ctx, a.NSQ(), a.Topic, a.Group)
+	stats, err := a.NSQAdmin().Inspect(ctx, a.Topic, a.Group)
 	if r.Inflow = (backlog.Inflow{Hour: stats.Inflow, Day: stats.Inflow}); stats.Waiting > 0 {
 		r.Cohorts = []backlog.Cohort{{Messages: stats.Waiting}}
 	}

@@ -3,12 +3,9 @@ package connect
 import (
 	"context"
 	"runtime/debug"
-	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
-
-const hookTimeout = 5 * time.Second
 
 // OnFailure returns a function that calls the build's failure hooks for a scheduler.
 func (c *Connector) OnFailure(scheduler string) func(context.Context, forward.Failure) {
@@ -20,8 +17,6 @@ func (c *Connector) OnFailure(scheduler string) func(context.Context, forward.Fa
 						c.Log.Error("a failure hook panicked", "hook", name, "stack", string(debug.Stack()))
 					}
 				}()
-				ctx, cancel := context.WithTimeout(ctx, hookTimeout)
-				defer cancel()
 				hook(ctx, scheduler, failure)
 			}()
 		}

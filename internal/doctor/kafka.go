@@ -7,39 +7,55 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
 
-func (e *exam) describeKafka(ctx context.Context, d end) (topic kafka.Topic, err error) {
+func (e *exam) describeKafka(ctx context.Context, d end) (topic kafkaadmin.Topic, err error) {
 	away := func(err error) bool { return errors.Is(err, context.DeadlineExceeded) }
-	err = e.unlessAway(ctx, d.Access, away, func(ctx context.Context) (err error) {
-		topic, err = kafka.Describe(ctx, d.Kafka(), d.topic)
+	err = e.unlessAway(ctx, d.Access, away, func(ctx context.Context) error {
+		client, err := d.Kafka().NewClient()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		topic, err = kafkaadmin.Describe(ctx, client, d.topic)
 		return err
 	})
 	return topic, err
 }
 
+func measureKafka(ctx context.Context, d end) (kafkaadmin.Standing, error) {
+	client, err := d.Kafka().NewClient()
+	if err != nil {
+		return kafkaadmin.Standing{}, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return kafkaadmin.Measure(ctx, client, d.topic, d.Group)
+}
+
 func (e *exam) checkKafkaTopic(ctx context.Context, c *chart, d end) {
 	name := d.role + " topic"
 	switch topic, err := e.describeKafka(ctx, d); {
-	case errors.Is(err, kafka.ErrNoTopic):
+	case errors.Is(err, kafkaadmin.ErrNoTopic):
 		c.fail(name, fmt.Sprintf("%s does not exist at %s", d.topic, d.Address),
 			fmt.Sprintf("mend its name, or run `kafka-topics.sh --bootstrap-server BROKER --create --topic %s --partitions 4`", d.topic))
 	case errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.TopicAuthorizationFailed):
 		c.fail(d.role+" credentials", err.Error(), fmt.Sprintf("give %ssasl a user that may use %s", d.keys, d.topic))
 	case err != nil:
 		c.fail(name, err.Error(), fmt.Sprintf("start Kafka, or mend %[1]saddress, %[1]stls and %[1]ssasl", d.keys))
-	case d.role == "defer" && topic.Partitions < kafka.MinDeferPartitions:
-		c.fail(name, fmt.Sprintf("%s has %d partitions", d.topic, topic.Partitions), fmt.Sprintf("give it at least %d", kafka.MinDeferPartitions))
+	case d.role == "defer" && topic.Partitions < kafkaadmin.MinDeferPartitions:
+		c.fail(name, fmt.Sprintf("%s has %d partitions", d.topic, topic.Partitions), fmt.Sprintf("give it at least %d", kafkaadmin.MinDeferPartitions))
 	default:
 		c.ok(name, "%s at %s, with %d partitions", d.topic, d.Address, topic.Partitions)
 	}
 }
 
 func (e *exam) checkKafkaGroup(ctx context.Context, c *chart, s *config.Scheduler, d end, status starter.Status) {
-	topic, err := kafka.Topic{}, d.err
+	topic, err := kafkaadmin.Topic{}, d.err
 	if err == nil {
 		topic, err = e.describeKafka(ctx, d)
 	}
@@ -49,10 +65,8 @@ func (e *exam) checkKafkaGroup(ctx context.Context, c *chart, s *config.Schedule
 		}
 		return
 	}
-	call, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	const longer = "add a window in between, or raise the topic's retention.ms"
-	switch standing, err := kafka.Measure(call, d.Kafka(), d.topic, d.Group); {
+	switch standing, err := measureKafka(ctx, d); {
 	case err != nil:
 		c.fail("group", err.Error(), "let the user read the group and the topic, and this host reach the brokers at their advertised.listeners")
 	case standing.Lost > 0:

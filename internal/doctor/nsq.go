@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/bufferbridge/bufferbridge/broker/nsq"
+	"github.com/bufferbridge/bufferbridge/internal/nsqadmin"
 )
 
 // checkNSQTopic fails for what is missing, though NSQ would create it: a mistyped name would show in no other way.
@@ -13,9 +14,9 @@ func (e *exam) checkNSQTopic(ctx context.Context, c *chart, d end) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	name := d.role + " topic"
-	stats, err := nsq.Inspect(ctx, d.NSQ(), d.topic, d.Group)
+	stats, err := d.NSQAdmin().Inspect(ctx, d.topic, d.Group)
 	switch {
-	case errors.Is(err, nsq.ErrNoLookupd):
+	case errors.Is(err, nsqadmin.ErrNoLookupd):
 		c.fail(d.role+" lookupd", err.Error(), fmt.Sprintf("start nsqlookupd, or mend %slookupd", d.keys))
 		c.skip(name, "it needs nsqlookupd", "")
 		return

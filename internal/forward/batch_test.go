@@ -85,3 +85,25 @@ func TestASlowPartitionsBatchHoldsUpNoOther(t *testing.T) {
 		require.Len(t, w.acked, 2000)
 	})
 }
+
+func TestTheFailuresOfABatchShareTheHooksTime(t *testing.T) {
+	inWorld(t, 1000, func(w *world) {
+		w.inBatchesOfPartitions(1)
+		var failed atomic.Bool
+		w.respond = func(*broker.Message) error { return map[bool]error{false: broker.ErrUnavailable}[failed.Swap(true)] }
+		w.OnFailure = func(ctx context.Context, _ Failure) { <-ctx.Done() }
+		w.Run(w.t.Context())
+		require.Len(t, w.acked, 1000)
+		require.Less(t, w.sends[len(w.sends)-1].Sub(w.Opens), 2*tellTimeout)
+	})
+}
+
+func TestNothingOfItsOrderGoesBesideADiversion(t *testing.T) {
+	var ready []*held
+	for _, partition := range []string{"0", "0", "1", "0"} {
+		ready = append(ready, &held{Delivery: &broker.Delivery{Message: broker.Message{Sequence: partition}, Partition: partition}})
+	}
+	verdicts := []Verdict{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Pass}}
+	require.Equal(t, 2, keepOrder(ready, verdicts))
+	require.Equal(t, []Verdict{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Undecided}}, verdicts)
+}

@@ -72,14 +72,16 @@ func (l *loop) transmit(batch []*held, staleAt time.Time) []broker.Receipt {
 		id, err := l.Sink.Send(ctx, messages[0])
 		receipts = []broker.Receipt{{ID: id, Err: err}}
 	}
+	var failures []Failure
 	for i, m := range batch {
 		if m.uncharge != nil && (receipts == nil || errors.Is(receipts[i].Err, broker.ErrRefused)) {
 			m.uncharge()
 		}
 		if receipts != nil && receipts[i].Err != nil {
-			l.tell(Failure{Message: messages[i], Err: receipts[i].Err})
+			failures = append(failures, Failure{Message: messages[i], Err: receipts[i].Err})
 		}
 	}
+	l.tell(failures...)
 	return receipts
 }
 
@@ -112,9 +114,14 @@ type Failure struct {
 	DeadLetters string
 }
 
-// tell runs aside from the loop.
-func (l *loop) tell(failure Failure) {
-	if l.OnFailure != nil {
-		l.OnFailure(l.settling, failure)
+// tell runs aside from the loop. The failures share their time, or a large batch could hold its lane for minutes.
+func (l *loop) tell(failures ...Failure) {
+	if l.OnFailure == nil || len(failures) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(l.settling, tellTimeout)
+	defer cancel()
+	for _, failure := range failures {
+		l.OnFailure(ctx, failure)
 	}
 }

@@ -55,7 +55,7 @@ const (
 
 	// With a sink that takes batches, maxBatched stands for maxHeld and for maxSends. Messages of no partition go
 	// in few batches at once, so that those grow with the load.
-	maxBatched, maxLooseBatches = 4096, 4
+	maxBatched, maxLooseBatches = 16384, 4
 
 	// lookahead is how much of the limit is fetched ahead. It covers a slow receive, and is far below
 	// any broker's lease.
@@ -72,6 +72,7 @@ const (
 
 	firstBackoff = 100 * time.Millisecond
 	callTimeout  = 15 * time.Second // bounds a send, an ack or a rejection
+	tellTimeout  = 5 * time.Second
 )
 
 // Run forwards until the lane closes, its budget is used or ctx ends. It then finishes the sends that have begun and

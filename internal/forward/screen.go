@@ -82,9 +82,12 @@ func (l *loop) screen(ctx context.Context, ready []*held, now time.Time) {
 	l.Meter.Add(counts)
 	refund(l.settling, unused)
 
-	if used := len(ready) - len(unused); exhausted {
+	switch used := len(ready) - len(unused); {
+	case exhausted:
 		l.stride = used + 1
-	} else {
+	case len(unused) > 0:
+		l.stride, l.wake = max(l.stride/2, 2*used), now
+	default:
 		l.stride, l.wake = max(l.stride, 2*used), now
 	}
 }
@@ -118,6 +121,8 @@ func keepOrder(ready []*held, verdicts []Verdict) (passing int) {
 			passing++
 		} else if *action == Defer && m.pinned() || *action == Undecided {
 			partitions[m.Partition], orders[m.Order()] = m.Partition != "", m.Order() != ""
+		} else if *action == Divert { // That may fail, and the message pass after all.
+			orders[m.Order()] = m.Order() != ""
 		}
 	}
 	return passing

@@ -79,8 +79,13 @@ func (k KafkaCluster) Store(tb testing.TB, topic string, messages ...Stored) {
 		for name, value := range withSourceID(m) {
 			add(name, value)
 		}
+		if len(m.Keys) > 0 {
+			r.Key = []byte(m.Keys[0])
+		}
 		for _, key := range m.Keys {
-			add("bufferbridge_key", key)
+			if m.Group != "" || len(m.Keys) > 1 {
+				add("bufferbridge_key", key)
+			}
 		}
 		if m.Tag != "" {
 			add("bufferbridge_tag", m.Tag)

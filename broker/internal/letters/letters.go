@@ -3,6 +3,8 @@
 package letters
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +40,16 @@ func DeadNotes(d *broker.Delivery, buffer, reason string) []broker.Header {
 // DivertNotes are those of a message that a rule diverts.
 func DivertNotes(explanation string) []broker.Header {
 	return []broker.Header{{Name: broker.RuleHeader, Value: []byte(explanation)}}
+}
+
+// Divert is broker.Diverter's, for a source that has a sink for each topic, and dates its letters.
+func Divert[S broker.Sink](ctx context.Context, sinks map[string]S, d *broker.Delivery, topic, explanation string) error {
+	sink, found := sinks[topic]
+	if !found {
+		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
+	}
+	_, err := sink.Send(ctx, Dated(&d.Message, DivertNotes(explanation)))
+	return err
 }
 
 // Noted returns a copy of a message that has its source id, these notes, and no older ones.

@@ -40,7 +40,7 @@ type Redrive struct {
 	most   int64
 	report func(broker.Redriven)
 
-	moved, unfit int64
+	moved, unfit, lost int64
 }
 
 // NewRedrive begins a redrive to a buffer, whose topic has that name.
@@ -66,7 +66,10 @@ func (r *Redrive) empty(ctx context.Context, letters broker.Source) error {
 		call, cancel := context.WithDeadline(ctx, foundAt.Add(redriveQuiet))
 		batch, err := letters.Receive(call, int(min(r.most-r.moved, redriveBatch)))
 		cancel()
-		if err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
+		if loss, isLoss := errors.AsType[*broker.LostError](err); isLoss {
+			r.lost += loss.Messages
+			r.tell()
+		} else if err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
 			return err
 		}
 		received := len(batch)
@@ -135,6 +138,9 @@ func (r *Redrive) tell() {
 	var notes []string
 	if r.unfit > 0 {
 		notes = append(notes, fmt.Sprintf("%d stay among the dead letters, since the buffer cannot take them as they were published", r.unfit))
+	}
+	if r.lost > 0 {
+		notes = append(notes, fmt.Sprintf("the broker had deleted up to %d, most likely for its retention", r.lost))
 	}
 	if r.Note != "" {
 		notes = append(notes, r.Note)

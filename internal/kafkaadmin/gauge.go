@@ -1,4 +1,4 @@
-package kafka
+package kafkaadmin
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 )
 
-// Standing is a group's place in a topic. It serves this module's own commands.
+// Standing is a group's place in a topic.
 type Standing struct {
 	backlog.Reading
 	// New tells that the group has committed nothing.
@@ -25,18 +25,13 @@ type Standing struct {
 }
 
 // Measure reads a group's backlog, and neither joins the group nor commits.
-func Measure(ctx context.Context, endpoint Endpoint, name, group string) (Standing, error) {
-	client, err := endpoint.newClient()
-	if err != nil {
-		return Standing{}, err
-	}
-	defer client.Close()
-	topic, err := describe(ctx, client, endpoint, name)
+func Measure(ctx context.Context, client *kgo.Client, name, group string) (Standing, error) {
+	topic, err := Describe(ctx, client, name)
 	if err != nil {
 		return Standing{}, err
 	}
 	admin := kadm.NewClient(client)
-	extents, err := extentsOf(ctx, admin, name, group)
+	extents, err := Extents(ctx, admin, name, group)
 	if err != nil {
 		return Standing{}, err
 	}
@@ -44,10 +39,10 @@ func Measure(ctx context.Context, endpoint Endpoint, name, group string) (Standi
 	standing, search := Standing{New: true}, searchByTime(admin, name)
 	var partitions []backlog.Partition
 	for id, e := range extents {
-		if e.committed >= 0 {
-			standing.New, standing.Lost = false, standing.Lost+max(e.start-e.committed, 0)
+		if e.Committed >= 0 {
+			standing.New, standing.Lost = false, standing.Lost+max(e.Start-e.Committed, 0)
 		}
-		p := backlog.Partition{Next: e.next(), End: e.end, OffsetAt: func(ctx context.Context, t time.Time) (int64, error) { return search(ctx, id, t) }}
+		p := backlog.Partition{Next: e.Next(), End: e.End, OffsetAt: func(ctx context.Context, t time.Time) (int64, error) { return search(ctx, id, t) }}
 		if p.Next < p.End {
 			if p.Oldest, err = timeAt(ctx, client, topic.detail, id, p.Next); err != nil {
 				return Standing{}, fmt.Errorf("the oldest record of %s/%d: %w", name, id, err)

@@ -1,4 +1,5 @@
-package kafka
+// Package kafkaadmin asks a Kafka cluster about topics and groups, and changes nothing.
+package kafkaadmin
 
 import (
 	"context"
@@ -12,6 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
+
+// MinDeferPartitions keeps the lengths of wait in a defer topic within eight times of each other, and so the hops few.
+const MinDeferPartitions = 4
 
 // ErrNoTopic tells that the cluster has no topic of a name.
 var ErrNoTopic = errors.New("the topic does not exist")
@@ -29,17 +33,8 @@ type Topic struct {
 }
 
 // Describe asks for a topic, and does not create it.
-func Describe(ctx context.Context, endpoint Endpoint, topic string) (Topic, error) {
-	client, err := endpoint.newClient()
-	if err != nil {
-		return Topic{}, err
-	}
-	defer client.Close()
-	return describe(ctx, client, endpoint, topic)
-}
-
-func describe(ctx context.Context, client *kgo.Client, endpoint Endpoint, name string) (Topic, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+func Describe(ctx context.Context, client *kgo.Client, name string) (Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	admin := kadm.NewClient(client)
 	topics, err := admin.ListTopics(ctx, name)
@@ -50,7 +45,8 @@ func describe(ctx context.Context, client *kgo.Client, endpoint Endpoint, name s
 		err = ErrNoTopic
 	}
 	if err != nil {
-		return Topic{}, fmt.Errorf("topic %q at %s: %w", name, endpoint.Address, err)
+		seeds, _ := client.OptValue(kgo.SeedBrokers).([]string)
+		return Topic{}, fmt.Errorf("topic %q at %s: %w", name, strings.Join(seeds, ","), err)
 	}
 
 	topic := Topic{Partitions: len(topics[name].Partitions), MaxMessageBytes: 1 << 20, Retention: 7 * 24 * time.Hour, detail: topics[name]}

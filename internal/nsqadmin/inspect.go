@@ -1,4 +1,4 @@
-package nsq
+package nsqadmin
 
 import (
 	"context"
@@ -20,26 +20,26 @@ type Stats struct {
 	Inflow float64
 }
 
-// Inspect asks the nsqds' HTTP ports, and creates nothing. It fails unless every server answers.
-func Inspect(ctx context.Context, endpoint Endpoint, topic, channel string) (Stats, error) {
-	for address := range strings.FieldsFuncSeq(endpoint.Lookupd, func(r rune) bool { return r == ',' }) {
+// Inspect asks the nsqds' HTTP ports. It fails unless every server answers.
+func (c Cluster) Inspect(ctx context.Context, topic, channel string) (Stats, error) {
+	for address := range strings.FieldsFuncSeq(c.Lookupd, func(r rune) bool { return r == ',' }) {
 		if _, err := lookUp(ctx, address, topic); err != nil {
 			return Stats{}, err
 		}
 	}
-	nodes, err := endpoint.nodes(ctx, topic)
+	nodes, err := c.Nodes(ctx, topic)
 	if err != nil {
 		return Stats{}, err
 	}
 	var stats Stats
 	for _, n := range nodes {
-		if n.lacks {
+		if n.Lacks {
 			continue
 		}
 		var answer nodeStats
 		query := url.Values{"format": {"json"}, "topic": {topic}, "include_clients": {"false"}, "include_mem": {"false"}}
-		if err := getJSON(ctx, n.http, "/stats?"+query.Encode(), &answer); err != nil {
-			return Stats{}, fmt.Errorf("the HTTP port of nsqd, at %s: %w", n.http, err)
+		if err := getJSON(ctx, n.HTTP, "/stats?"+query.Encode(), &answer); err != nil {
+			return Stats{}, fmt.Errorf("the HTTP port of nsqd, at %s: %w", n.HTTP, err)
 		}
 		answer.addTo(&stats, channel)
 	}

@@ -1,0 +1,72 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
+)
+
+// Reject implements broker.Source. Kafka has no dead letters of its own.
+func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason string) (where string, err error) {
+	switch sink := s.sinks[s.options.DeadLetterTopic]; {
+	case s.Expired(delivery):
+		return "", s.Ack(ctx, []*broker.Delivery{delivery})[0]
+	case sink == nil:
+		err = fmt.Errorf("there is no dead_letter_topic, so %s holds up its partition: %s", delivery.ID, reason)
+	default:
+		_, err = sink.Send(ctx, letters.Dated(&delivery.Message, letters.DeadNotes(delivery, s.options.Topic, reason)))
+	}
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.out[delivery].stick()
+		return "", err
+	}
+	s.Ack(ctx, []*broker.Delivery{delivery})
+	return s.options.DeadLetterTopic, nil
+}
+
+// Divert implements broker.Diverter, for the options' DivertTopics.
+func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
+	return letters.Divert(ctx, s.sinks, delivery, topic, explanation)
+}
+
+// Redrive implements broker.Redriver. It reads the dead letters as the buffer's group followed by ".redrive", so
+// that the lanes are not rebalanced.
+func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriven)) (err error) {
+	o := s.options
+	if o.DeadLetterTopic == "" {
+		return errors.New("there is no dead_letter_topic")
+	}
+	buffer := NewSink(o.Endpoint, o.Topic)
+	defer buffer.Close()
+	dead := NewSource(SourceOptions{Endpoint: o.Endpoint, Topic: o.DeadLetterTopic, Group: o.Group + ".redrive", Log: o.Log})
+	defer func() { err = errors.Join(err, dead.Close()) }()
+	redrive := letters.NewRedrive(buffer, o.Topic, n, report)
+	redrive.Restore = restoredAsNew
+	if err := errors.Join(buffer.Open(ctx), dead.Open(ctx)); err != nil {
+		return err
+	}
+	if err := dead.awaitAssignment(ctx); err != nil {
+		return err
+	}
+	return redrive.Run(ctx, dead)
+}
+
+// restoredAsNew keeps the buffer from deleting an old message at once. The source puts its timestamp back.
+func restoredAsNew(letter *broker.Delivery) *broker.Message {
+	m := letters.Restored(letter)
+	if m != nil {
+		m.Headers = append(m.Headers, broker.Header{Name: bornHeader, Value: strconv.AppendInt(nil, m.Timestamp.UnixMilli(), 10)})
+		m.Timestamp = time.Now()
+	}
+	return m
+}
+
+// PrepareRedrive implements broker.Redriver. There is no need, as a new group starts at the earliest record.
+func (*Source) PrepareRedrive(context.Context) error { return nil }

@@ -1,0 +1,121 @@
+// Package nsqadmin asks the HTTP ports of an NSQ cluster, and creates nothing.
+package nsqadmin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Cluster has an Address or a Lookupd.
+type Cluster struct {
+	// Address is the TCP host:port of an nsqd, and Lookupd the HTTP one of an nsqlookupd; or several joined by commas.
+	Address, Lookupd string
+	// HTTPAddress has one for each Address, by default at the next port.
+	HTTPAddress string
+}
+
+// Node is one nsqd.
+type Node struct {
+	TCP, HTTP string
+	// Lacks tells that nsqlookupd does not know it to have the topic, and Tombstoned that it is to lose it.
+	Lacks, Tombstoned bool
+}
+
+// ErrNoLookupd tells that an address does not answer as nsqlookupd does.
+var ErrNoLookupd = errors.New("no nsqlookupd answers")
+
+// Nodes lists a cluster's nsqds. The nsqlookupds do not share what they know, so all are asked, and one is enough.
+func (c Cluster) Nodes(ctx context.Context, topic string) (nodes []Node, err error) {
+	if c.Lookupd == "" {
+		return c.namedNodes(), nil
+	}
+	answered := false
+	for address := range strings.SplitSeq(c.Lookupd, ",") {
+		found, errOne := lookUp(ctx, address, topic)
+		answered, err = answered || errOne == nil, cmp.Or(err, errOne)
+		for _, n := range found {
+			if i := slices.IndexFunc(nodes, func(known Node) bool { return known.TCP == n.TCP }); i >= 0 {
+				nodes[i].Lacks, nodes[i].Tombstoned = nodes[i].Lacks && n.Lacks, nodes[i].Tombstoned || n.Tombstoned
+			} else {
+				nodes = append(nodes, n)
+			}
+		}
+	}
+	switch {
+	case !answered:
+		return nil, err
+	case len(nodes) == 0:
+		return nil, fmt.Errorf("no nsqd has registered with nsqlookupd at %s", c.Lookupd)
+	default:
+		return nodes, nil
+	}
+}
+
+func (c Cluster) namedNodes() (nodes []Node) {
+	named := strings.Split(c.HTTPAddress, ",")
+	for i, address := range strings.Split(c.Address, ",") {
+		host, port, _ := net.SplitHostPort(address)
+		number, _ := strconv.Atoi(port)
+		n := Node{TCP: address, HTTP: net.JoinHostPort(host, strconv.Itoa(number+1))}
+		if i < len(named) && named[i] != "" {
+			n.HTTP = named[i]
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func lookUp(ctx context.Context, address, topic string) (nodes []Node, err error) {
+	var answer struct {
+		Producers *[]struct {
+			Host       string   `json:"broadcast_address"`
+			TCPPort    int      `json:"tcp_port"`
+			HTTPPort   int      `json:"http_port"`
+			Topics     []string `json:"topics"`
+			Tombstones []bool   `json:"tombstones"`
+		} `json:"producers"`
+	}
+	if err = getJSON(ctx, address, "/nodes", &answer); err == nil && answer.Producers == nil {
+		err = errors.New("it lists no producers")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w at %s, which must be its HTTP port, usually 4161: %w", ErrNoLookupd, address, err)
+	}
+	for _, p := range *answer.Producers {
+		i := slices.Index(p.Topics, topic)
+		nodes = append(nodes, Node{
+			TCP: net.JoinHostPort(p.Host, strconv.Itoa(p.TCPPort)), HTTP: net.JoinHostPort(p.Host, strconv.Itoa(p.HTTPPort)),
+			Lacks: i < 0, Tombstoned: i >= 0 && i < len(p.Tombstones) && p.Tombstones[i],
+		})
+	}
+	return nodes, nil
+}
+
+// httpClient takes no proxy from the environment, as the TCP connections beside it cannot.
+var httpClient = &http.Client{Timeout: 2500 * time.Millisecond, Transport: &http.Transport{IdleConnTimeout: 10 * time.Second}}
+
+func getJSON[T any](ctx context.Context, address, path string, into *T) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
+	if err != nil {
+		return err
+	}
+	response, err := httpClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", request.URL.Path, response.Status)
+	}
+	return json.NewDecoder(io.LimitReader(response.Body, 64<<20)).Decode(into)
+}
