@@ -102,7 +102,7 @@ func store(ctx context.Context, client *kgo.Client, positions map[partitionKey]p
 func (s *Source) noteStuck(_ context.Context, _ *kgo.Client, answer *kmsg.OffsetFetchResponse) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, topic := range answer.Topics {
+	for _, topic := range answer.Groups[0].Topics { // The client has checked that there is one.
 		for _, committed := range topic.Partitions {
 			if p := s.partitions[partitionKey{topic.Topic, committed.Partition}]; p != nil && committed.Metadata != nil {
 				p.position.stuck = *committed.Metadata == stuckNote

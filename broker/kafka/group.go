@@ -90,7 +90,10 @@ func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[str
 	for _, p := range leaving {
 		p.leaving = true
 	}
-	for slices.ContainsFunc(leaving, func(p *partition) bool { return len(p.loans) > 0 }) && s.await(wait) {
+	for slices.ContainsFunc(leaving, func(p *partition) bool { return len(p.loans) > 0 }) {
+		if !s.await(wait) {
+			break
+		}
 	}
 	s.mu.Unlock()
 

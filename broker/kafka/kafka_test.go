@@ -65,10 +65,11 @@ func (b *buffer) fill(n, size int, partitions ...int32) {
 	b.Produce(b.t, records...)
 }
 
-func (b *buffer) committed(partition int32) int64 {
+// committed is of the first partition.
+func (b *buffer) committed() int64 {
 	extents, err := kafkaadmin.Extents(b.t.Context(), b.Admin, b.topic(), b.SourceOptions.Group)
 	require.NoError(b.t, err)
-	return extents[partition].Committed
+	return extents[0].Committed
 }
 
 func (b *buffer) deleteBefore(topic string, offset int64) {
@@ -142,10 +143,10 @@ func TestOnlyWhatLeadsAPartitionIsCommitted(t *testing.T) {
 	source.mostAsked = 100
 	deliveries := conformance.Receive(t, source, 5)
 	ack(t, source, deliveries[0], deliveries[2], deliveries[3])
-	testenv.Eventually(t, "the first is committed, with no more traffic", func() bool { return b.committed(0) == 1 })
+	testenv.Eventually(t, "the first is committed, with no more traffic", func() bool { return b.committed() == 1 })
 	ack(t, source, deliveries[1])
 	require.NoError(t, source.Close())
-	require.EqualValues(t, 4, b.committed(0))
+	require.EqualValues(t, 4, b.committed())
 }
 
 func TestAStuckPartitionHoldsUpNoOtherAndIsNotFetchedForEver(t *testing.T) {
@@ -314,7 +315,7 @@ func TestALossInMidLaneSkipsNoSurvivorAndIsToldOnce(t *testing.T) {
 	requireLoss(t, source, 3)
 	_, err := source.Receive(t.Context(), 1)
 	require.NoError(t, errors.Join(err, source.Close()))
-	require.EqualValues(t, 8, b.committed(0))
+	require.EqualValues(t, 8, b.committed())
 }
 
 func TestARecordThatHoldsUpItsPartitionRepeatsNoOther(t *testing.T) {
@@ -388,7 +389,7 @@ func TestAPartitionThatIsRevokedDuringACloseIsCommitted(t *testing.T) {
 	source.end()
 	source.client.LeaveGroup()
 	defer source.client.Close()
-	require.EqualValues(t, 1, b.committed(0))
+	require.EqualValues(t, 1, b.committed())
 }
 
 func TestHeadersThatWereCopiedFromAnotherRecordReplaceNoKey(t *testing.T) {
@@ -457,7 +458,7 @@ func TestALongDeferralHoldsUpNoShortOneAndOutlastsItsLane(t *testing.T) {
 	}
 	ack(t, first, conformance.Receive(t, first, 1)...)
 	require.NoError(t, first.Close())
-	require.EqualValues(t, 3, b.committed(0))
+	require.EqualValues(t, 3, b.committed())
 
 	second := conformance.Receive(t, b.open(), 1)[0]
 	require.GreaterOrEqual(t, time.Since(began), 11*time.Second)

@@ -110,16 +110,17 @@ func (s *Sink) produce(ctx context.Context, records []*kgo.Record) []error {
 	s.alone.RUnlock()
 
 	var outage error
-	for i, err := range errs {
+	for i, r := range records {
+		err := errs[i]
 		switch {
 		case err == nil:
 			continue
-		case sizeOf(records[i]) > s.topic.MaxMessageBytes && errors.Is(err, kerr.MessageTooLarge):
+		case sizeOf(r) > s.topic.MaxMessageBytes && errors.Is(err, kerr.MessageTooLarge):
 		case outage != nil:
 			err = outage // Sent now, it might overtake that one.
 		case blamesRecord(err):
 			s.alone.Lock()
-			err = s.producer.produce(ctx, records[i:i+1])[0]
+			err = s.producer.produce(ctx, []*kgo.Record{r})[0]
 			s.alone.Unlock()
 		}
 		switch errs[i] = err; {

@@ -127,7 +127,7 @@ func (s *Source) notify() {
 // Close implements broker.Source.
 func (s *Source) Close() error {
 	if s.life.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // It has been closed.
 	}
 	s.end()
 	s.background.Wait()

@@ -90,7 +90,7 @@ func (a *app) tail(ctx context.Context, source broker.Source, count int) error {
 		case isLoss:
 			fmt.Fprintf(os.Stderr, "up to %d messages have been deleted since this group last read\n", loss.Messages)
 		case err != nil && ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // It was asked to stop.
 		case err != nil:
 			return err
 		}

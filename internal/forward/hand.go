@@ -77,7 +77,7 @@ func (h *hand) next(n int, due func(*held) bool) []*held {
 		} else if m.Partition != "" {
 			stalled[m.Partition] = true
 		}
-		if order != "" && !(goes && h.runs) {
+		if order != "" && (!goes || !h.runs) {
 			keys[order] = true
 		}
 	}

@@ -117,11 +117,12 @@ func keepOrder(ready []*held, verdicts []Verdict) (passing int) {
 		if partitions[m.Partition] || orders[m.Order()] || doubtful && *action != Pass {
 			doubtful, *action = doubtful || *action == Pass, Undecided
 		}
-		if *action == Pass {
+		switch {
+		case *action == Pass:
 			passing++
-		} else if *action == Defer && m.pinned() || *action == Undecided {
+		case *action == Defer && m.pinned() || *action == Undecided:
 			partitions[m.Partition], orders[m.Order()] = m.Partition != "", m.Order() != ""
-		} else if *action == Divert { // That may fail, and the message pass after all.
+		case *action == Divert: // That may fail, and the message pass after all.
 			orders[m.Order()] = m.Order() != ""
 		}
 	}
