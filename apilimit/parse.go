@@ -15,7 +15,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/bufferbridge/bufferbridge/internal/jsontext"
+	"github.com/bufferbridge/bufferbridge/internal/yamltext"
 )
 
 // Parser reads rules from text. Its error may be a *RuleError.
@@ -28,7 +28,7 @@ func Parse(text []byte) (Rules, error) {
 		return Rules{}, &RuleError{Err: fmt.Errorf("the rules are larger than the limit of %d bytes", MaxTextBytes)}
 	}
 	if text = bytes.TrimPrefix(text, []byte("\ufeff")); json.Valid(text) {
-		text = jsontext.AsYAML(text)
+		text = yamltext.FromJSON(text)
 	} else if !bytes.ContainsRune(bytes.TrimSpace(text), '\n') { // ZooKeeper's shell takes one line, so YAML is typed there with \n.
 		text = bytes.ReplaceAll(text, []byte(`\n`), []byte("\n"))
 	}
@@ -46,10 +46,10 @@ func Parse(text []byte) (Rules, error) {
 	if errors.Is(err, io.EOF) {
 		return rules, nil
 	}
-	return Rules{}, asRuleError(err)
+	return Rules{}, asRuleError(err, text)
 }
 
-func asRuleError(err error) *RuleError {
+func asRuleError(err error, text []byte) *RuleError {
 	if fault, ok := errors.AsType[*RuleError](err); ok {
 		return fault
 	}
@@ -61,7 +61,8 @@ func asRuleError(err error) *RuleError {
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
 	}
-	return &RuleError{line, fmt.Errorf("not valid YAML or JSON (%s)", message)}
+	cause, fix := yamltext.Explain(message, text)
+	return &RuleError{line, fmt.Errorf("not valid YAML or JSON (%s): %s", cause, fix)}
 }
 
 func faultAt(node *yaml.Node, format string, args ...any) error {
@@ -145,7 +146,7 @@ func keysOf(node *yaml.Node, known ...string) (map[string]*yaml.Node, error) {
 	}
 	var written map[string]yaml.Node
 	if err := node.Decode(&written); err != nil {
-		return nil, asRuleError(err)
+		return nil, asRuleError(err, nil)
 	}
 	values := make(map[string]*yaml.Node)
 	for _, key := range slices.Sorted(maps.Keys(written)) {

@@ -59,7 +59,8 @@ func TestBadRulesAreRefusedWithTheirLine(t *testing.T) {
 		{"/order", "/{p:a/b}", "line 4: api \"/{p:a/b}\": a pattern is one whole segment"},
 		{"/order", "/{p:(?!a)}", "line 4: api \"/{p:(?!a)}\": write the pattern in Go's syntax"},
 		{"/order", "/{p:a)|(b}", "write the pattern in Go's syntax"},
-		{"    limit", "\tlimit", "not valid YAML or JSON"},
+		{"    limit", "\tlimit", "spaces, not tabs"},
+		{"limit: 50", "limit:\u00a050", "replace the no-break spaces"},
 		{rulesText, bomb, "more than 100000 apps or limits"},
 	} {
 		rules, err := apilimit.Parse([]byte(strings.Replace(rulesText, c[0], c[1], 1)))

@@ -146,6 +146,11 @@ func TestSeekAndALossOnARunningScheduler(t *testing.T) {
 	s.Do("resume", s.Name)
 	s.Await("it tells of the loss", func(status starter.Status) bool { return status.Counts.Lost == 8 && status.Counts.Forwarded == 15 })
 	process.AwaitLog("MESSAGES LOST")
+
+	process.Stop(syscall.SIGTERM)
+	require.Contains(t, s.Refuse("seek", s.Name, "--earliest"), "has not been seen to end")
+	s.Worker()
+	p.AwaitArrivals(17)
 	s.Do("stop", s.Name)
 	s.record("seek")
 }

@@ -59,7 +59,7 @@ func (s Starter) confirm(ctx context.Context, name, signal string, control workf
 			switch taken = taken || i >= 0; {
 			case i >= 0 && status.Controls[i].Refusal != "":
 				return receipt, errors.New(status.Controls[i].Refusal)
-			case status.State == StateNoWorker:
+			case status.State == StateNoWorker && signal != workflows.SignalSeek: // For that, a slow one is worth the wait.
 				return Receipt{Pending: "is a worker running?", Status: status}, nil
 			case i >= 0 && signal != workflows.SignalRedrive && signal != workflows.SignalSeek && !status.UnheardAt.Before(status.Controls[i].At):
 				return Receipt{Pending: unheard, Status: status}, nil

@@ -208,7 +208,10 @@ func (a *app) controlOne(ctx context.Context, s starter.Starter, c *control, nam
 		return result, "not done", err
 	}
 	if result.Pending = receipt.Pending; receipt.Pending != "" {
-		return result, "recorded, but not yet in effect: " + receipt.Pending, nil
+		if c.signal == workflows.SignalSeek {
+			err = errSeekUnconfirmed
+		}
+		return result, "recorded, but not yet in effect: " + receipt.Pending, err
 	}
 	result.InEffect = true
 	status := receipt.Status
@@ -225,6 +228,8 @@ func (a *app) controlOne(ctx context.Context, s starter.Starter, c *control, nam
 		status = follow(ctx, s, status, c.done, func(s starter.Status) bool { return s.Seek.Ended })
 		if result.Seek, result.InEffect = status.Seek, len(status.Seek.Moves) > 0; status.Seek.Failure != "" {
 			return result, "not done", errors.New(status.Seek.Failure)
+		} else if !status.Seek.Ended {
+			err = errSeekUnconfirmed
 		}
 	}
 	return result, c.done(status), err

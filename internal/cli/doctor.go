@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/doctor"
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 )
 
 type diagnosis struct {
@@ -70,11 +71,11 @@ func (a *app) printChecks(checks []doctor.Check) error {
 	labels := map[doctor.Result]string{doctor.OK: "ok", doctor.Warning: "WARNING", doctor.Failed: "FAILED", doctor.NotChecked: "not checked"}
 	var text strings.Builder
 	line := func(label, name, detail string) {
-		fmt.Fprintf(&text, "  %-11s  %-23s  %s\n", label, name, printable(detail))
+		fmt.Fprintf(&text, "  %-11s  %-23s  %s\n", label, name, printable.Text(detail))
 	}
 	for i, check := range checks {
 		if i > 0 && check.Scheduler != checks[i-1].Scheduler {
-			fmt.Fprintf(&text, "\n%s\n", printable(check.Scheduler))
+			fmt.Fprintf(&text, "\n%s\n", printable.Text(check.Scheduler))
 		}
 		if line(labels[check.Result], check.Name, check.Detail); check.Fix != "" {
 			line("", "", "fix: "+check.Fix)

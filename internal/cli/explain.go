@@ -12,6 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 	"github.com/bufferbridge/bufferbridge/internal/rules"
 )
 
@@ -156,7 +157,7 @@ func (a *app) printStandings(e explanation, timezone string) error {
 		lines = []string{"no rule covers this key"}
 	}
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(a.out, printable(line)); err != nil {
+		if _, err := fmt.Fprintln(a.out, printable.Text(line)); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 )
 
 func (a *app) loader() (config.Loader, error) {
@@ -50,7 +51,7 @@ func (a *app) loadOne(name string, r reach) (config.Entry, error) {
 // printProblems writes them to standard error, and returns an error if any is one.
 func printProblems(problems config.Problems) error {
 	for _, problem := range problems {
-		fmt.Fprintln(os.Stderr, printable(problem.String()))
+		fmt.Fprintln(os.Stderr, printable.Text(problem.String()))
 	}
 	if n := len(problems.Errors()); n > 0 {
 		return fmt.Errorf("the config has %s", plural(n, "error"))

@@ -7,9 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
+
+// followSilence covers a worker that is slow, or being replaced.
+const followSilence = 20 * time.Second
 
 // follow reports progress on standard error until it is over, and returns the last status. Ctrl-C ends
 // the following, and not the work.
@@ -17,19 +21,22 @@ func follow(ctx context.Context, s starter.Starter, status starter.Status, descr
 	var (
 		shown   string
 		shownAt time.Time
+		heardAt = time.Now()
 	)
 	for !over(status) {
 		if text := describe(status); text != shown && time.Since(shownAt) >= time.Second {
 			shown, shownAt = text, time.Now()
-			fmt.Fprintln(os.Stderr, printable(status.Scheduler+": "+text))
+			fmt.Fprintln(os.Stderr, printable.Text(status.Scheduler+": "+text))
 		}
 		time.Sleep(250 * time.Millisecond)
 		next, err := s.Statuses(ctx, status.Scheduler)
-		if err != nil || len(next[0].Controls) == 0 || next[0].State == starter.StateStopped {
-			fmt.Fprintln(os.Stderr, printable(status.Scheduler+": no longer following; `bufferbridge status` shows how it goes on"))
+		stopped := err == nil && next[0].State == starter.StateStopped
+		if err == nil && !stopped && len(next[0].Controls) > 0 {
+			status, heardAt = next[0], time.Now()
+		} else if stopped || ctx.Err() != nil || time.Since(heardAt) > followSilence {
+			fmt.Fprintln(os.Stderr, printable.Text(status.Scheduler+": no longer following; `bufferbridge status` shows how it goes on"))
 			break
 		}
-		status = next[0]
 	}
 	return status
 }

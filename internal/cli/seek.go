@@ -12,6 +12,9 @@ import (
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
+// errSeekUnconfirmed keeps a script from going on, as a seek may yet be refused.
+var errSeekUnconfirmed = errors.New("the seek is recorded, and has not been seen to end: see `bufferbridge status` before sending it again")
+
 func (a *app) seekCommand() *cobra.Command {
 	var (
 		partition int32

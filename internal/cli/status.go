@@ -12,6 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/overview"
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
@@ -60,7 +61,7 @@ func printStatuses(w io.Writer, schedulers []overview.Scheduler, now time.Time) 
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		fmt.Fprintln(w, printable(fmt.Sprintf("%s  %s: %s", s.Scheduler, s.State, firstLine(s.Reason))))
+		fmt.Fprintln(w, printable.Text(fmt.Sprintf("%s  %s: %s", s.Scheduler, s.State, firstLine(s.Reason))))
 		if err := writeTable(w, statusRows(s, now)); err != nil {
 			return err
 		}

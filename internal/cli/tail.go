@@ -15,6 +15,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -123,7 +124,7 @@ type tailedMessage struct {
 
 func (a *app) printMessage(m *broker.Message) error {
 	if !a.json {
-		_, err := fmt.Fprintln(a.out, printable(fmt.Sprintf("%s  %s  %.120s", m.Timestamp.Local().Format("15:04:05.000"), m.SourceID(), m.Body)))
+		_, err := fmt.Fprintln(a.out, printable.Text(fmt.Sprintf("%s  %s  %.120s", m.Timestamp.Local().Format("15:04:05.000"), m.SourceID(), m.Body)))
 		return err
 	}
 	line := tailedMessage{ID: m.ID, SourceID: m.SourceID(), Sent: m.Timestamp, Tag: m.Tag, Keys: m.Keys, Properties: make(map[string]string)}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"gopkg.in/yaml.v3"
+
+	"github.com/bufferbridge/bufferbridge/internal/yamltext"
 )
 
 // block is a mapping being read. It remembers which keys were asked for, so that done can refuse the rest.
@@ -119,8 +121,8 @@ func (b *block) done() {
 		var glued bool
 		key.Value, _, glued = strings.Cut(key.Value, ":")
 		switch place := b.at(&key, nil); {
-		case strings.Contains(name, noBreakSpace):
-			place.fail(noBreakSpaceFix)
+		case strings.Contains(name, yamltext.NoBreakSpace):
+			place.fail(yamltext.NoBreakSpaceFix)
 		case glued:
 			place.fail("put a space after the colon")
 		default:

@@ -6,9 +6,10 @@ import (
 	"io"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/bufferbridge/bufferbridge/internal/yamltext"
 )
 
 var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
@@ -39,30 +40,13 @@ func (r *report) document(text []byte) *block {
 	}
 }
 
-// noBreakSpace comes with text copied from a web page, and cannot be told from a space by eye.
-const (
-	noBreakSpace    = "\u00a0"
-	noBreakSpaceFix = "replace the no-break spaces (U+00A0) with plain ones"
-)
-
 func syntaxProblem(err error, text []byte) Problem {
 	parts := yamlError.FindStringSubmatch(err.Error())
 	if parts == nil {
 		return Problem{Message: err.Error()}
 	}
 	line, _ := strconv.Atoi(parts[1])
-	cause, fix := parts[2], "check the indentation (spaces, not tabs), colons and quotes here and just below"
-	switch {
-	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
-		fix = "save the file as UTF-8"
-	case strings.HasPrefix(cause, "unknown anchor"):
-		// The library quotes the name, which may be a password that begins with a star.
-		cause, fix = "unknown anchor", "put quotes around a value that begins with *"
-	case strings.Contains(cause, "expected ',' or '}'") && bytes.Contains(text, []byte("/{")):
-		fix = "put quotes around a path that has braces, here or just below"
-	case bytes.Contains(text, []byte(noBreakSpace)):
-		fix = noBreakSpaceFix
-	}
+	cause, fix := yamltext.Explain(parts[2], text)
 	return Problem{Line: line, Message: "not valid YAML (" + cause + "): " + fix}
 }
 

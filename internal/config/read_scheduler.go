@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/bufferbridge/bufferbridge/internal/jsontext"
+	"github.com/bufferbridge/bufferbridge/internal/yamltext"
 )
 
 // Limits on a config, all far above real use.
@@ -71,7 +71,7 @@ func ParseJSON(text []byte, name, zone string, catalog Catalog) (*Scheduler, Pro
 	if err := json.Compact(&compact, text); err != nil || !bytes.HasPrefix(compact.Bytes(), []byte("{")) {
 		return nil, Problems{{Message: "send the config as one JSON object, as the config query and `bufferbridge render` print it"}}
 	}
-	top := r.document(jsontext.AsYAML(compact.Bytes()))
+	top := r.document(yamltext.FromJSON(compact.Bytes()))
 	if top == nil {
 		return nil, r.problems
 	}

@@ -5,6 +5,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/width"
+
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 )
 
 // style is the parameters of a terminal's graphic rendition.
@@ -33,7 +35,7 @@ type line []span
 func (l line) render(columns int, colour bool) string {
 	var b strings.Builder
 	for _, s := range l {
-		text := shorten(printable(s.text), columns)
+		text := shorten(printable.Text(s.text), columns)
 		columns -= columnsOf(text)
 		if colour && s.style != plain && text != "" {
 			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
@@ -41,16 +43,6 @@ func (l line) render(columns int, colour bool) string {
 		b.WriteString(text)
 	}
 	return b.String()
-}
-
-// printable keeps a text from moving the cursor, and from turning the rest of its line around.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 func columnsOf(text string) (columns int) {
@@ -97,7 +89,7 @@ func wrap(s style, text string, columns int) []line {
 	const indent = "    "
 	columns = max(columns, 3*len(indent)) // Each line must take something off the text.
 	var lines []line
-	for head, rest := split(printable(text), columns); ; head, rest = split(indent+rest, columns) {
+	for head, rest := split(printable.Text(text), columns); ; head, rest = split(indent+rest, columns) {
 		if rest == "" {
 			return append(lines, line{{s, head}})
 		}

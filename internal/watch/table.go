@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/monitor"
+	"github.com/bufferbridge/bufferbridge/internal/printable"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -26,7 +27,7 @@ func briefTable(entries []monitor.Entry, now time.Time, columns int) []line {
 	all := []column{
 		{cell: markCell},
 		{heading: "SCHEDULER", cell: func(e monitor.Entry) span {
-			return span{bold, shorten(printable(e.Status.Scheduler), max(columns/4, 12))}
+			return span{bold, shorten(printable.Text(e.Status.Scheduler), max(columns/4, 12))}
 		}},
 		{heading: "STATE", cell: stateCell},
 		{heading: "MSG/S", cell: rateCell, right: true, from: 40},

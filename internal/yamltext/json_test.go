@@ -1,4 +1,4 @@
-package jsontext
+package yamltext
 
 import (
 	"testing"
@@ -7,8 +7,8 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-func TestAsYAML(t *testing.T) {
+func TestFromJSON(t *testing.T) {
 	var texts []string
-	require.NoError(t, yaml.Unmarshal(AsYAML([]byte(`["\/a", "\\/", "\\\/", "\ud83d\uDE00\u00e9", "\\ud83d\\ude00"]`)), &texts))
+	require.NoError(t, yaml.Unmarshal(FromJSON([]byte(`["\/a", "\\/", "\\\/", "\ud83d\uDE00\u00e9", "\\ud83d\\ude00"]`)), &texts))
 	require.Equal(t, []string{"/a", `\/`, `\/`, "😀é", `\ud83d\ude00`}, texts)
 }

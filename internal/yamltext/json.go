@@ -1,5 +1,5 @@
-// Package jsontext lets the YAML reader, which knows lines, read all that JSON's writers write.
-package jsontext
+// Package yamltext helps the YAML reader: to read all that JSON's writers write, and to say what is wrong with a text.
+package yamltext
 
 import (
 	"encoding/json"
@@ -9,9 +9,9 @@ import (
 // escape also matches an escaped backslash, so that what follows one is not taken for an escape.
 var escape = regexp.MustCompile(`\\\\|\\/|(?i:\\ud[89ab]..\\ud[c-f]..)`)
 
-// AsYAML writes out the two escapes that the reader lacks: an escaped slash, and a surrogate pair. The text
+// FromJSON writes out the two escapes that the reader lacks: an escaped slash, and a surrogate pair. The text
 // must be valid JSON.
-func AsYAML(text []byte) []byte {
+func FromJSON(text []byte) []byte {
 	return escape.ReplaceAllFunc(text, func(escaped []byte) []byte {
 		var plain string
 		if json.Unmarshal([]byte(`"`+string(escaped)+`"`), &plain) != nil || plain == `\` {

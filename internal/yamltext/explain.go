@@ -1,0 +1,31 @@
+package yamltext
+
+import (
+	"bytes"
+	"strings"
+)
+
+// NoBreakSpace comes with text copied from a web page, and cannot be told from a space by eye.
+const (
+	NoBreakSpace    = "\u00a0"
+	NoBreakSpaceFix = "replace the no-break spaces (U+00A0) with plain ones"
+)
+
+// Explain takes the reader's complaint about a text's syntax. It returns what of that may be shown, and the likely fix.
+func Explain(complaint string, text []byte) (cause, fix string) {
+	switch {
+	case strings.Contains(complaint, "UTF-8") || strings.Contains(complaint, "control characters"):
+		return complaint, "save the file as UTF-8"
+	case strings.HasPrefix(complaint, "unknown anchor"):
+		// The library quotes the name, which may be a password that begins with a star.
+		return "unknown anchor", "put quotes around a value that begins with *"
+	case strings.Contains(complaint, "already defined"):
+		return complaint, "remove one of them"
+	case strings.Contains(complaint, "expected ',' or '}'") && bytes.Contains(text, []byte("/{")):
+		return complaint, "put quotes around a path that has braces, here or just below"
+	case bytes.Contains(text, []byte(NoBreakSpace)):
+		return complaint, NoBreakSpaceFix
+	default:
+		return complaint, "check the indentation (spaces, not tabs), colons and quotes here and just below"
+	}
+}
