@@ -135,6 +135,7 @@ func TestSeekAndALossOnARunningScheduler(t *testing.T) {
 	require.Equal(t, []string{"k/1/9", "k/1/7", "k/1/8", "k/1/9"}, seen)
 	require.Contains(t, s.Refuse("seek", s.Name, "--partition", "1", "--offset", "11"), "has the offsets from 0 to 10")
 	require.Contains(t, s.Refuse("seek", s.Name, "--offset", "1"), "needs its partition")
+	require.Contains(t, s.Refuse("seek", s.Name, "--time", "2099-01-01T00:00:00Z"), "is yet to come")
 
 	s.Do("pause", s.Name)
 	s.Workflow("signal", "--name", "seek", "--input", `{"earliest": true}`)
@@ -155,6 +156,29 @@ func TestSeekAndALossOnARunningScheduler(t *testing.T) {
 	s.record("seek")
 }
 
+func TestWhatWouldStayInKafkaUnseenIsTold(t *testing.T) {
+	s, k := newSite(t), testenv.Kafka(t)
+	p, deferred := rig.NewPipeBetween(t, k, testenv.RocketMQ(t), false), k.Topic(t, false)
+	save := func(topLevel, sourceKeys string) {
+		p.TopLevel, p.SourceKeys, p.TargetKeys = topLevel, sourceKeys, "ignore_message_group: true"
+		s.Save(p, rig.AllDay("local", "rate: 200"))
+	}
+	save("frequency_rules: {rules: [{period: 1h, threshold: 1, fields: [uid]}]}", "defer_topic: "+deferred)
+	s.Start("run")
+	s.Do("publish", s.Name, "--count", "3", "--property", "uid=1", "--message-group", "g")
+	s.Do("publish", s.Name, "--body", "", "--message-group", "g")
+	p.AwaitArrivals(1)
+	s.Await("it is stuck", func(status starter.Status) bool {
+		return strings.Contains(status.Reason, "neither sent nor dead-lettered")
+	})
+	checks, _, _ := s.Execute(s.Binary, "doctor")
+	require.Regexp(t, `FAILED +workflow +a message can be neither.*\s+fix: give the scheduler a dead_letter_topic`, checks)
+
+	save("dead_letter_topic: "+k.Topic(t, false), "")
+	s.Await("it is freed", func(status starter.Status) bool { return status.Counts.DeadLettered == 1 && !status.Failing() })
+	require.Regexp(t, `WARNING +former topics +up to 2 messages wait for \w+ in `+deferred, s.Do("doctor"))
+}
+
 func TestDoctorCatchesWhatNSQWouldCreate(t *testing.T) {
 	s, c := newSite(t), testenv.StartNSQ(t, 1)
 	p := rig.NewPipe(t, c, false)
@@ -163,12 +187,17 @@ func TestDoctorCatchesWhatNSQWouldCreate(t *testing.T) {
 		`FAILED +buffer lookupd +no nsqlookupd answers`: {c.Lookupd, c.Nodes[0].HTTP},
 		`FAILED +target topic +typo does not exist`:     {p.Target, "typo"},
 		`FAILED +channel +typo does not exist`:          {p.Group, "typo"},
-		`ok +channel`:                                   {fmt.Sprintf("lookupd: %q", c.Lookupd), fmt.Sprintf("address: %q, http_address: %q", c.Nodes[0].TCP, c.Nodes[0].HTTP)},
+		`WARNING +target topic +\w+ has no channel`:     {"", ""},
+		`ok +channel`: {fmt.Sprintf("lookupd: %q", c.Lookupd), fmt.Sprintf("address: %q, http_address: %q", c.Nodes[0].TCP, c.Nodes[0].HTTP)},
 	} {
 		s.Write("conf/"+s.Name+".yml", strings.ReplaceAll(file, edit[0], edit[1]))
 		checks, _, _ := s.Execute(s.Binary, "doctor")
 		require.Regexp(t, want, checks)
 	}
+	direct := fmt.Sprintf("address: %q, http_address: %q", c.Nodes[0].TCP, c.Nodes[0].HTTP)
+	s.Write("conf/"+s.Name+".yml", strings.Replace(strings.ReplaceAll(file, p.Target, p.Buffer), fmt.Sprintf("lookupd: %q", c.Lookupd), direct, 1))
+	checks, _, _ := s.Execute(s.Binary, "doctor")
+	require.Regexp(t, `FAILED +target topic +it is the buffer`, checks)
 	require.NotContains(t, testenv.Ask(t, "GET", c.Nodes[0].HTTP, "/stats"), "typo")
 	s.Write("conf/"+s.Name+".yml", file)
 	require.Contains(t, s.Refuse("tail", s.Name), "would take its messages")

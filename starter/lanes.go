@@ -85,6 +85,8 @@ func activityOf(lanes []workflows.LaneStatus) string {
 	switch {
 	case states[forward.TargetFailing]:
 		return "the target is failing, so messages wait in the buffer"
+	case states[forward.Stuck]:
+		return "a message can be neither sent nor dead-lettered, and holds up those behind it; see the last error"
 	case states[forward.CannotConnect]:
 		return "a lane cannot connect, so messages wait in the buffer; see the last error"
 	case states[forward.LimiterFailing]:

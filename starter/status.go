@@ -39,9 +39,17 @@ type Status struct {
 	IdleWorkers []string `json:"idle_workers,omitempty"`
 }
 
+// AnyLane reports whether some lane is in one of these states.
+func (s *Status) AnyLane(states ...forward.State) bool {
+	return slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.Reading != nil && slices.Contains(states, l.State) })
+}
+
 // Deferring reports whether all that some lane has in hand waits for a rule.
-func (s *Status) Deferring() bool {
-	return slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.Reading != nil && l.State == forward.Deferring })
+func (s *Status) Deferring() bool { return s.AnyLane(forward.Deferring) }
+
+// Failing reports whether a fault holds some lane's messages back.
+func (s *Status) Failing() bool {
+	return s.AnyLane(forward.CannotConnect, forward.BufferFailing, forward.TargetFailing, forward.Stuck, forward.LimiterHolding)
 }
 
 // queryTimeout decides that no worker is polling. Temporal's list of pollers cannot: it keeps a worker

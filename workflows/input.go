@@ -65,13 +65,13 @@ func (c Control) Check(signal string, now time.Time) error {
 	case signal == SignalRelease && c.Count == 0:
 		return fmt.Errorf("give a count, as in %s", example)
 	case signal == SignalSeek:
-		return checkPosition(c.Position)
+		return checkPosition(c.Position, now)
 	default:
 		return nil
 	}
 }
 
-func checkPosition(p broker.Position) error {
+func checkPosition(p broker.Position, now time.Time) error {
 	switch given := slices.DeleteFunc([]bool{p.Offset != nil, !p.Time.IsZero(), p.Earliest}, func(is bool) bool { return !is }); {
 	case len(given) != 1:
 		return errors.New("give one of offset, time and earliest")
@@ -79,6 +79,8 @@ func checkPosition(p broker.Position) error {
 		return errors.New("an offset needs its partition")
 	case p.Offset != nil && *p.Offset < 0 || p.Partition != nil && *p.Partition < 0:
 		return errors.New("partitions and offsets count from 0")
+	case p.Time.Sub(now) > time.Minute: // Clocks differ.
+		return fmt.Errorf("%s is yet to come, so every message would be skipped: check its zone", p.Time.Format(time.RFC3339))
 	default:
 		return nil
 	}

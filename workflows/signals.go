@@ -8,6 +8,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
 
@@ -131,6 +132,9 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 	}
 	s.Refused, s.ConfigRefusal = nil, nil
 	if plan.Digest != s.Digest {
+		if topic := deferTopic(s.config); topic != "" && topic != deferTopic(plan.Config) {
+			s.fail(ctx, "defer_topic %s is read no more, so any message that waits there stays: `bufferbridge doctor` tells if one does", topic)
+		}
 		s.Generation++
 		s.config, s.Identity, s.openings = plan.Config, plan.Identity, nil
 		s.adopt(plan)
@@ -143,6 +147,13 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 		}
 	}
 	s.writeMemo(ctx)
+}
+
+func deferTopic(c *config.Scheduler) string {
+	if c == nil || c.Source == nil {
+		return ""
+	}
+	return c.Source.DeferTopic
 }
 
 func (s *scheduler) stop(ctx workflow.Context, control Control) {

@@ -526,6 +526,8 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	source := NewSource(b.SourceOptions)
 	defer source.Close()
 	require.ErrorContains(t, source.Open(t.Context()), "at least 4 partitions")
+	b.DeadLetterTopic = "missing"
+	require.ErrorContains(t, NewSource(b.SourceOptions).Open(t.Context()), `dead_letter_topic: topic "missing" at `+b.Address)
 }
 
 // A broker takes a record for a repeat if it has the sequence number of one that it has written.

@@ -21,9 +21,11 @@ func (s *Source) starts(ctx context.Context) (kadm.ListedOffsets, error) {
 	return starts, cmp.Or(err, starts.Error())
 }
 
-// positioned gives a number to each offset that was never committed. The client lets no other be set later.
+// positioned gives a number to each offset that was never committed, since the client lets no other be set later. That
+// is then committed, so that what is deleted or left behind from now on shows.
 func (s *Source) positioned(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (_ map[string]map[int32]kgo.Offset, err error) {
 	var starts kadm.ListedOffsets
+	fresh := make(map[partitionKey]bool)
 	for topic, partitions := range offsets {
 		for id, offset := range partitions {
 			if offset.EpochOffset().Offset >= 0 {
@@ -34,14 +36,14 @@ func (s *Source) positioned(ctx context.Context, offsets map[string]map[int32]kg
 					return nil, err
 				}
 			}
-			partitions[id] = kgo.NewOffset().At(starts[topic][id].Offset)
+			partitions[id], fresh[partitionKey{topic, id}] = kgo.NewOffset().At(starts[topic][id].Offset), true
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, p := range s.partitions {
 		if offset, fetched := offsets[key.topic][key.id]; fetched {
-			p.expected = offset.EpochOffset().Offset
+			p.expected, p.position.EpochOffset, p.uncommitted = offset.EpochOffset().Offset, offset.EpochOffset(), fresh[key]
 		}
 	}
 	return offsets, nil

@@ -70,11 +70,17 @@ func (s *Source) Open(ctx context.Context) error {
 		return err
 	}
 	var opening errgroup.Group
-	for _, sink := range s.sinks {
-		opening.Go(func() error { return sink.Open(ctx) })
+	keys := map[string]string{o.DeadLetterTopic: "dead_letter_topic", o.DeferTopic: "defer_topic"}
+	for topic, sink := range s.sinks {
+		opening.Go(func() error {
+			if err := sink.Open(ctx); err != nil {
+				return fmt.Errorf("%s: %w", cmp.Or(keys[topic], "divert_topic"), err)
+			}
+			return nil
+		})
 	}
 	if err := opening.Wait(); err != nil {
-		return fmt.Errorf("its dead_letter_topic, its defer_topic or a rule's divert_topic: %w", err)
+		return err
 	}
 	if sink := s.sinks[o.DeferTopic]; sink != nil && sink.topic.Partitions < kafkaadmin.MinDeferPartitions {
 		return fmt.Errorf("give the defer_topic, %q, at least %d partitions: each holds waits of one length", o.DeferTopic, kafkaadmin.MinDeferPartitions)

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -265,6 +266,22 @@ func TestARedriveLeavesAnotherBuffersLetters(t *testing.T) {
 		require.EqualValues(t, 1, done.Moved)
 		require.Equal(t, rejected[i].Body, conformance.Receive(t, b.open(), 1)[0].Body)
 	}
+}
+
+func TestWhatDiedForWantOfAnEnvelopeIsRedrivenOnceNoneIsWanted(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t, testenv.StartNSQ(t, 1))
+	b.Envelope = false
+	b.send(b.sink(), 1)
+	b.Envelope = true
+	source := b.open()
+	d := conformance.Receive(t, source, 1)[0]
+	_, err := source.Reject(t.Context(), d, d.Defect.Error())
+	require.NoError(t, errors.Join(err, source.Close()))
+
+	b.Envelope = false
+	require.NoError(t, NewSource(b.SourceOptions).Redrive(t.Context(), 1, func(broker.Redriven) {}))
+	require.Equal(t, "0", string(conformance.Receive(t, b.open(), 1)[0].Body))
 }
 
 func TestTLSAndAuth(t *testing.T) {

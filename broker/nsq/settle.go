@@ -86,7 +86,7 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 
 	redrive := letters.NewRedrive(buffer, s.options.Topic, n, report)
 	redrive.Consuming, redrive.Restore = true, func(letter *broker.Delivery) *broker.Message {
-		if letter.Defect != nil && !s.options.Envelope { // It was too large for one.
+		if !s.options.Envelope { // The body is all, also of a letter that was too large for one, or died for want of one.
 			return &letter.Message
 		}
 		return letters.Restored(letter)

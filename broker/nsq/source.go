@@ -37,7 +37,7 @@ type Source struct {
 	more          int // the last that setReady was given
 }
 
-// NewSource returns a source for a channel. NSQ creates one that is missing, and its topic.
+// NewSource returns a source for a channel. NSQ creates one that is missing; and its topic, unless the Endpoint has a Lookupd.
 func NewSource(options SourceOptions) *Source {
 	options.MessageTimeout, options.Log = cmp.Or(options.MessageTimeout, 20*time.Second), cmp.Or(options.Log, slog.Default())
 	s := &Source{

@@ -38,6 +38,8 @@ type Sink struct {
 	// GroupByKey gives a message that has no group one that stands for its first key, or else for its Sequence, so
 	// that a FIFO topic takes it.
 	GroupByKey bool
+	// IgnoreGroup drops a message's group, so that a NORMAL topic takes it.
+	IgnoreGroup bool
 
 	pool *Pool
 	key  producerKey
@@ -66,9 +68,11 @@ func (s *Sink) Open(ctx context.Context) (err error) {
 // Send implements broker.Sink. Messages go one to a call: the proxy accepts a batch, but gives every
 // message in it the first one's id, tag and keys.
 func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error) {
-	if s.GroupByKey && message.OrderKey == "" {
-		grouped := *message
-		grouped.OrderKey, message = groupFor(message), &grouped
+	switch regrouped := *message; {
+	case s.IgnoreGroup:
+		regrouped.OrderKey, message = "", &regrouped
+	case s.GroupByKey && message.OrderKey == "":
+		regrouped.OrderKey, message = groupFor(message), &regrouped
 	}
 	outgoing, err := toRocketMQ(message, s.key.topic)
 	if err != nil {

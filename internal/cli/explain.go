@@ -51,6 +51,9 @@ func (a *app) explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(standings) > 0 && !slices.ContainsFunc(standings, func(s rules.Standing) bool { return s.Count > 0 }) {
+				notes = append(notes, fmt.Sprintf("this key has no entry under the --redis-key-prefix %q, which must be the workers'", options.Redis.KeyPrefix))
+			}
 			if a.json {
 				return a.printJSON(explanation{standings, notes})
 			}

@@ -50,7 +50,9 @@ func (a *app) publishCommand() *cobra.Command {
 				}
 				template.Headers = append(template.Headers, broker.Header{Name: name, Value: []byte(value)})
 			}
-			template.Body = []byte(body)
+			if cmd.Flags().Changed("body") {
+				template.Body = []byte(body)
+			}
 			source, _, err := a.loadEnds(args[0])
 			if err != nil {
 				return err
@@ -58,7 +60,9 @@ func (a *app) publishCommand() *cobra.Command {
 			if source.Type == config.BrokerNSQ && source.Envelope == "" && len(template.Headers)+len(template.Keys)+len(template.Tag+template.OrderKey) > 0 {
 				return errors.New("the buffer is NSQ with no envelope, so a message is only its body: use --body")
 			}
-			access, err := connect.Resolve(source, secrets)
+			buffered := *source
+			buffered.IgnoreMessageGroup = false // That is for reading it.
+			access, err := connect.Resolve(&buffered, secrets)
 			if err != nil {
 				return err
 			}
@@ -104,7 +108,7 @@ func publishSamples(ctx context.Context, sink broker.Sink, template broker.Messa
 	for i := 1; i <= count && sending.Err() == nil; i++ {
 		group.Go(func() error {
 			message := template
-			if len(message.Body) == 0 {
+			if message.Body == nil {
 				message.Body = fmt.Appendf(nil, `{"sample":%d,"published":%q}`, i, time.Now().Format(time.RFC3339Nano))
 			}
 			_, err := sink.Send(sending, &message)

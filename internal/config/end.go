@@ -75,7 +75,7 @@ func (e *End) Cluster() string { return cmp.Or(e.Address, e.Lookupd) }
 
 // sameCluster goes by the addresses as they are written.
 func (e *End) sameCluster(other *End) bool {
-	return e.Type == other.Type && shareAddress(e.Cluster(), other.Cluster())
+	return e.Type == other.Type && ShareAddress(e.Cluster(), other.Cluster())
 }
 
 // Ends returns the buffer and the target, however the config names them. They are nil for a plug-in type.

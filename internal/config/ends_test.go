@@ -39,6 +39,8 @@ func TestEndsLoad(t *testing.T) {
 		SASL: &SASL{"scram-sha-512", "u", "env:BUFFERBRIDGE_P"}, Ordering: "partition", CommitInterval: 200e6,
 	}}, s.Source)
 
+	require.Equal(t, s, schedulerOf(t, withEnds(t, "a:9092, b:9092", "[a:9092, 'b:9092']")))
+
 	s = schedulerOf(t, withEnds(t, kafkaSource, "  {type: nsq, address: 'n:4150', topic: t, channel: c}\n#", "dead_letter_topic: orders.dead", ""))
 	require.Equal(t, []string{"c", "t.c.dead"}, []string{s.Source.Group, s.DeadLetterTopic})
 }
@@ -58,6 +60,8 @@ func TestWhatIsWrongWithEnds(t *testing.T) {
 		{"Kafka", "pulsar", `:2: source.type is "pulsar": write one of: rocketmq, kafka, nsq`},
 		{"  group: bridge\n", "", ":1: source.group: is missing"},
 		{"group: bridge", "group: bridge\n  channel: c", ":6: source.channel: unknown key"},
+		{"a:9092, b:9092", "[a:9092, b]", `:3: source.address[1] is "b": write host:port`},
+		{"a:9092, b:9092", "[]", ":3: source.address: write at least one"},
 		{"orders.buffer", "orders/buffer", `:4: source.topic is "orders/buffer"`},
 		{"envelope: json", "ordering: key", `:12: target.ordering is "key": NSQ keeps no order: partitions and ordered consumption exist only in Youzan's fork`},
 		{"envelope: json", "address: n:4150", ":12: target.address is \"n:4150\": give one of address"},

@@ -93,7 +93,7 @@ func (v value) topicBeside(s *Scheduler) string {
 func defaultDeadLetters(key value, source *End) string {
 	switch name := source.Topic + "." + source.Group + ".dead"; {
 	case source.Type == BrokerKafka:
-		key.warn("is not given, so a message that the target refuses holds up its partition until it is")
+		key.warn("is not given, so a message that the target refuses holds up its partition: create a topic for those, and name it here")
 	case source.Type == BrokerNSQ && len(name) > longestNSQName:
 		key.fail("is missing, and its default, %s, is too long for NSQ", name)
 	case source.Type == BrokerNSQ:

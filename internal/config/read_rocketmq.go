@@ -1,10 +1,7 @@
 package config
 
 import (
-	"net"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -43,7 +40,10 @@ func readRocketMQEnd(b *block, e *End, isSource bool) {
 	if isSource {
 		e.Group, e.RocketMQEnd = b.need("group", "ORDERS_BRIDGE").resourceName(255), readConsuming(b, "", e.Address)
 	} else {
-		e.GroupByKey = b.get("group_by_key").flag(false)
+		ignore := b.get("ignore_message_group")
+		if e.GroupByKey, e.IgnoreMessageGroup = b.get("group_by_key").flag(false), ignore.flag(false); e.GroupByKey && e.IgnoreMessageGroup {
+			ignore.fail("give this or group_by_key; not both")
+		}
 	}
 	e.AccessKey, e.SecretKey = readAccessKey(b, "")
 }
@@ -60,7 +60,7 @@ func readConsuming(b *block, prefix, proxy string) RocketMQEnd {
 		AdminAddress:       admin.addresses(";"),
 		Retention:          b.get("retention").retention(),
 	}
-	if e.AdminAddress != "" && shareAddress(e.AdminAddress, proxy) {
+	if e.AdminAddress != "" && ShareAddress(e.AdminAddress, proxy) {
 		admin.fail("that is the proxy: write the address of its name server, whose port is usually 9876")
 	}
 	return e
@@ -100,29 +100,4 @@ func (v value) tagFilter() string {
 		}
 	}
 	return filter
-}
-
-// addresses reads host:port, or several, and joins them with separator.
-func (v value) addresses(separator string) string {
-	text := v.text()
-	if strings.Contains(text, "@") {
-		v = v.unquoted() // a URL with a password in it
-	}
-	addresses := strings.FieldsFunc(text, func(r rune) bool { return r == ';' || r == ',' || r == ' ' })
-	malformed := func(address string) bool {
-		host, port, err := net.SplitHostPort(address)
-		n, errPort := strconv.ParseUint(port, 10, 16)
-		return err != nil || errPort != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@")
-	}
-	if text != "" && len(addresses) == 0 || slices.ContainsFunc(addresses, malformed) {
-		v.fail("write host:port with no scheme or user, or several joined by %q", separator)
-	}
-	return strings.Join(addresses, separator)
-}
-
-func shareAddress(a, b string) bool {
-	canonical := strings.NewReplacer("localhost:", "127.0.0.1:", "[::1]:", "127.0.0.1:", ",", ";")
-	split := func(list string) []string { return strings.Split(canonical.Replace(strings.ToLower(list)), ";") }
-	others := split(b)
-	return slices.ContainsFunc(split(a), func(address string) bool { return slices.Contains(others, address) })
 }

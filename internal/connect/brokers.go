@@ -23,7 +23,7 @@ func (c *Connector) Sink(a Access) broker.Sink {
 		return nsq.NewSink(nsq.SinkOptions{Endpoint: a.NSQ(), Topic: a.Topic, Envelope: a.Envelope != "", MaxMessageBytes: a.MaxMessageBytes})
 	default:
 		sink := c.rocketmq.Sink(a.RocketMQ(), a.Topic)
-		sink.GroupByKey = a.GroupByKey
+		sink.GroupByKey, sink.IgnoreGroup = a.GroupByKey, a.IgnoreMessageGroup
 		return sink
 	}
 }

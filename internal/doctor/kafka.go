@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
@@ -24,17 +27,6 @@ func (e *exam) describeKafka(ctx context.Context, d end) (topic kafkaadmin.Topic
 		return err
 	})
 	return topic, err
-}
-
-func measureKafka(ctx context.Context, d end) (kafkaadmin.Standing, error) {
-	client, err := d.Kafka().NewClient()
-	if err != nil {
-		return kafkaadmin.Standing{}, err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return kafkaadmin.Measure(ctx, client, d.topic, d.Group)
 }
 
 func (e *exam) checkKafkaTopic(ctx context.Context, c *chart, d end) {
@@ -59,14 +51,21 @@ func (e *exam) checkKafkaGroup(ctx context.Context, c *chart, s *config.Schedule
 	if err == nil {
 		topic, err = e.describeKafka(ctx, d)
 	}
+	var client *kgo.Client
+	if err == nil {
+		client, err = d.Kafka().NewClient()
+	}
 	if err != nil {
 		for _, name := range []string{"group", "retention", "backlog"} {
 			c.skip(name, "it needs the buffer", "")
 		}
 		return
 	}
+	defer client.Close()
+	call, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	const longer = "add a window in between, or raise the topic's retention.ms"
-	switch standing, err := measureKafka(ctx, d); {
+	switch standing, err := kafkaadmin.Measure(call, client, d.topic, d.Group); {
 	case err != nil:
 		c.fail("group", err.Error(), "let the user read the group and the topic, and this host reach the brokers at their advertised.listeners")
 	case standing.Lost > 0:
@@ -78,6 +77,7 @@ func (e *exam) checkKafkaGroup(ctx context.Context, c *chart, s *config.Schedule
 	default:
 		c.ok("group", "%s has offsets", d.Group)
 	}
+	checkLeftBehind(call, c, client, d)
 
 	switch gap, warning := s.LongGap(topic.Retention, e.Now()); {
 	case !topic.Configured:
@@ -92,4 +92,17 @@ func (e *exam) checkKafkaGroup(ctx context.Context, c *chart, s *config.Schedule
 		c.ok("retention", "Kafka keeps a record for %.4g hours, and the longest closed stretch is %.4g hours", topic.Retention.Hours(), gap.Hours())
 	}
 	e.checkBacklog(ctx, c, s, status)
+}
+
+// checkLeftBehind has a row only if there is something to tell.
+func checkLeftBehind(ctx context.Context, c *chart, client *kgo.Client, d end) {
+	const name = "former topics"
+	left, err := kafkaadmin.LeftBehind(ctx, client, d.Group, d.topic, d.DeferTopic)
+	if err != nil {
+		c.skip(name, err.Error(), "")
+	}
+	for _, topic := range slices.Sorted(maps.Keys(left)) {
+		c.warn(name, fmt.Sprintf("up to %d messages wait for %s in %s, which the file no longer names", left[topic], d.Group, topic),
+			"name it again until they have left, as defer_topic if it was that. To give them up, run `kafka-consumer-groups.sh --delete-offsets`")
+	}
 }

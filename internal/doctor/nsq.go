@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/bufferbridge/bufferbridge/broker/nsq"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/nsqadmin"
 )
 
@@ -21,10 +23,10 @@ func (e *exam) checkNSQTopic(ctx context.Context, c *chart, d end) {
 		c.skip(name, "it needs nsqlookupd", "")
 		return
 	case err != nil:
-		c.fail(name, err.Error(), fmt.Sprintf("start nsqd, or mend %[1]saddress and %[1]shttp_address, or nsqd's --broadcast-address", d.keys))
+		c.fail(name, err.Error(), "start nsqd, or mend "+d.nsqdKeys()+"; the HTTP port is the next, unless http_address names it")
 		return
 	case stats.Nodes == 0:
-		c.fail(name, fmt.Sprintf("%s does not exist at %s, and NSQ would create it without a word", d.topic, d.Cluster()),
+		c.fail(name, fmt.Sprintf("%s does not exist at %s", d.topic, d.Cluster()),
 			fmt.Sprintf("mend its name, or run `curl -X POST 'http://NSQD:4151/topic/create?topic=%s'`", d.topic))
 		return
 	}
@@ -32,7 +34,9 @@ func (e *exam) checkNSQTopic(ctx context.Context, c *chart, d end) {
 	sink := nsq.NewSink(nsq.SinkOptions{Endpoint: d.NSQ(), Topic: d.topic})
 	defer sink.Close()
 	if err := sink.Open(ctx); err != nil {
-		c.fail(name, err.Error(), fmt.Sprintf("mend %[1]saddress (nsqd's TCP port, usually 4150), %[1]stls and %[1]sauth_secret_ref", d.keys))
+		c.fail(name, err.Error(), fmt.Sprintf("mend %[1]stls, %[1]sauth_secret_ref or %[2]s", d.keys, d.nsqdKeys()))
+	} else if d.Group == "" && stats.Unread == stats.Nodes {
+		c.warn(name, d.topic+" has no channel, so nothing reads it", "mend its name, or start its consumer; until then it keeps its messages")
 	} else {
 		c.ok(name, "%s is on %d of the nsqds at %s", d.topic, stats.Nodes, d.Cluster())
 	}
@@ -41,5 +45,29 @@ func (e *exam) checkNSQTopic(ctx context.Context, c *chart, d end) {
 			fmt.Sprintf("mend its name, or run `curl -X POST 'http://NSQD:4151/channel/create?topic=%s&channel=%s'`", d.topic, d.Group))
 	} else if d.Group != "" {
 		c.ok("channel", "%s exists", d.Group)
+	}
+}
+
+func (d end) nsqdKeys() string {
+	if d.Lookupd != "" {
+		return "nsqd's --broadcast-address"
+	}
+	return d.keys + "address (nsqd's TCP port, usually 4150)"
+}
+
+// checkNSQLoop finds what the files do not show: that nsqlookupd leads to an nsqd which the other end has too.
+func checkNSQLoop(ctx context.Context, c *chart, from, to end) {
+	if from.Type != config.BrokerNSQ || to.Type != config.BrokerNSQ || from.topic != to.topic {
+		return
+	}
+	addresses := func(d end) (list string) {
+		nodes, _ := d.NSQAdmin().Nodes(ctx, d.topic) // The topic's check tells of an error.
+		for _, n := range nodes {
+			list += n.TCP + ","
+		}
+		return strings.TrimSuffix(list, ",")
+	}
+	if buffer := addresses(from); buffer != "" && config.ShareAddress(buffer, addresses(to)) {
+		c.fail("target topic", "it is the buffer, on the same nsqd, so messages would go round for ever", "name another topic")
 	}
 }

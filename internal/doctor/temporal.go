@@ -137,7 +137,9 @@ func checkWorkflow(c *chart, entry config.Entry, w workflow) {
 		c.fail(name, s.Reason, "give the workers the same build as this command, and run `bufferbridge apply --force`")
 	case s.State == starter.StateStopped || s.State == workflows.StateStopping:
 		c.warn(name, "it is stopped: "+s.Reason, "run `bufferbridge apply --force "+entry.Name+"`")
-	case slices.ContainsFunc(s.Lanes, failing) && s.LastError != nil:
+	case s.AnyLane(forward.Stuck) && s.LastError != nil:
+		c.fail(name, s.Reason+": "+s.LastError.Message, "give the scheduler a dead_letter_topic that can take it")
+	case (s.Failing() || s.AnyLane(forward.LimiterFailing)) && s.LastError != nil:
 		c.fail(name, s.Reason+": "+s.LastError.Message, "mend what fails below; if nothing does, the worker's host differs from this one")
 	case s.State == workflows.StatePaused:
 		c.warn(name, "it is paused: "+s.Reason, "run `bufferbridge resume "+entry.Name+"`")
@@ -149,12 +151,6 @@ func checkWorkflow(c *chart, entry config.Entry, w workflow) {
 	default:
 		c.ok(name, "%s: %s", s.State, s.Reason)
 	}
-}
-
-func failing(lane workflows.LaneStatus) bool {
-	return lane.Reading != nil && slices.Contains([]forward.State{
-		forward.CannotConnect, forward.BufferFailing, forward.TargetFailing, forward.LimiterHolding, forward.LimiterFailing,
-	}, lane.State)
 }
 
 // runs reports whether the workflow has the file's config.

@@ -42,12 +42,15 @@ func (e *exam) checkEnds(ctx context.Context, c *chart, s *config.Scheduler, sta
 		from.keys, to.keys = "buffer_consumer_", "target_producer_"
 	}
 	buffer := e.checkTopic(ctx, c, from)
-	if ordered(source, buffer) || target.GroupByKey {
+	leaving := *source // as its messages go to the target
+	leaving.IgnoreMessageGroup = source.IgnoreMessageGroup || target.IgnoreMessageGroup
+	if ordered(&leaving, buffer) || target.GroupByKey {
 		to.kind = "FIFO"
 	}
 	if found := e.checkTopic(ctx, c, to); target.Type == config.BrokerRocketMQ {
-		checkTypes(c, source, target, buffer, found)
+		checkTypes(c, &leaving, target, buffer, found)
 	}
+	checkNSQLoop(ctx, c, from, to)
 
 	aside := func(role, key, topic string) {
 		d := from

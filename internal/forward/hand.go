@@ -24,6 +24,7 @@ type held struct {
 	setbacks, strikes int
 	// successesSeen is the lane's count of successes when this message last failed.
 	successesSeen uint64
+	stuck         bool // It could not be dead-lettered.
 	charged       bool // against the budget
 	// uncharge takes back its latest charge under the rules, if there are any.
 	uncharge func()

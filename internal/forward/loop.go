@@ -165,6 +165,8 @@ func (l *loop) state() State {
 	switch {
 	case l.targetFailing:
 		return TargetFailing
+	case l.stuck > 0:
+		return Stuck
 	case l.limiterHolding || l.gateHolding && l.hand.size > 0:
 		return LimiterHolding
 	case (l.limiterFailing || l.gateFailing) && (l.hand.size > 0 || time.Since(l.askAt) < ratePeriod): // An idle lane would not see it recover.

@@ -19,6 +19,7 @@ const (
 	Deferring      State = "deferring" // all that it has in hand waits for a rule
 	BufferFailing  State = "buffer_failing"
 	TargetFailing  State = "target_failing"
+	Stuck          State = "stuck"           // it has a message that can be neither sent nor dead-lettered
 	LimiterFailing State = "limiter_failing" // or the rules' store is; and its fallback lets messages go
 	LimiterHolding State = "limiter_holding" // failing, and nothing goes
 	Draining       State = "draining"

@@ -13,6 +13,7 @@ type settler struct {
 	unacked []*broker.Delivery
 	arrived []*broker.Message // those of them that were sent, for the gate
 	acks    int               // calls under way
+	stuck   int               // messages in hand
 }
 
 const maxAcks = 2
@@ -82,7 +83,11 @@ func (l *loop) reject(m *held) {
 			} else {
 				l.fail("cannot dead-letter a message", err)
 			}
-			if err != nil && !errors.Is(err, broker.ErrExpired) {
+			if m.stuck {
+				l.stuck--
+			}
+			if m.stuck = err != nil && !errors.Is(err, broker.ErrExpired); m.stuck {
+				l.stuck++
 				l.retryLater(m)
 				return
 			}

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Extent is a partition's offsets, as a group sees them.
@@ -40,4 +42,29 @@ func Extents(ctx context.Context, admin *kadm.Client, topic, group string) (map[
 		extents[id] = e
 	}
 	return extents, nil
+}
+
+// LeftBehind counts, by topic, the records that a group has yet to read in the topics that it once read.
+func LeftBehind(ctx context.Context, client *kgo.Client, group string, stillRead ...string) (map[string]int64, error) {
+	admin := kadm.NewClient(client)
+	committed, err := admin.FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, err
+	}
+	left := make(map[string]int64)
+	for topic := range committed {
+		if slices.Contains(stillRead, topic) {
+			continue
+		}
+		extents, err := Extents(ctx, admin, topic, group)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range extents {
+			if e.Next() < e.End {
+				left[topic] += e.End - e.Next()
+			}
+		}
+	}
+	return left, nil
 }

@@ -54,6 +54,7 @@ var stateConcerns = map[workflows.State]Concern{
 
 var laneConcerns = map[forward.State]Concern{
 	forward.TargetFailing:  {Level: Trouble, Title: "Target failing", Advice: "Messages wait until the target takes them again. " + askDoctor},
+	forward.Stuck:          {Level: Trouble, Title: "Message stuck", Advice: "Give the scheduler a `dead_letter_topic` that can take it."},
 	forward.CannotConnect:  {Level: Trouble, Title: "Cannot connect", Advice: askDoctor},
 	forward.BufferFailing:  {Level: Trouble, Title: "Buffer failing", Advice: askDoctor},
 	forward.LimiterHolding: {Level: Trouble, Title: "Limiter holding", Advice: "Bring the limiter back, or set `on_error: local` to go on without Redis."},

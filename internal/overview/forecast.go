@@ -101,6 +101,8 @@ func (a assessment) forecast() string {
 		return "nothing waits"
 	case halted(a.status) != "":
 		return "does not clear " + halted(a.status)
+	case a.status.Failing():
+		return "depends on when the fault is mended"
 	case a.status.Deferring():
 		return "depends on the rules, for which messages wait"
 	case !a.ClearsAt.IsZero():

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -40,6 +41,12 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 			func(s *situation) { s.inflow = backlog.Inflow{Hour: 400, Day: 50} },
 			"does not clear within 30 days: the windows carry 2160000 messages a day, and 4320000 a day come in; " +
 				"those that wait now have left by Tue 2027-03-02 01:00:00 CST (in 3h)", "",
+		},
+		"a fault": {
+			func(s *situation) {
+				s.status.Lanes = []workflows.LaneStatus{{Reading: &forward.Reading{State: forward.Stuck}}}
+			},
+			"depends on when the fault is mended", "",
 		},
 		"no limit": {
 			func(s *situation) { s.window.Limiter = nil },

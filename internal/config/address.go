@@ -1,0 +1,52 @@
+package config
+
+import (
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+const maxAddresses = 100
+
+// addresses reads host:port, or several in one text or in a list, and joins them with separator.
+func (v value) addresses(separator string) string {
+	if !v.absent() && v.node.Kind == yaml.SequenceNode {
+		var each []string
+		for _, item := range v.list(maxAddresses) {
+			each = append(each, item.joinedAddresses(separator))
+		}
+		if len(v.node.Content) == 0 {
+			v.fail("write at least one host:port")
+		}
+		return strings.Join(each, separator)
+	}
+	return v.joinedAddresses(separator)
+}
+
+func (v value) joinedAddresses(separator string) string {
+	text := v.text()
+	if strings.Contains(text, "@") {
+		v = v.unquoted() // a URL with a password in it
+	}
+	addresses := strings.FieldsFunc(text, func(r rune) bool { return r == ';' || r == ',' || r == ' ' })
+	malformed := func(address string) bool {
+		host, port, err := net.SplitHostPort(address)
+		n, errPort := strconv.ParseUint(port, 10, 16)
+		return err != nil || errPort != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@")
+	}
+	if text != "" && len(addresses) == 0 || slices.ContainsFunc(addresses, malformed) {
+		v.fail("write host:port with no scheme or user, or several joined by %q", separator)
+	}
+	return strings.Join(addresses, separator)
+}
+
+// ShareAddress reports whether two lists name one server, going by how they are written.
+func ShareAddress(a, b string) bool {
+	canonical := strings.NewReplacer("localhost:", "127.0.0.1:", "[::1]:", "127.0.0.1:", ",", ";")
+	split := func(list string) []string { return strings.Split(canonical.Replace(strings.ToLower(list)), ";") }
+	others := split(b)
+	return slices.ContainsFunc(split(a), func(address string) bool { return slices.Contains(others, address) })
+}
