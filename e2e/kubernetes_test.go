@@ -42,11 +42,12 @@ func (s *site) manifests() (deployments []*appsv1.Deployment, configMaps map[str
 // No cluster runs here. The containers' own arguments, variables, files and probes do, with local servers.
 func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 	s := newSite(t)
-	p := rig.NewPipe(t, testenv.StartStandIn(t), false)
+	standIn := testenv.StartStandIn(t)
+	p := rig.NewPipe(t, standIn, false)
 	deployments, configMaps := s.manifests()
 	require.Len(t, deployments, 2)
 	local := strings.NewReplacer("temporal-frontend.temporal:7233", s.Temporal, "redis:6379", testenv.StartRedis(t).Address, ":8234", "127.0.0.1:0",
-		"/etc/", s.Path("etc")+"/", "/run/", s.Path("run")+"/", "rocketmq-proxy:8081", testenv.RocketMQ(t).Proxy,
+		"/etc/", s.Path("etc")+"/", "/run/", s.Path("run")+"/", "rocketmq-proxy:8081", standIn.Address(),
 		"name: nightly", "name: "+s.Name, "NIGHTLY_BUFFER", p.Buffer, "NIGHTLY_TARGET", p.Target, "NIGHTLY_GROUP", p.Group)
 
 	var processes []*rig.Process

@@ -249,7 +249,7 @@ func TestFaultsAreNamedAndRetried(t *testing.T) {
 	cluster.CreateTopic(t, p.Target, false)
 	require.Contains(t, s.Await("Redis is named", errorHas("Redis at "+redis.Address)).LastError.Message, "on_error: hold")
 	s.Await("the reason says so", func(status starter.Status) bool {
-		return strings.Contains(status.Reason, "limiter is failing, so messages wait")
+		return strings.Contains(status.Reason, "store is failing, so messages wait")
 	})
 	require.Empty(t, p.Arrived())
 	redis.Start(t)
