@@ -429,6 +429,21 @@ func TestAnAbortedTransactionIsNotForwardedAndLeavesNoBacklog(t *testing.T) {
 	})
 }
 
+func TestABatchIsCompressedOnlyIfThatPays(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	for zeros, want := range map[int]kgo.CompressionCodecType{900: kgo.CodecSnappy, 100: kgo.CodecNone} {
+		body := make([]byte, 1024)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(body[zeros:])
+		topic := b.TopicWith(t, 1)
+		_, err := b.sink(topic).Send(t.Context(), &broker.Message{Body: body})
+		require.NoError(t, err)
+		record := b.Records(t, topic)[0]
+		require.Equal(t, body, record.Value)
+		require.EqualValues(t, want, record.Attrs.CompressionType(), zeros)
+	}
+}
+
 func TestOneBadRecordSpoilsNoOther(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)

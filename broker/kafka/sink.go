@@ -50,7 +50,11 @@ func (s *Sink) Open(ctx context.Context) error {
 }
 
 func (s *Sink) connect() (*kgo.Client, error) {
-	return s.endpoint.NewClient(append(s.more,
+	snappy, err := kgo.DefaultCompressor(kgo.SnappyCompression())
+	if err != nil {
+		return nil, err
+	}
+	return s.endpoint.NewClient(append(s.more, kgo.WithCompressor(thrifty{snappy}),
 		kgo.DefaultProduceTopic(s.name), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(s.partitioner)),
 		kgo.ProducerBatchMaxBytes(int32(min(max(s.topic.MaxMessageBytes, 1024), 64<<20))), //nolint:gosec // It was just bounded.
 	)...)
