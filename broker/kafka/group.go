@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/bufferbridge/bufferbridge/internal/kafkaadmin"
 )
 
 const (
@@ -21,8 +23,8 @@ const (
 func groupAtWork(ctx context.Context, client *kgo.Client, group string) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	groups, err := kadm.NewClient(client).DescribeGroups(ctx, group)
-	return err != nil || groups[group].State == "Stable"
+	stable, err := kafkaadmin.Stable(ctx, kadm.NewClient(client), group)
+	return err != nil || stable
 }
 
 // join makes the source a member. It fetches nothing before the first Receive. The client heartbeats by itself,

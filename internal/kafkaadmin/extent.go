@@ -3,12 +3,10 @@ package kafkaadmin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -24,10 +22,7 @@ func (e Extent) Next() int64 { return min(max(e.Committed, e.Start), e.End) }
 
 // Extents returns those of each partition.
 func Extents(ctx context.Context, admin *kadm.Client, topic, group string) (map[int32]Extent, error) {
-	committed, errGroup := admin.FetchOffsets(ctx, group)
-	if errors.Is(errGroup, kerr.GroupIDNotFound) {
-		errGroup = nil
-	}
+	committed, errGroup := committedBy(ctx, admin, group)
 	starts, errStarts := admin.ListStartOffsets(ctx, topic)
 	ends, errEnds := admin.ListEndOffsets(ctx, topic)
 	if err := cmp.Or(errGroup, errStarts, errEnds, committed.Error(), starts.Error(), ends.Error()); err != nil {
@@ -47,8 +42,8 @@ func Extents(ctx context.Context, admin *kadm.Client, topic, group string) (map[
 // LeftBehind counts, by topic, the records that a group has yet to read in the topics that it once read.
 func LeftBehind(ctx context.Context, client *kgo.Client, group string, stillRead ...string) (map[string]int64, error) {
 	admin := kadm.NewClient(client)
-	committed, err := admin.FetchOffsets(ctx, group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	committed, err := committedBy(ctx, admin, group)
+	if err != nil {
 		return nil, err
 	}
 	left := make(map[string]int64)
