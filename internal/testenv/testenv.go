@@ -4,9 +4,6 @@ package testenv
 
 import (
 	"crypto/rand"
-	"fmt"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"testing"
@@ -43,15 +40,6 @@ func Eventually(tb testing.TB, what string, condition func() bool) {
 	}
 }
 
-// FreeAddress returns a loopback address on which nothing listens. Its port is below the range that the
-// system hands out, so that no outgoing connection takes it meanwhile.
-func FreeAddress(tb testing.TB) string {
-	tb.Helper()
-	address, err := freeAddress()
-	require.NoError(tb, err)
-	return address
-}
-
 // Start runs a program until the test ends, or the returned function is called.
 func Start(tb testing.TB, program string, args ...string) (kill func()) {
 	tb.Helper()
@@ -64,24 +52,4 @@ func Start(tb testing.TB, program string, args ...string) (kill func()) {
 	}
 	tb.Cleanup(kill)
 	return kill
-}
-
-// Listening reports whether something takes connections at an address.
-func Listening(address string) bool {
-	conn, err := net.DialTimeout("tcp", address, time.Second)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil
-}
-
-func freeAddress() (address string, err error) {
-	for range 100 {
-		address = fmt.Sprintf("127.0.0.1:%d", 15_000+mathrand.IntN(15_000))
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", address); err == nil {
-			return address, listener.Close()
-		}
-	}
-	return "", err
 }
