@@ -72,4 +72,6 @@ type Delivery struct {
 	// Defect is why the message cannot be forwarded as it is, such as a body that does not decode.
 	// Such a message is dead-lettered without being sent.
 	Defect error
+	// Answer is set by the lane just before Reject, if the target has answered. Reject should store it with the letter.
+	Answer *Answer
 }

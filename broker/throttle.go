@@ -19,6 +19,9 @@ type SinkLimits struct {
 	Timeout time.Duration
 	// MaxRetryAfter caps the RetryAfter of a ThrottledError. 0 stands for an hour.
 	MaxRetryAfter time.Duration
+	// DoubtRefusals says that the target refuses good messages too while it is broken, as after a bad deploy. The lane
+	// then believes an ErrRefused only while the target takes other messages.
+	DoubtRefusals bool
 }
 
 // ThrottledError is the error of a LimitedSink whose target asks for fewer messages. All of the scheduler's lanes wait

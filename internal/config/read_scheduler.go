@@ -60,6 +60,7 @@ func (r schedulerReader) read(top *Block, s *Scheduler) {
 	s.Windows = r.readWindows(top.Get("time_windows"), s, !top.Get("budget").Absent())
 	r.warnOfCalendarEnds(top.Get("time_windows"), s)
 	s.Expiry = r.readExpiry(top.Get("expiry"), s)
+	s.AcceptRetentionLoss = top.Get("accept_retention_loss").Bool(false)
 	s.Budget = r.readBudget(top.Get("budget"), s)
 	s.Backpressure = r.readBackpressure(top.Get("backpressure"), s)
 	warnOfDefaultRedis(top.Get("backpressure"), s)

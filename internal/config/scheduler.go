@@ -49,6 +49,9 @@ type Scheduler struct {
 	Budget       *Budget        `json:"budget,omitempty" since:"2"`
 	Backpressure []Backpressure `json:"backpressure,omitempty" since:"2"`
 
+	// AcceptRetentionLoss allows windows and pauses that keep messages waiting until the broker deletes them.
+	AcceptRetentionLoss bool `json:"accept_retention_loss,omitempty"`
+
 	FrequencyRules *FrequencyRules `json:"frequency_rules,omitempty"`
 	APIRules       *APIRules       `json:"api_rules,omitempty"`
 

@@ -33,6 +33,7 @@ func (c Catalog) SchedulerSchema() *jsonschema.Schema {
 		schema.List("backpressure", "Readings of the downstream that lower the rate.", schema.ByType("", "", backpressureKeys())),
 		schema.Block("frequency_rules", "Limits for each key, such as 4 in 10 s for each user.", frequencyKeys()),
 		schema.Block("api_rules", "Limits for each app and path.", c.apiKeys()),
+		schema.Bool("accept_retention_loss", "Allows windows and pauses that keep messages waiting until the broker deletes them."),
 		schema.Number("lanes", "How many forwarding loops run in parallel. The default is 1."),
 		schema.Number("max_attempts", "How many failed sends dead-letter a message. The default is 16."),
 		schema.Number("worker_threads", "The most concurrent receive calls from a lane to each RocketMQ broker. The default is 32."),

@@ -21,6 +21,8 @@ type heldMessage struct {
 	defect error
 	// stuck is set if the last attempt to dead-letter the message failed.
 	stuck bool
+	// mayHaveArrived is set once a send has failed in a way that does not rule out that the target took the message.
+	mayHaveArrived bool
 
 	// deadline is when it becomes too old to send, or zero. expired is set once the lane has begun to settle it for that.
 	deadline time.Time

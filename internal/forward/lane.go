@@ -45,6 +45,8 @@ type Lane struct {
 
 	// MaxAttempts is how often a message may fail, while others succeed, before it is dead-lettered.
 	MaxAttempts int
+	// Skip has the source ids of messages that an operator has given up on. Each is dead-lettered at its next failure.
+	Skip []string
 	// MaxBackoff is the longest wait after an error.
 	MaxBackoff time.Duration
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -13,6 +14,9 @@ import (
 func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, wasProbe bool) {
 	var counts Counts
 	for i, m := range batch {
+		if receipts != nil && receipts[i].Err != nil {
+			m.keepAnswer(receipts[i].Err)
+		}
 		switch {
 		case receipts == nil: // The send never began.
 			l.refundPortion(m)
@@ -67,6 +71,11 @@ func (l *loop) sendFailed(m *heldMessage, err error, wasProbe bool) {
 	}
 	m.failures++
 	m.successesSeen = m.part.successes
+	if slices.Contains(l.Skip, m.SourceID()) {
+		m.defect = fmt.Errorf("skipped by an operator: %w", err)
+		l.deadLetter(m)
+		return
+	}
 	if m.suspectFailures > 0 && m.suspectFailures+1 >= l.MaxAttempts {
 		m.defect = fmt.Errorf("failed %d times while other messages were sent: %w", m.failures, err)
 		l.deadLetter(m)
@@ -77,4 +86,17 @@ func (l *loop) sendFailed(m *heldMessage, err error, wasProbe bool) {
 	m.retryAt = now.Add(l.backoff(m.isolatedFailures + 1))
 	l.putBack(m)
 	l.partFailed(m.part, err, wasProbe, now)
+}
+
+// keepAnswer keeps what the target said about a failed send, in case the message becomes a dead letter.
+func (m *heldMessage) keepAnswer(err error) {
+	refused := errors.Is(err, broker.ErrRefused)
+	if !refused && !isThrottle(err) {
+		m.mayHaveArrived = true
+	}
+	answer, ok := errors.AsType[*broker.AnswerError](err)
+	if ok {
+		body := answer.Body[:min(len(answer.Body), broker.MaxAnswerBytes)]
+		m.Answer = &broker.Answer{Body: slices.Clone(body), Refused: refused && !m.mayHaveArrived}
+	}
 }
