@@ -56,10 +56,13 @@ type Delivery struct {
 
 	// Attempt counts the broker's deliveries of the message, starting at 1.
 	Attempt int
-	// Partition, unless empty, names a log that the broker can resume only from its first unacknowledged message. The
-	// lane starts the sends of one partition in order. Otherwise a stop could leave an unsent message ahead of sent
-	// ones, and those would be delivered twice.
+	// Partition, unless empty, names a log that the broker resumes from its first unacknowledged message. Without
+	// GapsKept, the lane starts the sends of one partition in order. Otherwise a stop could leave an unsent message ahead
+	// of sent ones, and those would be delivered twice.
 	Partition string
+	// GapsKept means that the broker remembers which messages of the Partition were acknowledged past an unacknowledged
+	// one. The lane may then send them in any sequence that keeps each Order, and a stop repeats none.
+	GapsKept bool
 	// Location says where the broker stores this copy of the message, such as a queue and an offset. A Source sets it
 	// if identical messages can share an ID, so that rules count each of them. A redelivery may have another Location.
 	Location string

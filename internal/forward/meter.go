@@ -80,6 +80,19 @@ func (f PartFault) String() string {
 	return fmt.Sprintf("%s, %s (%d held): %s", f.Side, f.Part, f.Held, f.Error)
 }
 
+// Blocker is a message that keeps failing, and that the lane has too little evidence to dead-letter. It holds up the
+// later messages of its order until it arrives, or an operator skips it.
+type Blocker struct {
+	// ID is the message's source id.
+	ID string `json:"id"`
+	// Since is when it first failed in this lane.
+	Since    time.Time `json:"since"`
+	Failures int       `json:"failures"`
+	// Behind is how many messages the lane holds behind it. More may wait in the buffer.
+	Behind int    `json:"behind"`
+	Error  string `json:"error"`
+}
+
 // Later returns the more recent of two faults, either of which may be nil.
 func Later(a, b *Fault) *Fault {
 	if a == nil || (b != nil && b.At.After(a.At)) {
@@ -124,7 +137,9 @@ type Reading struct {
 	// Faults has the first few parts that are failing. Copies of a Reading share the slice, so it is never changed
 	// in place.
 	Faults []PartFault `json:"faults,omitempty"`
-	Warmth Warmth      `json:"-"`
+	// Blocking has the first few messages that block their orders. Like Faults, it is never changed in place.
+	Blocking []Blocker `json:"blocking,omitempty"`
+	Warmth   Warmth    `json:"-"`
 	// EmptiedAt is when the lane first had nothing more to receive, or zero.
 	EmptiedAt time.Time `json:"-"`
 }

@@ -20,7 +20,7 @@ type backlogCache struct {
 
 // reading is one attempt to read a backlog.
 type reading struct {
-	version string // identifies the connection settings that the reading uses
+	version string // identifies the connection settings that the reading uses, and the scheduler's state
 	// fallback is returned to callers if the reading has not ended by the time due.
 	fallback result
 	due      time.Time

@@ -77,7 +77,7 @@ func (r *Reader) Read(ctx context.Context, names ...string) ([]Scheduler, error)
 			schedulers[i].Backlog.Failed = errors.Is(err, errConfigQuery)
 			if err == nil {
 				countLetters := len(statuses) <= fewSchedulers || s.Counts.DeadLettered+s.Counts.Expired > 0
-				readings[i], err = r.startReading(configs[i], countLetters, maxWait(len(statuses)))
+				readings[i], err = r.startReading(configs[i], s.State, countLetters, maxWait(len(statuses)))
 			}
 			s.Config = nil // The config is not part of the output.
 			schedulers[i].Status = s
@@ -103,7 +103,7 @@ func (r *Reader) Read(ctx context.Context, names ...string) ([]Scheduler, error)
 	return schedulers, ctx.Err()
 }
 
-func (r *Reader) startReading(c *config.Scheduler, countLetters bool, wait time.Duration) (*reading, error) {
+func (r *Reader) startReading(c *config.Scheduler, state workflows.State, countLetters bool, wait time.Duration) (*reading, error) {
 	reader, err := r.clients.BacklogReader(c)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,9 @@ func (r *Reader) startReading(c *config.Scheduler, countLetters bool, wait time.
 	if countLetters {
 		reader = r.withDeadLetters(reader, c)
 	}
-	return r.backlogs.read(c.Name, c.EndsDigest(), reader, wait), nil
+	// A backlog from before a window opened or a pause began must not be shown beside the new state.
+	version := c.EndsDigest() + " " + string(state)
+	return r.backlogs.read(c.Name, version, reader, wait), nil
 }
 
 // withDeadLetters adds their number to each reading. Without it the backlog is still of use, so an error is passed over.
