@@ -1,7 +1,7 @@
 // Package webhook is the Sink for an HTTP endpoint. Each message is one request. docs/http.md describes its behaviour.
 //
-// None of its errors contains the URL, a header or any part of an answer but its status code, since errors go to logs,
-// to Temporal and into dead letters.
+// The text of its errors never has the URL, a header or a value from an answer's body, since it goes to logs and to
+// Temporal. The start of the body is in a broker.AnswerError.
 package webhook
 
 import (
@@ -53,7 +53,7 @@ type Options struct {
 	MaxRetryAfter time.Duration
 	// Statuses is DefaultStatuses if it is nil.
 	Statuses *Statuses
-	// AlwaysRefuse turns off the rule that holds messages while the endpoint refuses nearly all of them.
+	// AlwaysRefuse has a lane believe a refusal even while the endpoint confirms nothing.
 	AlwaysRefuse bool
 }
 
@@ -67,11 +67,11 @@ type TokenSource interface {
 
 // Sink implements broker.Sink, broker.Opener and broker.LimitedSink.
 type Sink struct {
-	options   Options
-	url       *url.URL
-	signer    signer
-	transport *http.Transport
-	refusals  refusalHistory
+	options     Options
+	url         *url.URL
+	signer      signer
+	connections *connections
+	waits       waitHistory
 }
 
 // NewSink checks the options, and does not connect.
@@ -101,29 +101,18 @@ func NewSink(options Options) (*Sink, error) {
 	if options.Dial == nil {
 		options.Dial = new(net.Dialer).DialContext
 	}
-	return &Sink{options: options, url: endpoint, signer: signer, transport: newTransport(options)}, nil
-}
-
-func newTransport(options Options) *http.Transport {
-	return &http.Transport{
-		DialContext:         options.Dial,
-		TLSClientConfig:     options.TLS.Clone(),
-		TLSHandshakeTimeout: options.Timeout,
-		ForceAttemptHTTP2:   true,
-		// A timeout ends only its own stream. Without pings, a connection that was dropped silently would stay in use.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
-		// Go's default of 2 would open and close a connection for nearly every request.
-		MaxIdleConnsPerHost: options.MaxInFlight,
-		// Many servers close an idle connection after 5 seconds. A request that meets such a close fails.
-		IdleConnTimeout:        4 * time.Second,
-		DisableCompression:     true,
-		MaxResponseHeaderBytes: 64 << 10,
-	}
+	egress.KeepAnswersOutOfLog()
+	return &Sink{
+		options: options, url: endpoint, signer: signer, connections: newConnections(options), waits: waitHistory{longest: options.MaxRetryAfter},
+	}, nil
 }
 
 // Limits implements broker.LimitedSink.
 func (s *Sink) Limits() broker.SinkLimits {
-	return broker.SinkLimits{MaxInFlight: s.options.MaxInFlight, Timeout: s.options.Timeout, MaxRetryAfter: s.options.MaxRetryAfter}
+	return broker.SinkLimits{
+		MaxInFlight: s.options.MaxInFlight, Timeout: s.options.Timeout, MaxRetryAfter: s.options.MaxRetryAfter,
+		DoubtRefusals: !s.options.AlwaysRefuse,
+	}
 }
 
 // Open connects, completes the TLS handshake and gets a token. It sends no request to the endpoint.
@@ -165,16 +154,16 @@ func (s *Sink) token(ctx context.Context) (string, error) {
 	return token, nil
 }
 
-// maxDrained is how much of an answer is read so that its connection can be used again. A longer answer costs the
-// connection.
-const maxDrained = 64 << 10
-
 // longestTokenWait is how long a send may wait for an OAuth2 token and still be made. Sends that have waited longer
 // would all leave together, over the rate limit and perhaps after the window's close.
 const longestTokenWait = 250 * time.Millisecond
 
-// Send makes at most one request. It returns no id, since HTTP has none.
+// Send makes at most one request that the endpoint processes. It returns no id, since HTTP has none.
 func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error) {
+	err := s.waits.owed()
+	if err != nil {
+		return "", err
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
 	began := time.Now()
@@ -185,22 +174,30 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 	if token != "" && time.Since(began) > longestTokenWait {
 		return "", unavailable{errors.New("the OAuth2 token was slow to come, so the message waits for another turn")}
 	}
-	// Unlike a Client, a Transport follows no redirect. A Client would turn the request into a GET with no body, and a
-	// login page would then confirm the message.
-	answer, err := s.transport.RoundTrip(s.newRequest(ctx, message, token))
-	if err != nil {
+	sent := s.requestHeader(ctx, message, token)
+	answer, connected, err := s.connections.roundTrip(func() *http.Request { return s.newRequest(ctx, sent, message.Body) })
+	switch {
+	case err != nil && connected:
+		return "", unanswered(err, sent)
+	case err != nil:
 		return "", connectionError(err)
 	}
 	defer answer.Body.Close()
-	_, _ = io.CopyN(io.Discard, answer.Body, maxDrained) // The status has decided the outcome already.
 	if answer.StatusCode == http.StatusUnauthorized && token != "" {
 		s.options.Tokens.Discard(token)
 	}
-	return "", s.outcome(answer)
+	body := readBody(answer, s.interestIn(answer.StatusCode), cancel)
+	return "", s.outcome(&exchange{message: message, sent: sent, status: answer.StatusCode, header: answer.Header, body: body})
 }
 
-// newRequest leaves GetBody nil. Go could otherwise send the request again by itself, with no token from the limiter.
-func (s *Sink) newRequest(ctx context.Context, message *broker.Message, token string) *http.Request {
+func (s *Sink) interestIn(status int) interest {
+	if status/100 == 2 {
+		return inJSON
+	}
+	return inNoBody
+}
+
+func (s *Sink) requestHeader(ctx context.Context, message *broker.Message, token string) http.Header {
 	id := message.DedupID()
 	header := newHeader(message, id, broker.AttemptOf(ctx), s.options.Header)
 	if s.options.OmitProperties {
@@ -210,16 +207,21 @@ func (s *Sink) newRequest(ctx context.Context, message *broker.Message, token st
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
+	return header
+}
+
+// newRequest leaves GetBody nil. Go could otherwise send the request again by itself, with no token from the limiter.
+func (s *Sink) newRequest(ctx context.Context, header http.Header, body []byte) *http.Request {
 	request := &http.Request{Method: s.options.Method, URL: s.url, Host: s.options.Header.Get("Host"), Header: header, Body: http.NoBody}
-	if len(message.Body) > 0 {
-		request.Body = io.NopCloser(bytes.NewReader(message.Body))
-		request.ContentLength = int64(len(message.Body))
+	if len(body) > 0 {
+		request.Body = io.NopCloser(bytes.NewReader(body))
+		request.ContentLength = int64(len(body))
 	}
 	return request.WithContext(ctx)
 }
 
 // Close closes the idle connections.
 func (s *Sink) Close() error {
-	s.transport.CloseIdleConnections()
+	s.connections.closeIdle()
 	return nil
 }

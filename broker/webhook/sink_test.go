@@ -132,75 +132,54 @@ func TestAMessageArrivesWholeAndSetsNoHeaderOfItsOwn(t *testing.T) {
 	require.Equal(t, got.Header.Get("Idempotency-Key"), second.Header.Get("Idempotency-Key"))
 }
 
+// meaning names what an error of Send tells the lane.
+func meaning(err error) string {
+	switch {
+	case err == nil:
+		return "done"
+	case errors.As(err, new(*broker.ThrottledError)):
+		return "throttled"
+	case errors.Is(err, broker.ErrRefused):
+		return "refused"
+	case errors.Is(err, broker.ErrUnavailable):
+		return "unavailable"
+	case errors.Is(err, broker.ErrUnconfirmed):
+		return "unconfirmed"
+	default:
+		return "failed"
+	}
+}
+
 func TestWhatEachStatusMeans(t *testing.T) {
 	classify := func(options Options, code int) string {
 		e := startEndpoint(t, answerTheTag)
 		err := send(t, e.sink(t, options), broker.Message{Tag: strconv.Itoa(code), Body: []byte("x")})
 		require.Len(t, e.received(), 1, "a redirect was followed")
-		switch {
-		case err == nil:
-			return "done"
-		case errors.As(err, new(*broker.ThrottledError)) && errors.Is(err, broker.ErrUnavailable):
-			return "throttled"
-		case errors.Is(err, broker.ErrRefused):
-			return "refused"
-		case errors.Is(err, broker.ErrUnavailable):
-			return "held"
-		default:
-			return err.Error()
+		if err != nil {
+			var answer *broker.AnswerError
+			require.ErrorAs(t, err, &answer)
+			require.Equal(t, secretText, string(answer.Body))
 		}
+		return meaning(err)
 	}
 	for want, codes := range map[string][]int{
-		"done": {200, 202, 204}, "refused": {400, 413, 415, 422}, "throttled": {429, 503},
-		"held": {301, 302, 303, 307, 308, 401, 403, 404, 408, 409, 410, 500, 502, 504, 599},
+		"done": {200, 202, 204}, "refused": {400, 413, 415, 422, 431}, "throttled": {429, 503},
+		"unavailable": {408, 502, 504, 522}, "failed": {301, 302, 303, 307, 308, 401, 403, 404, 409, 410, 500, 599},
 	} {
 		for _, code := range codes {
 			require.Equal(t, want, classify(Options{}, code), code)
 		}
 	}
-	own := Options{Statuses: &Statuses{Refuse: []int{404}, Throttle: []int{502}}}
-	for code, want := range map[int]string{404: "refused", 502: "throttled", 400: "held", 429: "held"} {
+	own := Options{Statuses: &Statuses{Confirm: []int{409}, Refuse: []int{404}, Throttle: []int{502}}}
+	for code, want := range map[int]string{409: "done", 404: "refused", 502: "throttled", 400: "failed", 429: "unavailable"} {
 		require.Equal(t, want, classify(own, code), code)
 	}
 }
 
-func TestMessagesAreHeldWhileNearlyAllAreRefused(t *testing.T) {
-	e := startEndpoint(t, answerTheTag)
-	countRefused := func(sink *Sink, times int, codes ...string) (refused int) {
-		for range times {
-			for _, code := range codes {
-				if errors.Is(send(t, sink, broker.Message{Tag: code}), broker.ErrRefused) {
-					refused++
-				}
-			}
-		}
-		return refused
-	}
-	require.Equal(t, 9, countRefused(e.sink(t, Options{}), 50, "400"), "from the start")
-	require.Equal(t, 50, countRefused(e.sink(t, Options{AlwaysRefuse: true}), 50, "400"))
-
-	sink := e.sink(t, Options{})
-	require.Equal(t, 60, countRefused(sink, 20, "200", "400", "400", "400"), "many bad messages are no broken endpoint")
-	require.Zero(t, countRefused(sink, 20, "200"))
-	require.Equal(t, 17, countRefused(sink, 50, "400"), "after a bad deploy")
-	require.Equal(t, 1, countRefused(sink, 1, "200", "200", "200", "400"), "after the fix")
-}
-
-func TestRetryAfter(t *testing.T) {
-	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	at := func(d time.Duration) string { return now.Add(d).Format(http.TimeFormat) }
-	for _, c := range []struct {
-		text, date string
-		want       time.Duration
-	}{
-		{"", "", 0}, {"soon", "", 0}, {"-5", "", 0}, {"NaN", "", 0},
-		{"7", "", 7 * time.Second}, {"0.5", "", 500 * time.Millisecond}, {"1e30", "", 365 * 24 * time.Hour},
-		{at(9 * time.Second), "", 9 * time.Second}, {at(-time.Hour), "", 0}, {at(time.Hour), "", time.Hour},
-		{at(time.Hour + 3*time.Second), at(time.Hour), 3 * time.Second},
-	} {
-		header := http.Header{"Retry-After": {c.text}, "Date": {c.date}}
-		require.Equal(t, c.want, retryAfter(header, now), "%+v", c)
-	}
+func TestTheLaneDoubtsRefusalsByDefault(t *testing.T) {
+	e := startEndpoint(t, accept)
+	require.True(t, e.sink(t, Options{}).Limits().DoubtRefusals)
+	require.False(t, e.sink(t, Options{AlwaysRefuse: true}).Limits().DoubtRefusals)
 }
 
 func TestGoNeverSendsARequestAgainByItself(t *testing.T) {
@@ -278,7 +257,7 @@ func TestARevokedTokenIsReplaced(t *testing.T) {
 		}
 	})
 	sink := e.sink(t, Options{Tokens: new(countingTokens)})
-	require.ErrorIs(t, send(t, sink, broker.Message{}), broker.ErrUnavailable)
+	require.ErrorContains(t, send(t, sink, broker.Message{}), "401")
 	require.NoError(t, send(t, sink, broker.Message{}))
 }
 

@@ -1,0 +1,136 @@
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// Statuses says what the endpoint's status codes mean, beyond 2xx. After a code that is in no list, the message is
+// tried again.
+type Statuses struct {
+	// Confirm has the codes that confirm a message, such as the 409 with which some endpoints answer a key that they know.
+	Confirm []int
+	// Refuse has the codes with which the endpoint refuses one message for good. The message is dead-lettered. A 431
+	// refuses it too, unless another list has that code.
+	Refuse []int
+	// Throttle has the codes with which the endpoint asks for fewer requests.
+	Throttle []int
+}
+
+// DefaultStatuses returns new lists, which the caller may change.
+func DefaultStatuses() *Statuses {
+	return &Statuses{
+		Refuse: []int{
+			http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity,
+		},
+		Throttle: []int{http.StatusTooManyRequests, http.StatusServiceUnavailable},
+	}
+}
+
+// exchange is one attempt at a message, with its answer.
+type exchange struct {
+	message *broker.Message
+	sent    http.Header
+	status  int
+	header  http.Header
+	body    answerBody
+}
+
+// answered leaves out the server's own text for the status, which could repeat the request.
+func (e *exchange) answered() string {
+	return strings.TrimSpace(fmt.Sprintf("the endpoint answers %d %s", e.status, http.StatusText(e.status)))
+}
+
+// outcome turns an answer into the result of Send.
+func (s *Sink) outcome(e *exchange) error {
+	err := s.judge(e)
+	wait := readRetryAfter(e.header)
+	if err == nil {
+		s.waits.confirmed(e.status, wait)
+		return nil
+	}
+	throttled, isThrottled := errors.AsType[*broker.ThrottledError](err)
+	switch {
+	case isThrottled:
+		err = wait.throttle(throttled.Reason)
+	case wait.asked() && !s.waits.isHabit():
+		err = wait.throttle(e.answered())
+	}
+	return &broker.AnswerError{Err: err, Body: e.body.start(broker.MaxAnswerBytes)}
+}
+
+// judge says what an answer means, but for its Retry-After.
+func (s *Sink) judge(e *exchange) error {
+	statuses := s.options.Statuses
+	switch {
+	case slices.Contains(statuses.Throttle, e.status):
+		return &broker.ThrottledError{Reason: e.answered()}
+	case slices.Contains(statuses.Confirm, e.status):
+		return nil
+	case e.status/100 == 2:
+		return judgeByConvention(e)
+	case slices.Contains(statuses.Refuse, e.status) || e.status == http.StatusRequestHeaderFieldsTooLarge:
+		return fmt.Errorf("%w: %s%s", broker.ErrRefused, e.answered(), e.advice())
+	case blamesNoMessage(e.status):
+		return unavailable{errors.New(e.answered())}
+	default:
+		return errors.New(e.answered() + e.advice())
+	}
+}
+
+// judgeByConvention judges a 2xx for which no rule says what success looks like.
+func judgeByConvention(e *exchange) error {
+	field := reportedFailure(e.body.data, e.message.Body)
+	switch {
+	case field != "":
+		return fmt.Errorf("%s, but its field %s reports a failure, and %w: give the target a response.success_if that tells success from failure",
+			e.answered(), field, broker.ErrUnconfirmed)
+	case e.body.broken:
+		return unavailable{errors.New(e.answered() + ", but its body broke off")}
+	default:
+		return nil
+	}
+}
+
+// blamesNoMessage reports whether a status tells of load, of a timeout, or of a gateway that cannot reach its server.
+// Cloudflare says such things with 520 to 530.
+func blamesNoMessage(status int) bool {
+	switch status {
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	default:
+		return status >= 520 && status <= 530
+	}
+}
+
+func (e *exchange) advice() string {
+	code := e.status
+	switch {
+	case code/100 == 3:
+		return ": a redirect is never followed, so give the final URL"
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return ": check the credentials"
+	case code == http.StatusNotFound || code == http.StatusGone || code == http.StatusMethodNotAllowed:
+		return ": check the URL and the method"
+	case code == http.StatusConflict:
+		return ": if that means that it has the message already, set confirm_on: [409]"
+	case code == http.StatusRequestHeaderFieldsTooLarge && e.sent.Get(PropertiesHeader) != "",
+		code == http.StatusBadRequest && hasLongProperties(e.sent): // nginx and Apache answer so.
+		return propertiesAdvice(e.sent)
+	default:
+		return ""
+	}
+}
+
+// hasLongProperties reports whether a request's properties are near or over the 8 KB that many servers allow a header.
+func hasLongProperties(sent http.Header) bool { return len(sent.Get(PropertiesHeader)) > 8000 }
+
+func propertiesAdvice(sent http.Header) string {
+	return fmt.Sprintf(": the message's properties make a header of %d bytes, which send_properties: false leaves out", len(sent.Get(PropertiesHeader)))
+}
