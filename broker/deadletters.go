@@ -48,6 +48,8 @@ type DeadLetter struct {
 	At time.Time
 	// Reason is empty if the broker keeps none.
 	Reason string
+	// Answer is nil unless the target answered, and the letter keeps that.
+	Answer *Answer
 	// Topic is where the letter waits.
 	Topic string
 }

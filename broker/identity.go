@@ -18,6 +18,9 @@ const SourceIDHeader = "bufferbridge_source_id"
 // message has the same dedup id, and messages that differ have different ones.
 const DedupIDHeader = "bufferbridge_dedup_id"
 
+// AnswerHeader is on a dead letter, and has the start of the target's answer. It is never forwarded.
+const AnswerHeader = "bufferbridge_answer"
+
 // A dedup id is a hash of the whole message, followed by a checksum of its body, tag and keys.
 const (
 	dedupHashBytes     = 12
@@ -37,7 +40,8 @@ func (m *Message) SourceID() string {
 func (m *Message) DedupID() string { return string(m.dedupID()) }
 
 // Stamped returns a copy of the message that has a SourceIDHeader and a DedupIDHeader. A source id from an earlier
-// scheduler is kept. So is a dedup id, unless the body, tag or keys have changed since.
+// scheduler is kept. So is a dedup id, unless the body, tag or keys have changed since. The copy has no AnswerHeader,
+// since what one target said is not for another to read.
 func (m *Message) Stamped() *Message {
 	stamped := *m
 	stamped.Headers = append(make([]Header, 0, len(m.Headers)+2), m.Headers...)
@@ -49,7 +53,20 @@ func (m *Message) Stamped() *Message {
 	} else {
 		stamped.Headers = append(stamped.Headers, Header{DedupIDHeader, m.dedupID()})
 	}
+	stamped.Headers = slices.DeleteFunc(stamped.Headers, func(h Header) bool { return h.Name == AnswerHeader })
 	return &stamped
+}
+
+// Renewed is like Stamped, but the copy has the dedup id that follows the message's own. Redrive a dead letter in this
+// form if its Answer was Refused. The new id depends only on the old one, so a redrive that is repeated makes a
+// duplicate that consumers can still remove.
+func (m *Message) Renewed() *Message {
+	renewed := m.Stamped()
+	old := m.dedupID()
+	hash := sha256.Sum256(append([]byte("renewed "), old...))
+	i := slices.IndexFunc(renewed.Headers, func(h Header) bool { return h.Name == DedupIDHeader })
+	renewed.Headers[i].Value = append(hex.AppendEncode(nil, hash[:dedupHashBytes]), old[2*dedupHashBytes:]...)
+	return renewed
 }
 
 // dedupID computes the dedup id. It reuses the id in the message's header only if that id's checksum still matches,

@@ -62,3 +62,17 @@ func TestDuplicatesFromAnOlderSchedulerGetOneDedupID(t *testing.T) {
 	duplicate.ID, duplicate.Timestamp = "another", time.Now()
 	require.Equal(t, first.DedupID(), duplicate.DedupID())
 }
+
+func TestARenewedIDFollowsFromTheOldOne(t *testing.T) {
+	t.Parallel()
+	first := (&Message{ID: "orders/0/7", Body: []byte("x"), Timestamp: time.UnixMilli(1)}).Stamped()
+	second := first.Renewed()
+	require.NotEqual(t, first.DedupID(), second.DedupID())
+	require.NotEqual(t, second.DedupID(), second.Renewed().DedupID(), "a second refusal gives a third id")
+	require.False(t, second.HasCopiedHeaders())
+	require.Equal(t, first.SourceID(), second.SourceID())
+
+	stored := *first // as a dead-letter topic has it
+	stored.ID, stored.Timestamp = "dead/0/0", time.Now()
+	require.Equal(t, second.DedupID(), stored.Renewed().DedupID())
+}

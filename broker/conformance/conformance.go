@@ -140,6 +140,7 @@ func Run(t *testing.T, newTopic func(t *testing.T, ordered bool) Topic) {
 	add("a diverted copy is whole", false, divertedCopyIsWhole)
 	add("a batch has a receipt for each message", true, batchHasReceipts)
 	add("dead letters are redriven whole", true, deadLettersAreRedriven)
+	add("a dead letter keeps the answer", false, answersAreKept)
 	add("order survives a change of lane", true, orderSurvives)
 }
 

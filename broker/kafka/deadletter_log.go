@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -49,7 +50,7 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 	if err != nil {
 		return err
 	}
-	taker := letters.NewTaker(what, datedNow(buffer), report)
+	taker := letters.NewTaker(s.owner(), what, datedNow(buffer), report)
 	err = letters.TakeFromLogs(ctx, dead.logs(), taker)
 	if err != nil {
 		return err
@@ -60,7 +61,7 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 // deadLetterTopic is a dead-letter topic as Redrive's group sees it. Only TakeDeadLetters sets position and copies.
 type deadLetterTopic struct {
 	*topicScan
-	buffer   string
+	owner    letters.Owner
 	position seeker
 	copies   *Sink
 }
@@ -71,7 +72,7 @@ func (s *Source) scanDeadLetters(ctx context.Context) (*deadLetterTopic, error) 
 		return nil, errNoDeadLetterTopic
 	}
 	t, err := newTopicScan(ctx, o.Endpoint, o.DeadLetterTopic, kafkaadmin.RedriveGroup(o.Group))
-	return &deadLetterTopic{topicScan: t, buffer: o.Topic}, err
+	return &deadLetterTopic{topicScan: t, owner: s.owner()}, err
 }
 
 func (t *deadLetterTopic) logs() (logs []letters.Log[*kgo.Record]) {
@@ -110,19 +111,25 @@ func (p deadLetterPartition) Scan(ctx context.Context, visit func([]*kgo.Record)
 	return p.topic.read(ctx, p.index, p.topic.spans[p.index].Next, visit)
 }
 
+func (deadLetterPartition) Message(r *kgo.Record) *broker.Message { return new(messageOf(r)) }
+
 func (p deadLetterPartition) Letter(r *kgo.Record) *broker.DeadLetter {
-	return letters.Describe(&broker.Delivery{Message: messageOf(r)}, r.Topic, p.topic.buffer, letters.Restored)
+	return p.topic.owner.Describe(&broker.Delivery{Message: messageOf(r)}, r.Topic, letters.Restored)
 }
 
-func (p deadLetterPartition) Append(ctx context.Context, records []*kgo.Record) error {
-	if len(records) == 0 {
+func (p deadLetterPartition) Append(ctx context.Context, copies []letters.Copy[*kgo.Record]) error {
+	if len(copies) == 0 {
 		return nil
 	}
-	copies := make([]*kgo.Record, len(records))
-	for i, r := range records {
-		copies[i] = &kgo.Record{Partition: r.Partition, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp}
+	records := make([]*kgo.Record, len(copies))
+	for i, c := range copies {
+		r := c.Of
+		records[i] = &kgo.Record{Partition: r.Partition, Key: r.Key, Value: r.Value, Headers: slices.Clip(r.Headers), Timestamp: r.Timestamp}
+		for _, note := range c.Notes {
+			records[i].Headers = append(records[i].Headers, kgo.RecordHeader{Key: note.Name, Value: note.Value})
+		}
 	}
-	return cmp.Or(p.topic.copies.produce(ctx, copies)...)
+	return cmp.Or(p.topic.copies.produce(ctx, records)...)
 }
 
 func (p deadLetterPartition) Commit(ctx context.Context, last *kgo.Record) error {

@@ -33,13 +33,14 @@ func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLet
 func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report func(broker.Redriven)) error {
 	buffer := NewSink(s.options.sink())
 	defer buffer.Close()
-	taker := letters.NewTaker(what, buffer, report)
+	taker := letters.NewTaker(s.owner(), what, buffer, report)
 	taker.Report()
 	missed, err := s.passOverDeadLetters(ctx, func(letter *broker.DeadLetter) (bool, error) {
-		defer taker.Report()
+		taker.Report() // The earlier letters have been settled by now, so a crash leaves no count too high.
 		return taker.Take(ctx, letter)
 	})
 	if err != nil {
+		taker.Report()
 		return err
 	}
 	return taker.Finish(missed)
@@ -86,7 +87,7 @@ func (s *Source) passOverDeadLetters(ctx context.Context, visit func(*broker.Dea
 			var letter *broker.DeadLetter
 			if !again && !dead.SentAt(d).After(began) {
 				seen[id] = struct{}{}
-				letter = letters.Describe(d, o.DeadLetterTopic, o.Topic, s.restored)
+				letter = s.owner().Describe(d, o.DeadLetterTopic, s.restored)
 				foundAt = time.Now()
 			}
 			err := dead.visitAndSettle(ctx, d, letter, visit)

@@ -65,7 +65,10 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	if sink == nil {
 		return "", errors.New("there is no dead-letter topic")
 	}
-	_, err := sink.Send(ctx, letters.Dated(&delivery.Message, letters.DeadNotes(delivery, s.options.Topic, reason)))
+	err := s.owner().Publish(delivery, reason, func(notes []broker.Header) error {
+		_, err := sink.Send(ctx, letters.Dated(&delivery.Message, notes))
+		return err
+	})
 	if errors.Is(err, broker.ErrRefused) {
 		s.mu.Lock()
 		body := s.held[delivery].message.Body
@@ -79,6 +82,10 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	}
 	s.Ack(ctx, []*broker.Delivery{delivery})
 	return s.options.DeadLetterTopic, nil
+}
+
+func (s *Source) owner() letters.Owner {
+	return letters.Owner{Buffer: s.options.Topic, Group: s.options.Channel}
 }
 
 // Divert implements broker.Diverter, for the options' DivertTopics.
@@ -133,8 +140,7 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 	dead := s.deadLetters()
 	defer func() { err = errors.Join(err, dead.Close()) }()
 
-	redrive := letters.NewRedrive(buffer, s.options.Topic, n, report)
-	redrive.Consuming = true
+	redrive := letters.NewRedrive(buffer, s.owner(), n, report)
 	redrive.Restore = s.restored
 	err = dead.Open(ctx)
 	switch {

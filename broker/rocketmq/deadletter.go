@@ -23,8 +23,10 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	where := s.options.DeadLetterTopic
 	err := broker.ErrRefused // Having no dead-letter topic is treated as a refusal by it.
 	if deadLetters := s.sinks[where]; deadLetters != nil {
-		notes := letters.DeadNotes(delivery, s.options.Topic, reason)
-		_, err = deadLetters.Send(ctx, annotatedCopy(&delivery.Message, l.OrderKey, notes))
+		err = s.owner().Publish(delivery, reason, func(notes []broker.Header) error {
+			_, err := deadLetters.Send(ctx, annotatedCopy(&delivery.Message, l.OrderKey, notes))
+			return err
+		})
 	}
 	if errors.Is(err, broker.ErrRefused) {
 		where = s.groupQueue()
@@ -40,6 +42,10 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 		s.pool.log.Warn("a dead letter is still in the buffer, and will be tried again", "topic", s.options.Topic, "error", err)
 	}
 	return where, nil
+}
+
+func (s *Source) owner() letters.Owner {
+	return letters.Owner{Buffer: s.options.Topic, Group: s.options.Group}
 }
 
 // Divert implements broker.Diverter, for the options' DivertTopics. The copy has the same form as a dead letter.

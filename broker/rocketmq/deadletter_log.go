@@ -42,7 +42,7 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 	if err != nil {
 		return err
 	}
-	taker := letters.NewTaker(what, broker.SinkFunc(buffer.publish), report)
+	taker := letters.NewTaker(s.owner(), what, broker.SinkFunc(buffer.publish), report)
 	err = letters.TakeFromLogs(ctx, logs, taker)
 	if err != nil {
 		return err
@@ -95,12 +95,18 @@ func (q deadLetterQueue) Scan(ctx context.Context, visit func([]mqadmin.Record) 
 	return q.log.Read(ctx, q.log.Next, visit)
 }
 
+func (q deadLetterQueue) Message(r mqadmin.Record) *broker.Message { return &q.delivery(r).Message }
+
 func (q deadLetterQueue) Letter(r mqadmin.Record) *broker.DeadLetter {
+	return q.source.owner().Describe(q.delivery(r), q.topic, restored)
+}
+
+func (q deadLetterQueue) delivery(r mqadmin.Record) *broker.Delivery {
 	d := deliveryOfRecord(r)
 	if q.topic == q.source.groupQueue() {
 		annotateFromGroupQueue(d, q.source.options.IgnoreOrder, deadAt(r))
 	}
-	return letters.Describe(d, q.topic, q.source.options.Topic, restored)
+	return d
 }
 
 // deadAt returns when a record of the group's dead-letter queue was dead-lettered.
@@ -112,8 +118,9 @@ func deadAt(r mqadmin.Record) time.Time {
 	return time.UnixMilli(millis)
 }
 
-func (q deadLetterQueue) Append(ctx context.Context, records []mqadmin.Record) error {
-	for _, r := range records {
+func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[mqadmin.Record]) error {
+	for _, c := range copies {
+		r := c.Of
 		at := deadAt(r)
 		// The broker's other properties could have the copy delayed, or sent elsewhere.
 		maps.DeleteFunc(r.Properties, func(name, _ string) bool {
@@ -122,6 +129,9 @@ func (q deadLetterQueue) Append(ctx context.Context, records []mqadmin.Record) e
 		})
 		if q.topic == q.source.groupQueue() {
 			r.Properties[deadAtProperty] = strconv.FormatInt(at.UnixMilli(), 10)
+		}
+		for _, note := range c.Notes {
+			r.Properties[note.Name] = string(note.Value)
 		}
 		err := q.log.Append(ctx, r)
 		if err != nil {

@@ -46,11 +46,12 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 	buffer := s.bufferPublisher()
 	defer buffer.Close()
 	var progress broker.Redriven
-	r := letters.NewRedrive(broker.SinkFunc(buffer.publish), o.Topic, n, func(latest broker.Redriven) {
+	r := letters.NewRedrive(broker.SinkFunc(buffer.publish), s.owner(), n, func(latest broker.Redriven) {
 		progress = latest
 		report(latest)
 	})
 	r.Restore = restored
+	r.Keep = keepLetter
 	if err := buffer.Open(ctx); err != nil {
 		return err
 	}
@@ -97,6 +98,17 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 		report(progress)
 	}
 	return nil
+}
+
+// keepLetter is a letters.Redrive's Keep.
+func keepLetter(ctx context.Context, from broker.Source, deadLetter *broker.Delivery, copied *broker.Message) (err error) {
+	switch source := from.(type) {
+	case *groupQueueReader: // The broker makes the copy, since the proxy would refuse some of the messages that it holds.
+		err = source.leaseOf(deadLetter).sendToGroupQueue(ctx)
+	case *Source:
+		_, err = source.publish(ctx, copied)
+	}
+	return err
 }
 
 // bufferPublisher returns a source that only publishes to the buffer, so it needs no pinning and no orderly group.

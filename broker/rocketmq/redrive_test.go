@@ -125,6 +125,18 @@ func TestAnUndecodedBodyIsNotRedriven(t *testing.T) {
 	cluster.Store(t, options.Topic, testenv.Stored{ID: "X", Body: []byte("not zlib"), Compressed: true})
 	source := openSource(t, newPool(t), options)
 	rejectNext(t, source, 1)
+	listed := listLetters(t, source)
+	require.Len(t, listed, 1)
 	require.Contains(t, redriveAll(t, source).Note, "1 stay")
+	testenv.Eventually(t, "its copy has been returned", func() bool { return len(listLetters(t, source)) > 0 })
+	require.Equal(t, listed, listLetters(t, source))
 	require.Equal(t, 1, cluster.Count(t, options.Topic))
+}
+
+func listLetters(t *testing.T, source *Source) (listed []broker.DeadLetter) {
+	t.Helper()
+	coverage, err := source.ReadDeadLetters(t.Context(), func(l *broker.DeadLetter) { listed = append(listed, *l) })
+	require.NoError(t, err)
+	require.Empty(t, coverage.Missed)
+	return listed
 }

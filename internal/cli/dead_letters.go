@@ -36,7 +36,7 @@ func (a *app) deadLettersCommand() *cobra.Command {
 	}
 	choosing := newChoiceFlags(cmd.Flags())
 	cmd.Flags().IntVar(&listing.Limit, "limit", defaultListed, "how many of the newest to list; the counts cover all")
-	cmd.Flags().BoolVar(&listing.Bodies, "body", false, "show the bodies too")
+	cmd.Flags().BoolVar(&listing.Bodies, "body", false, "show the bodies too, and what the target answered")
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
 	a.addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -144,6 +144,9 @@ func letterRows(s subject, l inspect.Letters) [][]string {
 		}
 		if letter.Body != nil {
 			reason += "; body: " + strconv.Quote(string(letter.Body))
+		}
+		if len(letter.Answer) > 0 {
+			reason += "; answer: " + strconv.Quote(string(letter.Answer))
 		}
 		keys := fmt.Sprintf("%.80s", terminal.Printable(strings.Join(letter.Keys, " ")))
 		rows = append(rows, []string{s.clock(letter.At), letter.SourceID, keys, strconv.Itoa(letter.Size), reason})

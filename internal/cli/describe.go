@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -65,6 +66,8 @@ func describeRelease(s starter.Status, at timeFormatter) string {
 func describeRedrive(r *workflows.Redrive) string {
 	text := fmt.Sprintf("%d moved back to the buffer", r.Moved)
 	switch {
+	case r.Failure != "": // A worker that dies has taken more than it last reported.
+		return describeBrokenRedrive(r)
 	case r.Discard && r.Ended:
 		text = fmt.Sprintf("%d discarded", r.Discarded)
 	case r.Discard:
@@ -80,6 +83,15 @@ func describeRedrive(r *workflows.Redrive) string {
 		}
 	}
 	return text
+}
+
+func describeBrokenRedrive(r *workflows.Redrive) string {
+	taken := fmt.Sprintf("at least %d moved back to the buffer", r.Moved)
+	if r.Discard {
+		taken = fmt.Sprintf("at least %d discarded", r.Discarded)
+	}
+	parts := []string{taken, r.Note, r.Failure, "`bufferbridge dead-letters` counts those that still wait"}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }
 
 func describeRecord(r workflows.Record, at timeFormatter) string {

@@ -39,8 +39,12 @@ type Letter struct {
 	Reason string `json:"reason,omitempty"`
 	Topic  string `json:"topic"`
 	// Unfit means that a redrive cannot restore the message.
-	Unfit bool   `json:"unfit,omitempty"`
-	Body  []byte `json:"body_base64,omitempty"`
+	Unfit bool `json:"unfit,omitempty"`
+	// Refused means that the target refused the message, so a redrive gives it a new dedup id.
+	Refused bool `json:"refused,omitempty"`
+	// Body and Answer are set only if bodies were asked for. Answer is the start of what the target answered.
+	Body   []byte `json:"body_base64,omitempty"`
+	Answer []byte `json:"answer_base64,omitempty"`
 }
 
 // Cause counts the letters that were dead-lettered for the same thing.
@@ -154,12 +158,14 @@ func (t *tally) list(letter *broker.DeadLetter, cause string) {
 	if i == 0 && len(listed) == t.listing.Limit {
 		return
 	}
+	answer := cmp.Or(letter.Answer, new(broker.Answer))
 	entry := Letter{
 		At: letter.At, SourceID: letter.SourceID(), Keys: append([]string{}, letter.Keys...), Size: len(letter.Body),
-		Cause: cause, Reason: letter.Reason, Topic: letter.Topic, Unfit: letter.Unfit,
+		Cause: cause, Reason: letter.Reason, Topic: letter.Topic, Unfit: letter.Unfit, Refused: answer.Refused,
 	}
 	if t.listing.Bodies {
 		entry.Body = bytes.Clone(letter.Body)
+		entry.Answer = bytes.Clone(answer.Body)
 	}
 	listed = slices.Insert(listed, i, entry)
 	if len(listed) > t.listing.Limit {

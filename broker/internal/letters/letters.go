@@ -4,6 +4,7 @@ package letters
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,14 +20,37 @@ const (
 	// Buffer names the topic that the message came from. Schedulers can therefore share a dead-letter topic, and each
 	// redrives only its own messages.
 	Buffer = "bufferbridge_buffer"
+	// Group names the consumer group that read the message, and so the position under which the letter waits.
+	Group = "bufferbridge_buffer_group"
+	// KeptFor is on the copy of another buffer's letter that has no Group. It names the only group that is to see the copy.
+	KeptFor = "bufferbridge_kept_for"
+	// Refused marks a letter whose broker.Answer was Refused.
+	Refused = "bufferbridge_refused"
 	// Undecoded marks a body that could not be decoded. It is as the broker stored it, and not as it was published.
 	Undecoded = "bufferbridge_undecoded"
 	// Born holds the message's original Timestamp. The copy's own Timestamp is when it was dead-lettered or diverted.
 	Born = broker.FirstTimeHeader
 )
 
-// DeadNotes returns the headers to add to a dead letter.
-func DeadNotes(d *broker.Delivery, buffer, reason string) []broker.Header {
+var allNotes = []string{Reason, Buffer, Group, KeptFor, Refused, Undecoded, Born, broker.RuleHeader}
+
+// Publish calls send with the notes of a dead letter. If the topic refuses the letter, Publish tries again without the
+// notes that a redrive can do without, so that they never cost a letter its place.
+func (o Owner) Publish(d *broker.Delivery, reason string, send func(notes []broker.Header) error) error {
+	needed := deadNotes(d, o.Buffer, reason)
+	all := append(slices.Clone(needed), broker.Header{Name: Group, Value: []byte(o.Group)})
+	if d.Answer != nil && len(d.Answer.Body) > 0 {
+		body := d.Answer.Body[:min(len(d.Answer.Body), broker.MaxAnswerBytes)]
+		all = append(all, broker.Header{Name: broker.AnswerHeader, Value: body})
+	}
+	err := send(all)
+	if errors.Is(err, broker.ErrRefused) {
+		return send(needed)
+	}
+	return err
+}
+
+func deadNotes(d *broker.Delivery, buffer, reason string) []broker.Header {
 	// A reason may contain control characters, which RocketMQ refuses, so they are escaped.
 	quoted := strconv.Quote(reason[:min(len(reason), 500)])
 	notes := []broker.Header{
@@ -36,7 +60,20 @@ func DeadNotes(d *broker.Delivery, buffer, reason string) []broker.Header {
 	if d.Defect != nil {
 		notes = append(notes, broker.Header{Name: Undecoded, Value: []byte("true")})
 	}
+	if d.Answer != nil && d.Answer.Refused {
+		notes = append(notes, broker.Header{Name: Refused, Value: []byte("true")})
+	}
 	return notes
+}
+
+// answerOf returns the answer that a stored dead letter keeps, or nil.
+func answerOf(stored *broker.Message) *broker.Answer {
+	body, answered := stored.Header(broker.AnswerHeader)
+	_, refused := stored.Header(Refused)
+	if !answered && !refused {
+		return nil
+	}
+	return &broker.Answer{Body: body, Refused: refused}
 }
 
 // DivertNotes returns the headers to add to a message that a rule diverts.
@@ -53,7 +90,7 @@ func Divert[S SinkCloser](ctx context.Context, sinks map[string]S, d *broker.Del
 func Noted(m *broker.Message, notes []broker.Header) *broker.Message {
 	copied := m.Stamped()
 	copied.Headers = append(slices.DeleteFunc(slices.Clone(copied.Headers), func(h broker.Header) bool {
-		return slices.Contains([]string{Reason, Buffer, Undecoded, Born, broker.RuleHeader}, h.Name)
+		return slices.Contains(allNotes, h.Name)
 	}), notes...)
 	return copied
 }
@@ -67,11 +104,15 @@ func Dated(m *broker.Message, notes []broker.Header) *broker.Message {
 }
 
 // Restored undoes Noted and Dated. It returns nil for a dead letter that cannot be published in its original form.
+// A letter that the target refused gets a new dedup id.
 func Restored(deadLetter *broker.Delivery) *broker.Message {
 	if _, undecoded := deadLetter.Header(Undecoded); undecoded || deadLetter.Defect != nil {
 		return nil
 	}
 	message := Noted(&deadLetter.Message, nil)
+	if _, refused := deadLetter.Header(Refused); refused {
+		message = message.Renewed()
+	}
 	if born, dated := deadLetter.Header(Born); dated {
 		_ = message.Timestamp.UnmarshalText(born) // If the header does not parse, the dead letter's own time stays.
 	}

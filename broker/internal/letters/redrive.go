@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -20,9 +21,8 @@ const (
 	redriveBatch = 32
 	// receiveTimeout is how long a source may take to answer a Receive, with or without messages.
 	receiveTimeout = 30 * time.Second
-	// maxNewDeadLetters limits how many new dead letters a redrive holds in flight while it looks for older ones. A new one
-	// was dead-lettered after the redrive began.
-	maxNewDeadLetters = 1024
+	// maxHeld limits how many dead letters that are to stay a redrive holds in flight while it looks for others.
+	maxHeld = 1024
 )
 
 // Redrive holds the state of one call of broker.Redriver's Redrive.
@@ -33,27 +33,31 @@ type Redrive struct {
 	Total int64
 	// Note is added to each report.
 	Note string
-	// Consuming means that an ack deletes the message from the source, as on NSQ. Dead letters that are skipped are
-	// then not acknowledged.
-	Consuming bool
+	// Keep writes the copy of a letter that must stay to the topic that it came from, with its Timestamp, so that the
+	// letter can be acknowledged. Without Keep such a letter is left in flight, and closing the source returns it. Keep is
+	// called concurrently.
+	Keep func(ctx context.Context, from broker.Source, deadLetter *broker.Delivery, copied *broker.Message) error
 
 	buffer broker.Sink
-	topic  string
+	owner  Owner
 	began  time.Time
 	limit  int64
 	report func(broker.Redriven)
 
 	moved, unfit, lost int64
 	faults             []string
+	// held counts the letters of the current source that are left in flight.
+	held int
+	// copies has the identity of each letter that was passed to Keep.
+	copies sync.Map
 }
 
-// NewRedrive returns a redrive that sends up to n dead letters to buffer, or all of them if n is 0. The topic is the
-// buffer's name.
-func NewRedrive(buffer broker.Sink, topic string, n int64, report func(broker.Redriven)) *Redrive {
+// NewRedrive returns a redrive that sends up to n dead letters to buffer, or all of them if n is 0.
+func NewRedrive(buffer broker.Sink, owner Owner, n int64, report func(broker.Redriven)) *Redrive {
 	return &Redrive{
 		Restore: Restored,
 		buffer:  buffer,
-		topic:   topic,
+		owner:   owner,
 		began:   time.Now(),
 		limit:   cmp.Or(n, math.MaxInt64),
 		report:  report,
@@ -74,13 +78,14 @@ func (r *Redrive) Run(ctx context.Context, sources ...broker.Source) error {
 // drain moves the dead letters of one source, until none has arrived for RedriveQuiet.
 func (r *Redrive) drain(ctx context.Context, source broker.Source) error {
 	var (
-		newer   = newDeadLetters{since: r.began, partitions: make(map[string]bool)}
+		newer   = newDeadLetters{since: r.began, copies: &r.copies, partitions: make(map[string]bool)}
 		foundAt = time.Now()
 		// answered is true once a Receive has returned since foundAt without timing out. Until then, silence may mean
 		// an outage and not an empty topic.
 		answered bool
 	)
-	for r.moved < r.limit && newer.held < maxNewDeadLetters && (!answered || time.Since(foundAt) < RedriveQuiet) {
+	r.held = 0
+	for r.moved < r.limit && r.held < maxHeld && (!answered || time.Since(foundAt) < RedriveQuiet) {
 		wait := receiveTimeout
 		if answered {
 			wait = RedriveQuiet
@@ -100,7 +105,9 @@ func (r *Redrive) drain(ctx context.Context, source broker.Source) error {
 			return err
 		}
 		answered = true
+		received := len(batch)
 		batch = slices.DeleteFunc(batch, newer.hold)
+		r.held += received - len(batch)
 		if len(batch) == 0 {
 			continue
 		}
@@ -111,15 +118,19 @@ func (r *Redrive) drain(ctx context.Context, source broker.Source) error {
 		foundAt = time.Now()
 		answered = false
 	}
+	if r.held >= maxHeld {
+		r.faults = append(r.faults, fmt.Sprintf("it ended after meeting %d letters that stay, so others may remain: redrive again", r.held))
+		r.reportProgress()
+	}
 	r.noteFaults(source)
 	return nil
 }
 
 // newDeadLetters picks out the messages that were dead-lettered after the redrive began. They may be the very messages that
-// it has just moved. They are left in flight, and closing the source returns them to the broker.
+// it has just moved, or its own copies. They are left in flight, and closing the source returns them to the broker.
 type newDeadLetters struct {
 	since      time.Time
-	held       int
+	copies     *sync.Map
 	partitions map[string]bool
 }
 
@@ -127,10 +138,10 @@ type newDeadLetters struct {
 // of a new one, even if that message looks older because its worker's clock was slow. The partition's offset cannot
 // advance past the new one, so the next redrive would move the later messages a second time.
 func (n *newDeadLetters) hold(deadLetter *broker.Delivery) bool {
-	if !deadLetter.Timestamp.After(n.since) && !n.partitions[deadLetter.Partition] {
+	_, copied := n.copies.Load(identify(&deadLetter.Message))
+	if !copied && !deadLetter.Timestamp.After(n.since) && !n.partitions[deadLetter.Partition] {
 		return false
 	}
-	n.held++
 	if deadLetter.Partition != "" {
 		n.partitions[deadLetter.Partition] = true
 	}

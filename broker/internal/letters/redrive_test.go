@@ -22,10 +22,11 @@ type world struct {
 	// onSend decides the result of a send. Without it, each succeeds.
 	onSend                 func(ctx context.Context, body string) error
 	ackHangs, receiveHangs bool
+	keepErr                error
 
-	mu          sync.Mutex
-	sent, acked []string
-	last        broker.Redriven
+	mu                sync.Mutex
+	sent, acked, kept []string
+	last              broker.Redriven
 }
 
 func letter(body, group, partition string) *broker.Delivery {
@@ -80,7 +81,83 @@ func (w *world) Send(ctx context.Context, m *broker.Message) (string, error) {
 }
 
 func (w *world) redrive(ctx context.Context) error {
-	return NewRedrive(w, "buffer", 0, func(so broker.Redriven) { w.last = so }).Run(ctx, w)
+	r := NewRedrive(w, us, 0, func(so broker.Redriven) { w.last = so })
+	r.Keep = func(_ context.Context, _ broker.Source, d *broker.Delivery, copied *broker.Message) error {
+		if w.keepErr == nil {
+			w.kept = append(w.kept, string(copied.Body))
+			w.waiting = append(w.waiting, &broker.Delivery{Message: *copied, Partition: d.Partition})
+		}
+		return w.keepErr
+	}
+	return r.Run(ctx, w)
+}
+
+var us = Owner{Buffer: "buffer", Group: "group"}
+
+// noted adds headers, given as names and values in turn.
+func noted(d *broker.Delivery, notes ...string) *broker.Delivery {
+	for pair := range slices.Chunk(notes, 2) {
+		d.Headers = append(d.Headers, broker.Header{Name: pair[0], Value: []byte(pair[1])})
+	}
+	return d
+}
+
+func TestALetterThatIsNotMovedIsAckedOnlyIfItWaitsElsewhere(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{onSend: failing("too large", broker.ErrRefused), waiting: []*broker.Delivery{
+			letter("too large", "", "p"),
+			noted(letter("undecoded", "", "p"), Undecoded, "true"),
+			noted(letter("of our group", "", "p"), Buffer, "other", Group, us.Group),
+			noted(letter("of an unknown group", "", "p"), Buffer, "other"),
+			noted(letter("of another group", "", "p"), Buffer, "other", Group, "theirs"),
+			noted(letter("of our former group", "", "p"), Buffer, us.Buffer, Group, "former"),
+		}}
+		require.NoError(t, w.redrive(t.Context()))
+		require.Equal(t, []string{"of our former group"}, w.sent)
+		require.Equal(t, []string{"too large", "undecoded", "of our group", "of an unknown group"}, w.kept)
+		require.Len(t, w.acked, 6, "the copies are left waiting")
+
+		w = &world{keepErr: broker.ErrUnavailable, waiting: []*broker.Delivery{noted(letter("1", "", "p"), Undecoded, "true"), letter("2", "", "p")}}
+		require.ErrorIs(t, w.redrive(t.Context()), broker.ErrUnavailable)
+		require.Empty(t, w.acked)
+	})
+}
+
+func TestTheCopyOfALetterOfAnUnknownGroupIsOnlyForTheGroupThatMadeIt(t *testing.T) {
+	t.Parallel()
+	copied := us.copyOf(&noted(letter("1", "", "p"), Buffer, "other").Message)
+	require.Equal(t, own, Owner{Buffer: "other", Group: us.Group}.claimTo(copied))
+	require.Equal(t, foreign, Owner{Buffer: "other", Group: "theirs"}.claimTo(copied), "it has the original")
+}
+
+func TestAnAnswerNeverCostsALetterItsPlace(t *testing.T) {
+	t.Parallel()
+	d := letter("1", "", "")
+	d.Answer = &broker.Answer{Body: make([]byte, 2*broker.MaxAnswerBytes), Refused: true}
+	var kept []*broker.Answer
+	require.NoError(t, us.Publish(d, "a reason", func(notes []broker.Header) error {
+		kept = append(kept, answerOf(Dated(&d.Message, notes)))
+		if len(kept) == 1 {
+			return broker.ErrRefused
+		}
+		return nil
+	}))
+	require.Equal(t, []*broker.Answer{{Body: make([]byte, broker.MaxAnswerBytes), Refused: true}, {Refused: true}}, kept)
+}
+
+func TestARedriveThatCanHoldNoMoreSaysSo(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := new(world)
+		for range maxHeld {
+			w.waiting = append(w.waiting, noted(letter("x", "", ""), Undecoded, "true"))
+		}
+		w.waiting = append(w.waiting, letter("good", "", ""))
+		require.NoError(t, NewRedrive(w, us, 0, func(so broker.Redriven) { w.last = so }).Run(t.Context(), w))
+		require.Empty(t, w.acked)
+		require.Contains(t, w.last.Note, "redrive again")
+	})
 }
 
 func failing(body string, err error) func(context.Context, string) error {

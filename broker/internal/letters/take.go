@@ -10,24 +10,9 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 )
 
-// Describe returns the dead letter that a stored message of a topic stands for, or nil if it came from another buffer.
-// restore is as in Redrive.
-func Describe(stored *broker.Delivery, topic, buffer string, restore func(*broker.Delivery) *broker.Message) *broker.DeadLetter {
-	from, known := stored.Header(Buffer)
-	if known && string(from) != buffer {
-		return nil
-	}
-	reason, _ := stored.Header(Reason)
-	letter := &broker.DeadLetter{Message: stored.Message, Unfit: true, At: stored.Timestamp, Reason: string(reason), Topic: topic}
-	if original := restore(stored); original != nil {
-		letter.Message = *original
-		letter.Unfit = false
-	}
-	return letter
-}
-
 // Taker holds the state of one call of broker.DeadLetterStore's TakeDeadLetters.
 type Taker struct {
+	owner  Owner
 	what   broker.Taking
 	buffer broker.Sink
 	report func(broker.Redriven)
@@ -37,8 +22,8 @@ type Taker struct {
 }
 
 // NewTaker returns a taker that has taken nothing yet.
-func NewTaker(what broker.Taking, buffer broker.Sink, report func(broker.Redriven)) *Taker {
-	return &Taker{what: what, buffer: buffer, report: report}
+func NewTaker(owner Owner, what broker.Taking, buffer broker.Sink, report func(broker.Redriven)) *Taker {
+	return &Taker{owner: owner, what: what, buffer: buffer, report: report}
 }
 
 func (t *Taker) wants(letter *broker.DeadLetter) bool {
@@ -99,12 +84,20 @@ type Log[R any] interface {
 	fmt.Stringer
 	// Scan reads the log in batches, and moves no position. It stops at visit's first error, and returns that.
 	Scan(ctx context.Context, visit func([]R) error) error
-	// Letter is Describe for a stored message.
+	// Message decodes a stored message, with its notes.
+	Message(stored R) *broker.Message
+	// Letter is Owner.Describe for a stored message.
 	Letter(stored R) *broker.DeadLetter
 	// Append writes copies to the end of the log, in order. Each keeps its letter's time.
-	Append(ctx context.Context, stored []R) error
+	Append(ctx context.Context, copies []Copy[R]) error
 	// Commit moves the group's position past a message.
 	Commit(ctx context.Context, last R) error
+}
+
+// Copy is a stored message that is to be written again, and the notes to add to it.
+type Copy[R any] struct {
+	Of    R
+	Notes []broker.Header
 }
 
 // ReadLogs calls visit for each letter. It returns a sentence for each log that it could not read to its end.
@@ -155,19 +148,19 @@ const settleTimeout = sendTimeout + ackTimeout
 func takeBatch[R any](ctx context.Context, log Log[R], batch []R, t *Taker) error {
 	defer t.Report()
 	var (
-		staying []R
-		failure error
+		staying   []Copy[R]
+		failure   error
+		discarded = t.progress.Discarded
 	)
 	for i, stored := range batch {
-		letter := log.Letter(stored)
-		taken, err := t.Take(ctx, letter)
+		taken, err := t.Take(ctx, log.Letter(stored))
 		if err != nil {
 			failure = err
 			batch = batch[:i]
 			break
 		}
-		if !taken && letter != nil { // The group of another buffer has its own position, and needs no copy.
-			staying = append(staying, stored)
+		if m := log.Message(stored); !taken && t.owner.claimTo(m) != foreign {
+			staying = append(staying, Copy[R]{Of: stored, Notes: t.owner.marks(m)})
 		}
 	}
 	if len(batch) == 0 {
@@ -180,6 +173,7 @@ func takeBatch[R any](ctx context.Context, log Log[R], batch []R, t *Taker) erro
 		err = log.Commit(settling, batch[len(batch)-1])
 	}
 	if err != nil {
+		t.progress.Discarded = discarded // Only the commit drops a letter.
 		err = fmt.Errorf("up to %d letters still wait although they were taken, or now wait twice: %w", len(batch), err)
 	}
 	return errors.Join(failure, err)

@@ -34,17 +34,19 @@ func (l *memoryLog) Scan(_ context.Context, visit func([]int) error) error {
 	return nil
 }
 
+func (*memoryLog) Message(int) *broker.Message { return new(broker.Message) }
+
 func (l *memoryLog) Letter(offset int) *broker.DeadLetter {
 	text := l.stored[offset]
 	return &broker.DeadLetter{Message: broker.Message{Body: []byte(text)}, Reason: text}
 }
 
-func (l *memoryLog) Append(_ context.Context, offsets []int) error {
+func (l *memoryLog) Append(_ context.Context, copies []Copy[int]) error {
 	if l.appendErr != nil {
 		return l.appendErr
 	}
-	for _, offset := range offsets {
-		l.stored = append(l.stored, l.stored[offset])
+	for _, c := range copies {
+		l.stored = append(l.stored, l.stored[c.Of])
 	}
 	return nil
 }
@@ -79,10 +81,19 @@ func TestTakingLosesNoLetter(t *testing.T) {
 			t.Parallel()
 			log := &memoryLog{stored: strings.Fields(all), appendErr: c.appendErr}
 			buffer := &world{onSend: c.onSend}
-			err := TakeFromLogs(t.Context(), []Log[int]{log}, NewTaker(c.what, buffer, func(broker.Redriven) {}))
+			err := TakeFromLogs(t.Context(), []Log[int]{log}, NewTaker(us, c.what, buffer, func(broker.Redriven) {}))
 			require.Equal(t, c.fails, err != nil, err)
 			require.Equal(t, c.sent, strings.Join(buffer.sent, " "))
 			require.Equal(t, c.waiting, strings.Join(log.stored[log.next:], " "))
 		})
 	}
+}
+
+func TestALetterCountsAsDiscardedOnlyOnceItIsGone(t *testing.T) {
+	t.Parallel()
+	log := &memoryLog{stored: strings.Fields("a1 b1"), appendErr: broker.ErrUnavailable}
+	var last broker.Redriven
+	taker := NewTaker(us, broker.Taking{Choice: broker.Choice{Cause: "a"}, Discard: true}, nil, func(so broker.Redriven) { last = so })
+	require.Error(t, TakeFromLogs(t.Context(), []Log[int]{log}, taker))
+	require.Zero(t, last.Discarded)
 }
