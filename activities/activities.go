@@ -1,5 +1,5 @@
 // Package activities is the work that the Scheduler workflow hands to workers: Plan, Prepare,
-// ForwardBatch, Redrive, TakeDeadLetters and Seek.
+// ForwardBatch, Redrive, TakeDeadLetters, Seek and SaveRegistration.
 package activities
 
 import (
@@ -26,7 +26,8 @@ const (
 	SeekName    = "Seek"
 	// TakeDeadLettersName is a redrive that chooses or discards. It has a name of its own because an older worker would
 	// ignore those fields of the input, and move every letter.
-	TakeDeadLettersName = "TakeDeadLetters"
+	TakeDeadLettersName  = "TakeDeadLetters"
+	SaveRegistrationName = "SaveRegistration"
 )
 
 type activities struct {
@@ -43,6 +44,7 @@ func Register(registry worker.ActivityRegistry, connector *connect.Connector) {
 	registry.RegisterActivityWithOptions(a.redrive, activity.RegisterOptions{Name: RedriveName})
 	registry.RegisterActivityWithOptions(a.redrive, activity.RegisterOptions{Name: TakeDeadLettersName})
 	registry.RegisterActivityWithOptions(a.seek, activity.RegisterOptions{Name: SeekName})
+	registry.RegisterActivityWithOptions(saveRegistration, activity.RegisterOptions{Name: SaveRegistrationName})
 }
 
 // retry repeats a step with back-off until it succeeds, and reports each failure to the operator. It returns false if

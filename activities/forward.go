@@ -30,6 +30,8 @@ type ForwardInput struct {
 	// QuotaLeft is what the lanes that have ended have left of that quota. It is set only if the window spreads.
 	QuotaLeft int64          `json:"quota_left,omitempty"`
 	Warmth    forward.Warmth `json:"warmth,omitzero"`
+	// Skip has the source ids of the messages that an operator has given up on.
+	Skip []string `json:"skip,omitempty"`
 	// Config has only the window that opens, with the changes that an override or a release makes to it.
 	Config *config.Scheduler `json:"config"`
 }
@@ -86,7 +88,7 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 			Index: in.Lane, Lanes: run.Config.Lanes, WarmUp: time.Duration(w.WarmUp), Warmth: pace.Warmth(in.Warmth), QuotaLeft: in.QuotaLeft,
 		},
 		Portion: in.Budget, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
-		OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
+		Skip: in.Skip, OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
 	}
 	lane.Router, _ = ends.Sink.(broker.Router) // Checked before the observers wrap the sink, which hides this interface.
 	for _, observe := range a.connector.Observers {

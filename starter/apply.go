@@ -26,7 +26,7 @@ const (
 	Unchanged   Action = "unchanged"
 	Stopped     Action = "stopped"
 	Disabled    Action = "disabled"     // it is disabled, and was not running
-	LeftStopped Action = "left_stopped" // an operator stopped it, and its file has not changed since
+	LeftStopped Action = "left_stopped" // an operator stopped it, and only Force starts it
 	Invalid     Action = "invalid"      // its file has errors
 	Failed      Action = "failed"       // Temporal could not be made to match the file
 )
@@ -43,7 +43,7 @@ type Outcome struct {
 
 // ApplyOptions widen what Apply does.
 type ApplyOptions struct {
-	// Force applies files that have not changed, which undoes a stop and any config sent by signal.
+	// Force starts stopped schedulers, and applies files that have not changed, which undoes any config sent by signal.
 	Force bool
 	// Prune stops the schedulers that came from files and are not among the entries.
 	Prune bool
@@ -100,14 +100,17 @@ func (s Starter) applySteps(ctx context.Context, steps []step, backlogs Backlogs
 }
 
 func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
-	if step.Enabled && step.Scheduler == nil {
-		return Outcome{Action: Invalid, Detail: "its file has errors, so nothing was changed"}, nil
-	}
 	e, err := s.describe(ctx, step.Name)
-	if err != nil && !errors.Is(err, ErrUnknown) {
-		return Outcome{}, err
+	known := err == nil
+	if known {
+		err = s.register(ctx, step.Name, e)
 	}
-	if !step.Enabled {
+	switch {
+	case step.Enabled && step.Scheduler == nil:
+		return Outcome{Action: Invalid, Detail: "its file has errors, so nothing was changed"}, nil
+	case err != nil && !errors.Is(err, ErrUnknown):
+		return Outcome{}, err
+	case !step.Enabled:
 		return s.stopScheduler(ctx, step, e)
 	}
 
@@ -115,41 +118,63 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 	if step.HostZone {
 		scheduler.Timezone = cmp.Or(e.memo(workflows.MemoTimezone), scheduler.Timezone)
 	}
-	outcome := Outcome{Action: Started, Timezone: scheduler.Timezone}
-	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
-	input.Quotas = e.memo(workflows.MemoQuotas)
-	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest && !step.force
-	switch {
-	case sameFile && e.haltedOnPurpose():
+	outcome := Outcome{Timezone: scheduler.Timezone}
+	if e.stoppedByOperator() && !step.force {
+		// A changed file is no request to start: a new calendar, a variable or an upgrade can change it too.
 		outcome.Action = LeftStopped
 		outcome.Detail = "start it again with `bufferbridge apply --force " + step.Name + "`"
 		return outcome, nil
-	case sameFile && e.running():
+	}
+	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
+	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest
+	switch {
+	case !e.running():
+		outcome.Action = Started
+	case sameFile && !step.force:
 		outcome.Action = Unchanged
+		// The memo may be out of date while the workflow has unread signals, so the file is then sent anyway. The
+		// workflow ignores a file that it already has.
 		if e.GetPendingWorkflowTask() == nil {
 			return outcome, nil
 		}
-		// The memo may be out of date while the workflow has unread signals, so send the file anyway. The workflow
-		// ignores a file that it already has. One of the unread signals may be a stop, so use a plain signal, which
-		// cannot start the workflow again.
+	default:
+		outcome.Action = Updated
+	}
+	if outcome.Action != Unchanged && e.memo(workflows.MemoBuffer) != scheduler.Buffer() {
+		outcome.Warning = step.NewBufferWarning
+	}
+	if e.running() {
+		// A plain signal cannot start the workflow again, if it has been stopped since.
 		err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalUpdateConfig, input)
 		if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
 			return s.applyOne(ctx, step)
 		}
 		return outcome, err
-	case e.running():
-		outcome.Action = Updated
 	}
-	if e.memo(workflows.MemoBuffer) != scheduler.Buffer() {
-		outcome.Warning = step.NewBufferWarning
-	}
-	if err == nil && !e.running() {
-		// Only a terminated workflow needs a worker to tell its history. Starting matters more than keeping that.
-		if history, _ := s.historyOf(ctx, step.Name, e); len(history) > 0 {
-			input.History = &history
+	if known {
+		err := s.inherit(ctx, &input, e)
+		if err != nil {
+			return Outcome{}, err
 		}
 	}
-	return outcome, s.signalWithStart(ctx, input)
+	if input.Pause != nil {
+		outcome.Detail = "its pause still holds; `bufferbridge resume " + step.Name + "` ends it"
+	}
+	return outcome, s.start(ctx, input, workflows.SignalUpdateConfig, input)
+}
+
+// inherit adds to a new workflow's input what it takes over from one that has ended.
+func (s Starter) inherit(ctx context.Context, input *fileInput, ended execution) (err error) {
+	input.Quotas = ended.memo(workflows.MemoQuotas)
+	input.Pause, err = s.pauseOf(ctx, input.Name, ended)
+	if err != nil {
+		return err
+	}
+	// Only a terminated workflow needs a worker to tell its history. Starting matters more than keeping that.
+	if history, _ := s.historyOf(ctx, input.Name, ended); len(history) > 0 {
+		input.History = &history
+	}
+	return nil
 }
 
 // fileInput is the workflow's input for a config that comes from a file.
@@ -177,14 +202,17 @@ func (in fileInput) memo() map[string]any {
 	}
 }
 
-// signalWithStart sends the config, and starts the workflow if it is not running. The call is atomic, so a workflow
-// that ends at this moment is started again.
-func (s Starter) signalWithStart(ctx context.Context, input fileInput) error {
+// start starts the workflow with a first signal, and registers it. If another starter was quicker, it only signals.
+func (s Starter) start(ctx context.Context, input fileInput, signal string, signalInput any) error {
 	id := workflows.ID(input.Name)
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: s.TaskQueue, Memo: input.memo()}
-	_, err := s.Client.SignalWithStartWorkflow(ctx, id, workflows.SignalUpdateConfig, input, options, workflows.Type, input)
+	_, err := s.Client.SignalWithStartWorkflow(ctx, id, signal, signalInput, options, workflows.Type, input)
 	if err != nil {
 		return fmt.Errorf("signal the workflow: %w", err)
 	}
-	return nil
+	e, err := s.describe(ctx, input.Name)
+	if err != nil {
+		return err
+	}
+	return s.register(ctx, input.Name, e)
 }

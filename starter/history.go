@@ -28,10 +28,12 @@ func (s Starter) History(ctx context.Context, name string) ([]workflows.HistoryR
 
 func (s Starter) historyOf(ctx context.Context, name string, e execution) (workflows.History, error) {
 	history := workflows.History{}
-	run := e.GetWorkflowExecutionInfo().GetExecution().GetRunId()
+	if e.forgotten {
+		return history, nil
+	}
 	switch e.status() { //nolint:exhaustive // The others are asked by a query.
 	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED, enums.WORKFLOW_EXECUTION_STATUS_CANCELED, enums.WORKFLOW_EXECUTION_STATUS_FAILED:
-		err := endedWith(s.Client.GetWorkflow(ctx, workflows.ID(name), run).Get(ctx, &history), &history)
+		err := endedWith(s.Client.GetWorkflow(ctx, workflows.ID(name), e.runID()).Get(ctx, &history), &history)
 		return history, err
 	}
 

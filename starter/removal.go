@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -77,24 +75,23 @@ func (s Starter) stopScheduler(ctx context.Context, step step, e execution) (Out
 // stopAgain gives a stopped scheduler another stop reason. A workflow that has ended cannot be changed, and deleting it
 // would lose its quotas and its history. So this starts a run whose first signal is the stop, and which starts no lane.
 func (s Starter) stopAgain(ctx context.Context, name string, e execution, control workflows.Control) error {
-	id := workflows.ID(name)
+	if e.forgotten {
+		memo := e.registrationMemo()
+		memo[workflows.MemoFileDigest] = ""
+		memo[workflows.MemoStopReason] = control.Reason
+		return s.saveRegistration(ctx, name, memo)
+	}
 	var last config.Scheduler
-	answer, err := s.Client.QueryWorkflow(ctx, id, "", workflows.QueryConfig)
+	answer, err := s.Client.QueryWorkflow(ctx, workflows.ID(name), "", workflows.QueryConfig)
 	if err == nil {
 		err = answer.Get(&last)
 	}
 	if err != nil {
 		return fmt.Errorf("removing a stopped scheduler needs a worker that can give its config: %w", err)
 	}
-	input := fileInput{&last, workflows.Origin{File: &workflows.File{}, Quotas: e.memo(workflows.MemoQuotas)}}
-	history, err := s.historyOf(ctx, name, e)
-	if err != nil {
+	input := fileInput{&last, workflows.Origin{File: &workflows.File{}}}
+	if err := s.inherit(ctx, &input, e); err != nil {
 		return err
 	}
-	input.History = &history
-	options := client.StartWorkflowOptions{ID: id, TaskQueue: s.TaskQueue, Memo: input.memo()}
-	if _, err := s.Client.SignalWithStartWorkflow(ctx, id, workflows.SignalStop, control, options, workflows.Type, input); err != nil {
-		return fmt.Errorf("signal the workflow: %w", err)
-	}
-	return nil
+	return s.start(ctx, input, workflows.SignalStop, control)
 }

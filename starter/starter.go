@@ -11,12 +11,14 @@ import (
 	"slices"
 	"time"
 
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -35,6 +37,8 @@ const (
 // execution is the latest run of a scheduler's workflow, as the server sees it.
 type execution struct {
 	*workflowservice.DescribeWorkflowExecutionResponse
+	// forgotten is true if Temporal no longer has the workflow. The description is then that of the registration.
+	forgotten bool
 }
 
 // ErrUnknown means that Temporal has no workflow for a scheduler.
@@ -43,12 +47,12 @@ var ErrUnknown = errors.New("no such scheduler in Temporal: check the name, or s
 func (s Starter) describe(ctx context.Context, name string) (execution, error) {
 	answer, err := s.Client.DescribeWorkflowExecution(ctx, workflows.ID(name), "")
 	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
-		return execution{}, ErrUnknown
+		return s.describeRegistration(ctx, name)
 	}
 	if err != nil {
 		return execution{}, fmt.Errorf("ask Temporal: %w", err)
 	}
-	e := execution{answer}
+	e := execution{DescribeWorkflowExecutionResponse: answer}
 	if queue := e.GetExecutionConfig().GetTaskQueue().GetName(); e.running() && queue != s.TaskQueue {
 		return execution{}, fmt.Errorf("it runs on task queue %q, not %q; a name is unique within a namespace", queue, s.TaskQueue)
 	}
@@ -56,8 +60,13 @@ func (s Starter) describe(ctx context.Context, name string) (execution, error) {
 }
 
 func (e execution) status() enums.WorkflowExecutionStatus {
+	if e.forgotten {
+		return enums.WORKFLOW_EXECUTION_STATUS_COMPLETED
+	}
 	return e.GetWorkflowExecutionInfo().GetStatus()
 }
+
+func (e execution) runID() string { return e.GetWorkflowExecutionInfo().GetExecution().GetRunId() }
 
 func (e execution) running() bool { return e.status() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
 
@@ -68,8 +77,17 @@ func (e execution) haltedOnPurpose() bool {
 	}, e.status())
 }
 
-func (e execution) memo(key string) (value string) {
-	if payload := e.GetWorkflowExecutionInfo().GetMemo().GetFields()[key]; payload != nil {
+// stoppedByOperator reports whether a scheduler that came from a file was ended on purpose, and not by the files.
+func (e execution) stoppedByOperator() bool {
+	return e.haltedOnPurpose() && e.memo(workflows.MemoFileDigest) != ""
+}
+
+func (e execution) memo(key string) string {
+	return memoValue(e.GetWorkflowExecutionInfo().GetMemo(), key)
+}
+
+func memoValue(memo *commonpb.Memo, key string) (value string) {
+	if payload := memo.GetFields()[key]; payload != nil {
 		_ = converter.GetDefaultDataConverter().FromPayload(payload, &value) // A value that is not a string reads as empty.
 	}
 	return value
@@ -82,6 +100,8 @@ func (s Starter) Names(ctx context.Context, runningOnly bool) ([]string, error) 
 	}
 	if runningOnly {
 		request.Query += " AND ExecutionStatus = 'Running'"
+	} else {
+		request.Query = "(" + request.Query + ") OR (WorkflowType = '" + activities.RegistrationType + "' AND ExecutionStatus = 'Running')"
 	}
 	var names []string
 	for {
@@ -92,7 +112,7 @@ func (s Starter) Names(ctx context.Context, runningOnly bool) ([]string, error) 
 			return nil, fmt.Errorf("list the schedulers: %w", err)
 		}
 		for _, e := range page.GetExecutions() {
-			if name := workflows.Name(e.GetExecution().GetWorkflowId()); name != "" && e.GetTaskQueue() == s.TaskQueue {
+			if name := listedName(e); name != "" && e.GetTaskQueue() == s.TaskQueue {
 				names = append(names, name)
 			}
 		}

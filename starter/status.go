@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,7 +175,7 @@ func (r *statusReader) read(ctx context.Context, name string) (Status, error) {
 	status := Status{Status: workflows.Status{
 		Scheduler: name, Timezone: e.memo(workflows.MemoTimezone), Lanes: []workflows.LaneStatus{},
 	}}
-	if e.running() || e.haltedOnPurpose() {
+	if e.running() || e.haltedOnPurpose() && !e.forgotten {
 		// The query comes after describe. A lane that ends in between is then counted once, by the query alone.
 		if err := r.query(ctx, name, e, &status.Status); err != nil && e.running() {
 			return Status{}, err
@@ -259,15 +260,19 @@ func (e execution) lastHeartbeat() (last time.Time) {
 	return last
 }
 
-func (s Starter) whyEnded(ctx context.Context, name string, e execution) (workflows.State, string) {
-	switch {
-	case e.status() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED:
-		return StateStopped, "the workflow was terminated"
-	case e.haltedOnPurpose():
-		return StateStopped, e.memo(workflows.MemoStopReason)
+// stopReason is for a workflow that has halted on purpose.
+func (e execution) stopReason() string {
+	if e.status() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		return "the workflow was terminated"
 	}
-	run := e.GetWorkflowExecutionInfo().GetExecution().GetRunId()
-	err := s.Client.GetWorkflow(ctx, workflows.ID(name), run).Get(ctx, nil)
+	return cmp.Or(e.memo(workflows.MemoStopReason), "the workflow has ended, and Temporal no longer has it")
+}
+
+func (s Starter) whyEnded(ctx context.Context, name string, e execution) (workflows.State, string) {
+	if e.haltedOnPurpose() {
+		return StateStopped, e.stopReason()
+	}
+	err := s.Client.GetWorkflow(ctx, workflows.ID(name), e.runID()).Get(ctx, nil)
 	if refusal, ok := errors.AsType[*temporal.ApplicationError](err); ok {
 		return StateFailed, refusal.Message()
 	}

@@ -140,6 +140,7 @@ func (s *scheduler) acceptDayReports(ctx workflow.Context) error {
 		}
 		s.recordTime(workflow.Now(ctx))
 		l.talliedUntil = s.History.addTallies(l, []activities.Tally{r.Tally})
+		s.noteUpdate(ctx)
 		return true, nil
 	}
 	return workflow.SetUpdateHandler(ctx, activities.RecordDayName, record)

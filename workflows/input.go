@@ -15,7 +15,7 @@ import (
 )
 
 // Control is the input of an operator's signal. Its JSON may have a duration in "for", such as "2h", in place of
-// "until". A bare JSON string is read as the reason, and a bare number as the count.
+// "until". A bare JSON string is read as the reason, or in a skip as the source id, and a bare number as the count.
 type Control struct {
 	Reason string `json:"reason,omitempty"`
 	// ID lets the sender find this signal in the status's Controls.
@@ -39,6 +39,8 @@ type Control struct {
 	// Choose limits a redrive to some of the dead letters. Discard drops those, in place of moving them.
 	Choose  *broker.Choice `json:"choose,omitempty"`
 	Discard bool           `json:"discard,omitempty"`
+	// SourceID names the message to skip.
+	SourceID string `json:"source_id,omitempty"`
 	// Position is where to seek to.
 	broker.Position
 	// ByFile marks a stop that the config files asked for, so that they can also undo it.
@@ -57,7 +59,7 @@ func (c Control) Check(signalName string, now time.Time) error {
 	allowed, example := controlFor(signalName, c)
 	switch {
 	case example == "":
-		return errors.New("the signals are update-config, pause, resume, stop, override, release, redrive and seek")
+		return errors.New("the signals are update-config, pause, resume, stop, override, release, redrive, seek and skip")
 	case c != allowed:
 		return fmt.Errorf("the input has a key that this signal does not take; send one such as %s", example)
 	case len(c.Reason) > longestReason || len(c.ID) > longestID:
@@ -74,6 +76,8 @@ func (c Control) Check(signalName string, now time.Time) error {
 		return fmt.Errorf("give a rate above 0 and a time, as in %s; to send nothing, pause", example)
 	case signalName == SignalRelease && c.Count == 0:
 		return fmt.Errorf("give a count, as in %s", example)
+	case signalName == SignalSkip && (c.SourceID == "" || len(c.SourceID) > longestChoice):
+		return fmt.Errorf("give the message's source id, of at most %d bytes, as in %s", longestChoice, example)
 	case c.Discard && c.Choose == nil:
 		return errors.New(`a discard must choose its letters, as in {"discard": true, "choose": {"cause": "expired"}}`)
 	case c.Choose != nil:
@@ -148,6 +152,9 @@ func controlFor(signalName string, c Control) (allowed Control, example string) 
 	case SignalSeek:
 		allowed.Position = c.Position
 		example = `{"partition": 0, "offset": 42}, {"time": "2027-01-04T09:00:00Z"} or {"earliest": true}`
+	case SignalSkip:
+		allowed.SourceID = c.SourceID
+		example = `{"source_id": "…"}`
 	}
 	return allowed, example
 }
@@ -160,7 +167,7 @@ type typedControl struct {
 	Count json.Number      `json:"count"`
 }
 
-// decode reads a signal's input, which may be empty, a bare count, a bare reason or an object.
+// decode reads a signal's input, which may be empty, a bare count, a bare string or an object.
 //
 //workflowcheck:ignore
 func (t *typedControl) decode(sig signal) error {
@@ -172,7 +179,11 @@ func (t *typedControl) decode(sig signal) error {
 			return nil
 		}
 	}
-	if err := json.Unmarshal(sig.Input, &t.Reason); err == nil {
+	bare := &t.Reason
+	if sig.Name == SignalSkip {
+		bare = &t.SourceID
+	}
+	if err := json.Unmarshal(sig.Input, bare); err == nil {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(sig.Input))

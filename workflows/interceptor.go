@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
@@ -21,6 +22,14 @@ type signal struct {
 	Input []byte
 }
 
+// inputAt returns one of the inputs of a signal or a workflow, undecoded, or nil if there are not so many.
+func inputAt(inputs *commonpb.Payloads, i int) []byte {
+	if i >= len(inputs.GetPayloads()) {
+		return nil
+	}
+	return inputs.GetPayloads()[i].GetData()
+}
+
 type signalInterceptor struct {
 	interceptor.WorkerInterceptorBase
 }
@@ -36,10 +45,7 @@ type inboundSignalInterceptor struct {
 }
 
 func (i *inboundSignalInterceptor) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	sig := signal{Name: in.SignalName}
-	if inputs := in.Arg.GetPayloads(); len(inputs) > 0 {
-		sig.Input = inputs[0].GetData()
-	}
+	sig := signal{Name: in.SignalName, Input: inputAt(in.Arg, 0)}
 	wrapped, err := converter.GetDefaultDataConverter().ToPayloads(sig)
 	if err != nil {
 		return err

@@ -27,7 +27,9 @@ type lane struct {
 	result     workflow.Future // nil unless it is running
 	cancel     workflow.CancelFunc
 	startedAt  time.Time
-	dismissed  bool // The workflow has asked it to end, and will not restart it.
+	// skipRevision is that of the list of skipped messages that it got at its latest start.
+	skipRevision int
+	dismissed    bool // The workflow has asked it to end, and will not restart it.
 
 	// talliedUntil is the end of the last day that the running lane has reported, or zero.
 	talliedUntil time.Time
@@ -55,7 +57,8 @@ func (s *scheduler) reconcileLanes(ctx workflow.Context) {
 		// A lane whose period has closed is not cancelled, because it ends by its own clock.
 		wanted := slices.ContainsFunc(periods, func(p sendPeriod) bool { return p.sameAs(l.sendPeriod, now) })
 		revoked := now.Before(l.Closes) && !wanted
-		if !l.dismissed && (halted || revoked || l.generation != s.Generation) {
+		outdated := l.generation != s.Generation || l.result != nil && l.skipRevision != s.skipRevision
+		if !l.dismissed && (halted || revoked || outdated) {
 			l.dismissed = true
 			if l.result != nil {
 				l.cancel()
@@ -100,6 +103,7 @@ func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
 	s.lanesBegun++
 	l.activityID = fmt.Sprintf("lane-%d-start-%d", l.index, s.lanesBegun)
 	l.startedAt = workflow.Now(ctx)
+	l.skipRevision = s.skipRevision
 	ctx, l.cancel = workflow.WithCancel(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		ActivityID: l.activityID,
 		Summary:    summary,
@@ -112,7 +116,7 @@ func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
 	}))
 	input := activities.ForwardInput{
 		Opening: l.Opening, By: l.by, Lane: l.index, Generation: l.generation, Prepared: s.PreparedBuffer == s.Buffer,
-		Budget: l.portion, Warmth: s.warmthFor(l.sendPeriod), Config: s.configFor(l.sendPeriod),
+		Budget: l.portion, Warmth: s.warmthFor(l.sendPeriod), Skip: s.Skipped, Config: s.configFor(l.sendPeriod),
 	}
 	if l.quota != nil && input.Config.Windows[0].Spread {
 		input.QuotaLeft = l.quota.Left()

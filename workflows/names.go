@@ -21,6 +21,7 @@ const (
 	SignalRelease      = "release"
 	SignalRedrive      = "redrive"
 	SignalSeek         = "seek"
+	SignalSkip         = "skip"
 )
 
 // The queries. QueryStatus takes a StatusRequest or nothing, and returns a Status.
@@ -39,6 +40,14 @@ const (
 	MemoBuffer     = "buffer"
 	MemoStopReason = "stop_reason"
 	MemoQuotas     = "quotas"
+)
+
+// The memo of a scheduler's activities.Registration has those keys, and these.
+const (
+	// MemoPause is the JSON of a KeptPause, or null.
+	MemoPause = "pause"
+	// MemoEndedRun is the id of the run whose end the registration describes. It is empty if the scheduler was running.
+	MemoEndedRun = "ended_run"
 )
 
 const idPrefix = "scheduler/"
@@ -62,11 +71,13 @@ type Origin struct {
 	Quotas string `json:"x-quotas,omitempty"`
 	// History is the result of a workflow that has ended, which the new one continues.
 	History *History `json:"x-history,omitempty"`
+	// Pause is the pause of a workflow that has ended, which goes on in the new one.
+	Pause *KeptPause `json:"x-pause,omitempty"`
 }
 
 // File identifies a config file's content.
 type File struct {
 	Digest string `json:"digest"`
-	// Force applies the file even if it is the one last applied, undoing changes made by signal.
+	// Force applies the file even if it is the one last applied, undoing changes made by signal, and a stop.
 	Force bool `json:"force,omitempty"`
 }

@@ -81,9 +81,12 @@ func (s *scheduler) adopt(plan activities.Plan) {
 
 // planAhead drops the openings that have closed, and plans more until the last known opening is not yet due.
 func (s *scheduler) planAhead(ctx workflow.Context) {
-	for !s.noWindows {
+	for {
 		now := workflow.Now(ctx)
 		s.openings = slices.DeleteFunc(s.openings, func(o window.Opening) bool { return !now.Before(o.Closes) })
+		if s.noWindows {
+			return
+		}
 		from := now
 		if len(s.openings) > 0 {
 			last := s.openings[len(s.openings)-1]

@@ -108,6 +108,7 @@ func (s *scheduler) acceptExtensions(ctx workflow.Context) error {
 		l.spent = r.Spent
 		l.portion += more
 		s.saveAccounts(ctx, workflow.Now(ctx))
+		s.noteUpdate(ctx)
 		return l.portion, nil
 	}
 	validate := func(r activities.PortionRequest) error {

@@ -18,7 +18,7 @@ type redriving struct {
 }
 
 func (s *scheduler) startRedrive(ctx workflow.Context, c Control) error {
-	if c.Choose != nil && !s.workerKnewKeys(ctx) {
+	if c.Choose != nil && !s.knows(ctx, newSignalKeys) {
 		return errors.New("the worker that took this signal was too old to choose dead letters: send it again")
 	}
 	if s.redriving != nil {
@@ -29,6 +29,9 @@ func (s *scheduler) startRedrive(ctx workflow.Context, c Control) error {
 		name = activities.TakeDeadLettersName
 	}
 	s.Redrive = &Redrive{Count: c.Count, Choose: c.Choose, Discard: c.Discard, Since: workflow.Now(ctx), Reason: c.Reason}
+	if !c.Discard {
+		s.forgetSkips()
+	}
 	s.redriving = new(redriving)
 	ctx, s.redriving.cancel = workflow.WithCancel(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary:             "move dead letters back to the buffer",

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -35,6 +34,9 @@ type Carried struct {
 	Records     []Record      `json:"records,omitempty"`
 	UnheardAt   time.Time     `json:"unheard_at,omitzero"`
 	LastOpening *OpeningStart `json:"last_opening,omitempty"`
+
+	// Skipped has the source ids of the last few messages that an operator has given up on, oldest first.
+	Skipped []string `json:"skipped,omitempty"`
 
 	// Accounts has the quotas of current and recently closed openings. An account is added when lanes first use it.
 	Accounts []*Account     `json:"accounts,omitempty"`
@@ -76,7 +78,12 @@ type scheduler struct {
 	preparation *preparation
 	redriving   *redriving
 
-	refusedNewKeys int // see workerKnewKeys
+	timesUnknown map[change]int // see knows
+	// skipRevision counts the changes to Skipped in this run.
+	skipRevision int
+	// historyFilled wakes the main loop; see noteUpdate.
+	historyFilled workflow.Channel
+	registered    ending
 
 	seeking workflow.Future // nil unless the Seek activity runs
 	wakeUp  wakeUp
@@ -93,13 +100,6 @@ type scheduler struct {
 	continuingAsNew bool // draining in order to continue as new
 }
 
-// The history lengths, in events, above which the workflow continues as new. Doing so ends the lanes for a moment, so
-// the workflow waits for a closed window if it can.
-const (
-	idleHistoryLimit = 200
-	historyLimit     = 2000
-)
-
 // Scheduler is Run without its result.
 func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) error {
 	_, err := Run(ctx, input, carried)
@@ -114,7 +114,11 @@ func Run(ctx workflow.Context, input json.RawMessage, carried *Carried) (History
 	cancellable := ctx
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 
-	s := &scheduler{name: Name(workflow.GetInfo(ctx).WorkflowExecution.ID)}
+	s := &scheduler{
+		name:          Name(workflow.GetInfo(ctx).WorkflowExecution.ID),
+		timesUnknown:  make(map[change]int),
+		historyFilled: workflow.NewBufferedChannel(ctx, 1),
+	}
 	if err := s.begin(ctx, input, carried); err != nil {
 		return nil, err
 	}
@@ -124,7 +128,7 @@ func Run(ctx workflow.Context, input json.RawMessage, carried *Carried) (History
 		s.handleWaitingSignals(ctx, inbox)
 		s.planAhead(ctx)
 		if inbox.Len() > 0 {
-			continue // A signal arrived during planning. Nothing blocks between here and s.wait, so no other can be missed.
+			continue // A signal arrived during planning. Whatever blocks between here and s.wait must check this again.
 		}
 		if cancellable.Err() != nil && !s.cancelled {
 			s.cancelled = true
@@ -140,6 +144,12 @@ func Run(ctx workflow.Context, input json.RawMessage, carried *Carried) (History
 			s.redriving.cancel()
 		}
 		if len(s.lanes) == 0 && s.redriving == nil && s.seeking == nil && (s.stopReason != "" || s.continuingAsNew) {
+			if s.stopReason != "" {
+				s.registerEnd(ctx)
+			}
+			if inbox.Len() > 0 {
+				continue
+			}
 			return s.end(ctx)
 		}
 		s.reconcilePreparation(ctx)
@@ -181,6 +191,9 @@ func (s *scheduler) begin(ctx workflow.Context, input json.RawMessage, carried *
 	}
 	origin := decodeOrigin(input)
 	s.restoreAccounts(origin.Quotas)
+	if origin.Pause != nil && s.knows(ctx, inheritPause) {
+		s.inherit(origin.Pause)
+	}
 	if origin.History != nil {
 		s.History = origin.History.restored()
 	}
@@ -213,6 +226,7 @@ func (s *scheduler) wait(ctx workflow.Context, inbox, cancellation workflow.Rece
 		inbox.Receive(ctx, &sig)
 		s.handle(ctx, sig)
 	})
+	selector.AddReceive(s.historyFilled, func(c workflow.ReceiveChannel, _ bool) { c.Receive(ctx, nil) })
 	if !s.cancelled {
 		selector.AddReceive(cancellation, func(workflow.ReceiveChannel, bool) {})
 	}
@@ -234,27 +248,6 @@ func (s *scheduler) wait(ctx workflow.Context, inbox, cancellation workflow.Rece
 		selector.AddFuture(s.wakeUp.timer, func(workflow.Future) { s.wakeUp = wakeUp{} })
 	}
 	selector.Select(ctx)
-}
-
-// historyIsLong reports whether it is time to continue as new.
-func (s *scheduler) historyIsLong(ctx workflow.Context) bool {
-	info := workflow.GetInfo(ctx)
-	// Each start of a lane adds some events. They are discounted, or a scheduler with many lanes would fill a history
-	// just by starting them.
-	length := info.GetCurrentHistoryLength() - 10*s.config.Lanes
-	now := workflow.Now(ctx)
-	soon := len(s.openings) > 0 && s.openings[0].Opens.Before(now.Add(2*leadTime+s.stagger))
-	idle := !slices.ContainsFunc(s.lanes, func(l *lane) bool { return !l.over(now) }) && (s.Paused || !soon)
-	switch {
-	case info.GetContinueAsNewSuggested() || length > historyLimit:
-		return true
-	case !idle || length <= idleHistoryLimit:
-		return false
-	default:
-		// Decide now, though ended lanes are still listed. The end of the last lane may be the only event until the
-		// next opening is near, and the scheduler is then no longer idle.
-		return len(s.lanes) == 0 || workflow.GetVersion(ctx, "renew-as-lanes-end", workflow.DefaultVersion, 1) == 1
-	}
 }
 
 // end returns the result of this run: cancelled, completed or continued as new.

@@ -45,6 +45,8 @@ type bench struct {
 	prepared  []activities.PrepareInput
 	// checked has the times at which the next window was checked.
 	checked []string
+	// registered has the memos of the registrations that were saved.
+	registered []map[string]string
 }
 
 func newBench(t *testing.T) *bench { return newBenchWith(t, connect.Options{}) }
@@ -73,6 +75,10 @@ func newBenchWith(t *testing.T, options connect.Options) *bench {
 		} else {
 			b.checked = append(b.checked, b.Now().UTC().Format("02 15:04"))
 		}
+		return nil
+	})
+	b.OnActivity(activities.SaveRegistrationName, mock.Anything, mock.Anything).Return(func(_ context.Context, r activities.Registration) error {
+		b.registered = append(b.registered, r.Memo)
 		return nil
 	})
 	b.OnActivity(activities.ForwardName, mock.Anything, mock.Anything).Return(

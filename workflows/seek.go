@@ -21,6 +21,7 @@ func (s *scheduler) wantSeek(now time.Time, c Control) error {
 		return errors.New("only a Kafka buffer can seek")
 	default:
 		s.Seek = &Seek{Position: c.Position, Since: now, Reason: c.Reason}
+		s.forgetSkips()
 		return nil
 	}
 }

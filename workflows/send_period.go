@@ -126,8 +126,7 @@ func (s *scheduler) configFor(p sendPeriod) *config.Scheduler {
 	if p.release != nil {
 		narrowed.Lanes = 1
 	}
-	narrowed.Windows = []config.Window{w}
-	return &narrowed
+	return narrowed.ForLanes(w)
 }
 
 // configWithoutWindows returns the config for the activities that forward nothing: Prepare, Redrive and Seek.

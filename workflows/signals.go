@@ -23,8 +23,11 @@ func (s *scheduler) handle(ctx workflow.Context, sig signal) {
 	}
 	now := workflow.Now(ctx)
 	control, err := decodeControl(sig, now)
-	if (control.IgnoreBackpressure || control.IgnoreExpiry) && !s.workerKnewKeys(ctx) {
+	if (control.IgnoreBackpressure || control.IgnoreExpiry) && !s.knows(ctx, newSignalKeys) {
 		err = errors.New("the worker that took it did not know one of its keys")
+	}
+	if err == nil && sig.Name == SignalSkip && !s.knows(ctx, skipSignal) {
+		err = errors.New("the worker that took it did not know this signal")
 	}
 	if err == nil {
 		s.expire(now)
@@ -43,20 +46,6 @@ func (s *scheduler) handle(ctx workflow.Context, sig signal) {
 	s.Records = append(s.Records[max(len(s.Records)-keptRecords+1, 0):], record)
 }
 
-// workerKnewKeys is for a signal with keys that the first release lacks. That release refused such a signal, and
-// workerKnewKeys returns false when the refusal is replayed.
-//
-// A run keeps GetVersion's first answer for each change id. So each refusal moves on to a new id, or the run would
-// refuse these keys for ever.
-func (s *scheduler) workerKnewKeys(ctx workflow.Context) bool {
-	changeID := fmt.Sprintf("new-signal-keys-%d", s.refusedNewKeys)
-	if workflow.GetVersion(ctx, changeID, workflow.DefaultVersion, 1) == workflow.DefaultVersion {
-		s.refusedNewKeys++
-		return false
-	}
-	return true
-}
-
 // applyControl carries out a control that has passed Check, or returns why it is refused.
 func (s *scheduler) applyControl(ctx workflow.Context, signalName string, c Control) error {
 	if s.stopReason != "" && signalName != SignalPause && signalName != SignalResume && signalName != SignalStop {
@@ -65,15 +54,7 @@ func (s *scheduler) applyControl(ctx workflow.Context, signalName string, c Cont
 	now := workflow.Now(ctx)
 	switch signalName {
 	case SignalPause:
-		if !s.Paused {
-			s.Pause.Since = now
-		}
-		sooner := s.Paused && !c.Until.IsZero() && (s.Pause.Until.IsZero() || c.Until.Before(s.Pause.Until))
-		if !sooner || c.Shorten {
-			s.Paused = true
-			s.PauseReason = c.Reason
-			s.Pause.Until = c.Until
-		}
+		s.pause(now, c)
 		s.endRelease()
 	case SignalResume:
 		s.resume()
@@ -89,16 +70,12 @@ func (s *scheduler) applyControl(ctx workflow.Context, signalName string, c Cont
 		return s.startRedrive(ctx, c)
 	case SignalSeek:
 		return s.wantSeek(now, c)
+	case SignalSkip:
+		s.skip(c.SourceID)
 	default:
 		s.stop(ctx, c)
 	}
 	return nil
-}
-
-func (s *scheduler) resume() {
-	s.Paused = false
-	s.PauseReason = ""
-	s.Pause = Pause{}
 }
 
 // releaseWait is how long a release waits for messages, beyond the time that its rate needs.
@@ -133,9 +110,7 @@ func (s *scheduler) endRelease() {
 
 // expire ends the controls whose time or count is up.
 func (s *scheduler) expire(now time.Time) {
-	if !s.Pause.Until.IsZero() && !now.Before(s.Pause.Until) {
-		s.resume()
-	}
+	s.expirePause(now)
 	if s.Override != nil && !now.Before(s.Override.Until) {
 		s.Override = nil
 	}
@@ -163,6 +138,9 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 			s.fail(ctx, "defer_topic %s is no longer read, so any messages waiting in it stay there: "+
 				"`bufferbridge doctor` shows whether there are any", topic)
 		}
+		if plan.Buffer != s.Buffer {
+			s.forgetSkips()
+		}
 		s.Generation++
 		s.config = plan.Config
 		s.Identity = plan.Identity
@@ -170,14 +148,18 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 		s.adopt(plan)
 	}
 	if file != nil {
-		s.FileDigest, s.FileConfig = file.Digest, plan.Digest
-		// A file calls off a stop that is under way. Had it arrived a moment later, it would have started the scheduler
-		// again.
-		if !s.cancelled {
+		if s.stopReason != "" && s.callsOffStop(ctx, file) {
 			s.stopReason = ""
 		}
+		s.FileDigest, s.FileConfig = file.Digest, plan.Digest
 	}
 	s.writeMemo(ctx)
+}
+
+// callsOffStop reports whether a file ends a stop that is under way. It does if, a moment later, it would have started
+// the scheduler again: it is forced, or the scheduler has no file, as when the files asked for the stop.
+func (s *scheduler) callsOffStop(ctx workflow.Context, file *File) bool {
+	return !s.cancelled && (file.Force || s.FileDigest == "" || !s.knows(ctx, stopOutlastsFile))
 }
 
 func deferTopic(c *config.Scheduler) string {

@@ -3,6 +3,7 @@ package workflows
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
@@ -172,8 +173,11 @@ func (s *scheduler) describePeriod(status *Status, now time.Time) {
 		periods = s.scheduled(now)
 	}
 	if len(periods) == 0 {
-		if !s.noWindows {
+		switch {
+		case !s.noWindows:
 			status.Reason = "the next opening is not planned yet"
+		case slices.ContainsFunc(s.config.Windows, func(w config.Window) bool { return w.Enable }):
+			status.Reason = "its calendar has run out, so no window will open"
 		}
 		return
 	}

@@ -27,8 +27,8 @@ func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "apply [NAME...]", Short: "Make Temporal match the config files",
 		Long: "Make Temporal match the config files: start, signal or stop one workflow for each scheduler.\n\n" +
-			"A scheduler is signalled only if its file differs from the last one applied, so this undoes no pause,\n" +
-			"no stop and no config sent by signal.",
+			"A scheduler is signalled only if its file differs from the last one applied, so this undoes no config\n" +
+			"sent by signal. A stop lasts until --force, and a pause until it ends.",
 		// Args runs before the environment is read, so only flags on the command line are refused. The environment may
 		// well be set up for `apply --watch`.
 		Args: func(*cobra.Command, []string) (err error) {
@@ -53,7 +53,7 @@ func (a *app) applyCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep running, and apply the files whenever they are saved")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "stop schedulers that came from files and that the files no longer name")
 	cmd.Flags().BoolVar(&options.Force, "force", false,
-		"apply unchanged files too: restarts a stopped scheduler, undoes a config sent by signal")
+		"apply unchanged files too: restarts a stopped scheduler, undoes a config sent by signal; a pause stays")
 	cmd.Flags().AddFlagSet(watchFlags)
 	a.addJSONFlag(cmd)
 	return cmd
