@@ -56,13 +56,16 @@ func (r schedulerReader) readExpiry(v Value, s *Scheduler) *Expiry {
 		maxAge.Fail("could mean minutes or months: write m for minutes, or days, such as 30d")
 	}
 	source, _ := s.Ends()
+	noDeadLetters := source != nil && r.catalog.SourceTypes[source.Type].NeedsDeadLetterTopic && s.DeadLetterTopic == ""
 	switch {
 	case e.Action == ExpiryDivert && e.DivertTopic == "":
 		action.Fail(needsDivertTopic)
 	case e.Action != ExpiryDivert && e.DivertTopic != "":
 		topic.Fail("add action: divert, or remove this key")
-	case e.Action == ExpiryDeadLetter && source != nil && r.catalog.SourceTypes[source.Type].NeedsDeadLetterTopic && s.DeadLetterTopic == "":
+	case e.Action == ExpiryDeadLetter && noDeadLetters:
 		v.Fail("an expired message would hold up its partition: add a dead_letter_topic, or give another action")
+	case e.MaxAge == 0 && noDeadLetters:
+		field.Warn("a message in which this is unreadable would hold up its partition: add a dead_letter_topic, or a max_age to fall back on")
 	}
 	if e.MaxAge > 0 && !b.HasErrors() {
 		r.checkMaxAge(maxAge, time.Duration(e.MaxAge), s)

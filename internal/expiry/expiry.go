@@ -2,12 +2,13 @@
 package expiry
 
 import (
-	"strconv"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 )
 
@@ -35,23 +36,37 @@ func New(s *config.Scheduler) (Policy, error) {
 }
 
 // Deadline returns the earlier of the time in the message's field and the end of its max_age, or zero if it has neither.
-// readable is false if the field is missing or holds no time. Without a field, it is false if the message has no age.
-func (p Policy) Deadline(m *broker.Message) (deadline time.Time, readable bool) {
+// It is a forward.Expiry's Deadline.
+func (p Policy) Deadline(m *broker.Message) (deadline time.Time, err error) {
 	if p.isExempt(m) {
-		return time.Time{}, true
+		return time.Time{}, nil
 	}
-	// Kafka gives a record that has no timestamp the time -1.
-	if first := m.FirstPublished(); p.maxAge > 0 && first.UnixMilli() > 0 {
-		deadline = first.Add(p.maxAge)
+	published := m.FirstPublished()
+	switch {
+	case published.UnixMilli() <= 0: // Kafka gives a record that has no timestamp the time -1.
+		published = time.Now()
+	case p.maxAge > 0:
+		deadline = published.Add(p.maxAge)
+	}
+	if len(p.field) == 0 && deadline.IsZero() {
+		return deadline, forward.ErrNoExpiry
 	}
 	if len(p.field) == 0 {
-		return deadline, !deadline.IsZero()
+		return deadline, nil
 	}
-	own, readable := parseTime(p.field.Of(m)[p.field[0].Name])
-	if readable && (deadline.IsZero() || own.Before(deadline)) {
+	name := p.field[0].Name
+	text := strings.TrimSpace(p.field.Of(m)[name])
+	if text == "" {
+		return deadline, forward.ErrNoExpiry
+	}
+	own, err := parseInstant(text, published)
+	if err != nil {
+		return deadline, fmt.Errorf("the time of expiry in %s is unreadable: %w", name, err)
+	}
+	if deadline.IsZero() || own.Before(deadline) {
 		deadline = own
 	}
-	return deadline, readable
+	return deadline, nil
 }
 
 // Exempt makes a message last for ever in this scheduler.
@@ -68,25 +83,4 @@ func (p Policy) isExempt(m *broker.Message) bool {
 		}
 	}
 	return false
-}
-
-// An epoch time must fall between these, in seconds, or in milliseconds. They are in 2001 and in 5138. A smaller number
-// is more likely a length of time, or a 0 that means never, and would make every message expire at once.
-const firstEpoch, lastEpoch = 1e9, 1e11
-
-// parseTime reads RFC 3339, or seconds or milliseconds since 1970.
-func parseTime(text string) (_ time.Time, ok bool) {
-	text = strings.TrimSpace(text)
-	// RFC 3339 allows a space in place of the T, and either letter case.
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	if err == nil {
-		return t, t.Unix() >= firstEpoch
-	}
-	n, err := strconv.ParseFloat(text, 64)
-	for _, millis := range []float64{n * 1000, n} {
-		if err == nil && millis >= firstEpoch*1000 && millis < lastEpoch*1000 {
-			return time.UnixMilli(int64(millis)), true
-		}
-	}
-	return time.Time{}, false
 }

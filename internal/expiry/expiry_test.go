@@ -8,6 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
 
 func policy(t *testing.T, scheduler string, e config.Expiry) Policy {
@@ -19,43 +20,70 @@ func policy(t *testing.T, scheduler string, e config.Expiry) Policy {
 
 var published = time.Date(2027, 1, 15, 8, 0, 0, 0, time.UTC) // 1800000000
 
+func withField(value string) *broker.Message {
+	return &broker.Message{Timestamp: published, Body: []byte(`{"expires_at": ` + value + `}`)}
+}
+
+func TestEveryCommonSpellingOfAnInstantIsRead(t *testing.T) {
+	p := policy(t, "s", config.Expiry{Field: "expires_at"})
+	for _, value := range []string{
+		`"2027-01-15T06:00:00Z"`, `"2027-01-15 06:00:00z"`, `"2027-01-15T06:00Z"`, `"2027-01-15T06:00:00.000+0000"`,
+		`"2027-01-15t14:00:00,0+08:00"`, `"2027-01-15T14:00+08:00[Asia/Shanghai]"`, `"2027-01-15T06:00Z[UTC]"`,
+		`"2027-01-15 14:00:00+08"`, `"2027-01-15 01:00:00 -0500"`, `"2027-01-15 06:00:00 UTC"`, `"2027/01/15 14:00:00 +08:00"`,
+		`"2027-01-15 14:00:00 +0800 CST m=+0.000012"`, `"2027-01-15 10:00:00 +0400 +04"`, `"20270115T060000Z"`,
+		`"Fri, 15 Jan 2027 06:00:00 GMT"`, `"Fri, 15 Jan 2027 11:30:00 +0530"`, `"Fri Jan 15 06:00:00 UTC 2027"`,
+		`"Fri Jan 15 2027 14:00:00 GMT+0800 (China Standard Time)"`, `"Fri Jan 15 06:00:00 +0000 2027"`,
+		`1799992800`, `" 1799992800 "`, `1799992800.0001`, `1799992800000`, `1.7999928e12`, `1799992800000000`,
+		`1799992800000000000`, `"\/Date(1799992800000+0800)\/"`,
+	} {
+		deadline, err := p.Deadline(withField(value))
+		require.NoError(t, err, value)
+		require.Equal(t, -2*time.Hour, deadline.Sub(published), value)
+	}
+}
+
 func TestTheEarlierOfTheFieldAndTheAgeHolds(t *testing.T) {
-	const unreadable = -1
 	p := policy(t, "s", config.Expiry{MaxAge: config.Duration(6 * time.Hour), Field: "expires_at"})
 	for value, after := range map[string]time.Duration{
-		`"2027-01-15T09:00:00Z"`:        time.Hour,
-		`"2027-01-15t17:00:00.5+08:00"`: time.Hour + 500*time.Millisecond,
-		`"2027-01-15 09:00:00z"`:        time.Hour,
-		`1800003600`:                    time.Hour,
-		`" 1800003600 "`:                time.Hour,
-		`1800003600.5`:                  time.Hour + 500*time.Millisecond,
-		`1800003600500`:                 time.Hour + 500*time.Millisecond,
-		`1.8000036e12`:                  time.Hour,
-		`"2030-01-01T00:00:00Z"`:        6 * time.Hour,
-		`"2027-01-15T09:00:00"`:         unreadable, // It has no zone.
-		`"0001-01-01T00:00:00Z"`:        unreadable, // Go's zero time
-		`0`:                             unreadable,
-		`3600`:                          unreadable,
-		`1800003600000000`:              unreadable,
-		`"NaN"`:                         unreadable,
-		`null`:                          unreadable,
-		`{"expires_at": 1800003600}`:    unreadable,
+		`1800003600.5`:           time.Hour + 500*time.Millisecond,
+		`"9999-12-31T00:00:00Z"`: 6 * time.Hour,
 	} {
-		deadline, readable := p.Deadline(&broker.Message{Timestamp: published, Body: []byte(`{"expires_at": ` + value + `}`)})
-		require.Equal(t, after != unreadable, readable, value)
-		if after == unreadable {
-			after = 6 * time.Hour
-		}
+		deadline, err := p.Deadline(withField(value))
+		require.NoError(t, err, value)
 		require.Equal(t, after, deadline.Sub(published), value)
+	}
+}
+
+func TestAFieldThatGivesNoTimeLeavesOnlyTheAge(t *testing.T) {
+	p := policy(t, "s", config.Expiry{MaxAge: config.Duration(6 * time.Hour), Field: "expires_at"})
+	for value, want := range map[string]error{
+		`"2027-01-15T09:00:00"`:          errNoInstant,
+		`"2027-01-15 09:00:00 CST"`:      errNoInstant,
+		`"Fri Jan 15 14:00:00 CST 2027"`: errNoInstant,
+		`"2027-01-15"`:                   errNoInstant,
+		`{"expires_at": 1800003600}`:     errNoInstant,
+		`"0001-01-01T00:00:00Z"`:         errFarOff,
+		`0`:                              errFarOff,
+		`3600`:                           errFarOff,
+		`1209600000`:                     errFarOff, // 14 days in milliseconds
+		`2592000000`:                     errFarOff, // 30 days
+		`20270115090000`:                 errFarOff,
+		`"NaN"`:                          errFarOff,
+		`null`:                           forward.ErrNoExpiry,
+		`""`:                             forward.ErrNoExpiry,
+	} {
+		deadline, err := p.Deadline(withField(value))
+		require.ErrorIs(t, err, want, value)
+		require.Equal(t, 6*time.Hour, deadline.Sub(published), value)
 	}
 }
 
 func TestAMessageWithNoAgeDoesNotExpire(t *testing.T) {
 	p := policy(t, "s", config.Expiry{MaxAge: config.Duration(time.Hour)})
 	for _, timestamp := range []time.Time{{}, time.UnixMilli(-1)} {
-		deadline, readable := p.Deadline(&broker.Message{Timestamp: timestamp})
+		deadline, err := p.Deadline(&broker.Message{Timestamp: timestamp})
 		require.Zero(t, deadline)
-		require.False(t, readable)
+		require.ErrorIs(t, err, forward.ErrNoExpiry)
 	}
 }
 

@@ -20,6 +20,8 @@ type Counts struct {
 	Expired int64 `json:"expired,omitempty"`
 	// ExpiryUnreadable counts the deliveries whose time of expiry was missing or could not be read.
 	ExpiryUnreadable int64 `json:"expiry_unreadable,omitempty"`
+	// ExpiryUnreadableAt is when a delivery last had a time of expiry that was there, and could not be read.
+	ExpiryUnreadableAt time.Time `json:"expiry_unreadable_at,omitzero"`
 
 	// Deferred counts a message each time that a rule makes it wait.
 	Deferred int64 `json:"deferred,omitempty"`
@@ -56,6 +58,7 @@ func (c *Counts) Add(other Counts) {
 	c.Lost += other.Lost
 	c.Expired += other.Expired
 	c.ExpiryUnreadable += other.ExpiryUnreadable
+	c.ExpiryUnreadableAt = window.Later(c.ExpiryUnreadableAt, other.ExpiryUnreadableAt)
 	c.Deferred += other.Deferred
 	c.DeferredUntil = window.Later(c.DeferredUntil, other.DeferredUntil)
 	c.Diverted += other.Diverted

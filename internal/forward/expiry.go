@@ -11,13 +11,16 @@ import (
 
 // Expiry says when a message is too old to send, and what becomes of it then.
 type Expiry struct {
-	// Deadline returns when a message expires, or zero if it never does. It also reports whether the message has what
-	// the deadline should have come from.
-	Deadline func(*broker.Message) (deadline time.Time, readable bool)
+	// Deadline returns when a message expires, or zero if it never does. With an error, the deadline comes from what else
+	// is known of the message. If nothing is, the message is dead-lettered with that error, unless it is ErrNoExpiry.
+	Deadline func(*broker.Message) (time.Time, error)
 	// An expired message is dead-lettered, unless Drop is set or there is a DivertTopic.
 	Drop        bool
 	DivertTopic string
 }
+
+// ErrNoExpiry says that a message lacks what its deadline should come from, as one does that is meant to last.
+var ErrNoExpiry = errors.New("the message has no time of expiry")
 
 // expiryState is the loop's state for clearing expired messages.
 type expiryState struct {
@@ -54,10 +57,16 @@ func (l *loop) setDeadlines(received []*heldMessage) {
 		if m.defect != nil {
 			continue // It is dead-lettered for its defect, and its fields mean nothing.
 		}
-		var readable bool
-		m.deadline, readable = l.Expiry.Deadline(&m.Message)
-		if !readable {
+		var err error
+		m.deadline, err = l.Expiry.Deadline(&m.Message)
+		if err != nil {
 			counts.ExpiryUnreadable++
+		}
+		if err != nil && !errors.Is(err, ErrNoExpiry) {
+			counts.ExpiryUnreadableAt = now
+			if m.deadline.IsZero() {
+				m.defect = err // It may have expired, so it is not sent. It may not, so it is not dropped.
+			}
 		}
 		if m.expiresBy(now) {
 			expired++

@@ -16,7 +16,7 @@ func (w *world) expireAt(deadline func(i int) time.Duration) {
 	for i, d := range w.backlog {
 		d.Timestamp = w.Opens.Add(deadline(i))
 	}
-	w.Expiry = &Expiry{Deadline: func(m *broker.Message) (time.Time, bool) { return m.Timestamp, true }}
+	w.Expiry = &Expiry{Deadline: func(m *broker.Message) (time.Time, error) { return m.Timestamp, nil }}
 }
 
 func firstAreStale(n int) func(int) time.Duration {
@@ -128,6 +128,30 @@ func TestAnExpiredMessageCanBeDroppedOrDiverted(t *testing.T) {
 			require.EqualValues(w.t, 100, w.Meter.Read().Counts.Expired)
 		})
 	}
+}
+
+func TestAMessageWhoseExpiryIsUnreadableIsNeitherSentNorDropped(t *testing.T) {
+	inWorld(t, 10, func(w *world) {
+		unreadable := errors.New("unreadable")
+		w.Expiry = &Expiry{Drop: true, Deadline: func(m *broker.Message) (time.Time, error) {
+			switch m.ID {
+			case "1":
+				return time.Time{}, unreadable
+			case "2":
+				return w.Opens.Add(time.Hour), unreadable // max_age applies.
+			default:
+				return time.Time{}, ErrNoExpiry
+			}
+		}}
+		require.NoError(w.t, w.Run(w.t.Context()))
+
+		require.Equal(w.t, map[string]string{"1": "unreadable"}, w.rejected)
+		require.Len(w.t, w.delivered, 9)
+		counts := w.Meter.Read().Counts
+		require.EqualValues(w.t, 10, counts.ExpiryUnreadable)
+		require.EqualValues(w.t, 1, counts.DeadLettered)
+		require.NotZero(w.t, counts.ExpiryUnreadableAt)
+	})
 }
 
 // slowBuffer takes a while for each receive and each dead letter, as a distant broker does.
