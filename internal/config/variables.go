@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -17,6 +18,13 @@ import (
 // which PromQL uses.
 var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(?:(:-)([^{}]*))?(\})?`)
 
+// lookalike matches what a shell or Kubernetes would take for a variable, and what is nearly one: $STAGE, $(STAGE) and
+// ${ STAGE }. A bare name must be in capitals, since URLs have such parameters as $filter.
+var lookalike = regexp.MustCompile(`(?:^|[^$])\$(?:([A-Z_][A-Z0-9_]*)\b|\(\s*([A-Za-z_]\w*)\s*\)|\{\s+([A-Za-z_]\w*))`)
+
+// maxExpandedBytes limits the text that variables put into one file, which would otherwise be their size times their uses.
+const maxExpandedBytes = 1 << 20
+
 // unexpandedKeys hold text in which ${ has a meaning of its own.
 var unexpandedKeys = []string{"rules", "configs", "script"}
 
@@ -31,6 +39,8 @@ type expander struct {
 	report *report
 	// expanded has the values that had a variable, so that an alias cannot carry one into a secret's place.
 	expanded map[*yaml.Node]bool
+	// bytes counts what the variables have put in.
+	bytes int
 }
 
 func (r *report) expandVariables(top *yaml.Node) {
@@ -39,7 +49,7 @@ func (r *report) expandVariables(top *yaml.Node) {
 }
 
 // expand works on the value of a key, and on all that is beneath it.
-func (e expander) expand(node *yaml.Node, key string, isSecret bool) {
+func (e *expander) expand(node *yaml.Node, key string, isSecret bool) {
 	switch node.Kind {
 	case yaml.MappingNode:
 		for pair := range slices.Chunk(node.Content, 2) {
@@ -65,12 +75,18 @@ func holdsSecret(key string) bool {
 	return strings.HasSuffix(key, "_ref") || key == "header_refs" || LooksSecret.MatchString(key) && key != "token_url"
 }
 
-func (e expander) expandScalar(node *yaml.Node, key string, isSecret bool) {
-	if !strings.Contains(node.Value, "${") {
+func (e *expander) expandScalar(node *yaml.Node, key string, isSecret bool) {
+	if !strings.Contains(node.Value, "$") || e.bytes > maxExpandedBytes {
 		return
 	}
 	// In file:${STAGE}-key, the variable is only a part of the secret's name.
 	isSecret = isSecret && !LooksLikeRef.MatchString(node.Value)
+	if !isSecret {
+		e.warnOfLookalike(node, key)
+	}
+	if !strings.Contains(node.Value, "${") {
+		return
+	}
 	var (
 		result strings.Builder
 		text   = node.Value
@@ -97,6 +113,11 @@ func (e expander) expandScalar(node *yaml.Node, key string, isSecret bool) {
 		case value == "":
 			e.report.add(Problem{Line: node.Line, Key: key, Warning: true, Message: "the variable " + name + " is empty: if it may be, write ${" + name + ":-}"})
 		}
+		e.bytes += len(value)
+		if e.bytes > maxExpandedBytes {
+			e.fail(node, key, fmt.Sprintf("with %s, the variables in this file come to more than the limit of %d bytes", name, maxExpandedBytes))
+			return
+		}
 		result.WriteString(text[done:at[0]] + value)
 		done = at[1]
 		e.expanded[node] = e.expanded[node] || name != ""
@@ -109,11 +130,24 @@ func (e expander) expandScalar(node *yaml.Node, key string, isSecret bool) {
 	}
 }
 
-func (e expander) refuseSecret(node *yaml.Node, key string) {
+func (e *expander) warnOfLookalike(node *yaml.Node, key string) {
+	// The warning quotes the name, which in a URL's password or token would be a part of a secret.
+	at := lookalike.FindStringSubmatchIndex(node.Value)
+	if at == nil || secretBefore.MatchString(node.Value[max(at[0]-maxText, 0):at[0]+1]) {
+		return
+	}
+	name := shorten(string(lookalike.ExpandString(nil, "$1$2$3", node.Value, at)))
+	e.report.add(Problem{
+		Line: node.Line, Key: key, Warning: true,
+		Message: "is used as it is written, though " + name + " looks like a variable: for one, write ${" + name + "}",
+	})
+}
+
+func (e *expander) refuseSecret(node *yaml.Node, key string) {
 	e.fail(node, key, "a variable here would put a secret into Temporal: write a reference such as env:BUFFERBRIDGE_NAME, "+
 		"under a key that ends in _ref or _refs, and the workers will read the secret themselves")
 }
 
-func (e expander) fail(node *yaml.Node, key, message string) {
+func (e *expander) fail(node *yaml.Node, key, message string) {
 	e.report.add(Problem{Line: node.Line, Key: key, Message: message})
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,4 +52,23 @@ func TestBadVariablesAreRefusedWithTheirLine(t *testing.T) {
 func TestAnEmptyVariableWarns(t *testing.T) {
 	t.Setenv("STAGE", "")
 	require.Contains(t, load(t, `"ORDERS_BRIDGE"`, "${STAGE}_BRIDGE").Problems.Warnings().String(), "the variable STAGE is empty")
+}
+
+func TestWhatOnlyLooksLikeAVariableWarns(t *testing.T) {
+	t.Setenv("STAGE", "live")
+	for written, warns := range map[string]bool{
+		"shop-$STAGE": true, "$(STAGE)": true, "${ STAGE }": true, "${STAGE}-$(STAGE)": true,
+		"${STAGE}": false, "$${STAGE}": false, "$filter": false, "$1": false, "US$": false, "token=a$STAGE": false,
+	} {
+		problems := load(t, "id: 1", `id: "`+written+`"`).Problems
+		require.Empty(t, problems.Errors(), written)
+		require.Equal(t, warns, strings.Contains(problems.String(), "STAGE looks like a variable: for one, write ${STAGE}"), written)
+	}
+}
+
+func TestVariablesHaveALimitOnTheWholeFile(t *testing.T) {
+	t.Setenv("LARGE", strings.Repeat("a", 100_000))
+	problems := load(t, "worker_threads: 4", "x-uses:"+strings.Repeat("\n  - ${LARGE}${LARGE}", 3000)).Problems
+	require.Len(t, problems, 1)
+	require.Contains(t, problems.String(), "with LARGE, the variables in this file come to more than the limit of 1048576 bytes")
 }
