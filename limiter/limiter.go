@@ -11,11 +11,17 @@ import (
 type Limit struct {
 	Rate  float64 `json:"rate"`
 	Burst float64 `json:"burst"`
+	// Strict also allows at most Rate messages, rounded up, in any one second. Local and Redis keep that.
+	Strict bool `json:"strict,omitempty"`
+
+	// peak replaces Rate as the most in a second, unless it is 0.
+	peak int
 }
 
 // Share divides the limit evenly among n callers that each have their own bucket. The burst is never less than 1.
+// A strict limit's Peak is rounded up for each caller; Lane divides it exactly.
 func (l Limit) Share(n int) Limit {
-	return Limit{Rate: l.Rate / float64(n), Burst: max(l.Burst/float64(n), 1)}
+	return Limit{Rate: l.Rate / float64(n), Burst: max(l.Burst/float64(n), 1), Strict: l.Strict, peak: (l.peak + n - 1) / n}
 }
 
 // timeFor returns how long a bucket takes to gain that many tokens.
@@ -23,10 +29,17 @@ func (l Limit) timeFor(tokens float64) time.Duration {
 	return time.Duration(tokens / l.Rate * float64(time.Second))
 }
 
+// strictDelay is the longest that a caller is kept from a token under a strict limit, to save calls or to be fair. Such
+// a delay is not made up for, because the token then also stops counting that much later.
+const strictDelay = 4 * time.Millisecond
+
 // minWait returns the shortest useful wait for an empty bucket. At a high rate, tokens build up during this wait,
 // so one call takes many. The wait is too short for the bucket to overflow, which would lower the rate.
 func (l Limit) minWait() time.Duration {
-	const longest = 10 * time.Millisecond
+	longest := 10 * time.Millisecond
+	if l.Strict {
+		longest = strictDelay
+	}
 	return min(longest, l.timeFor((l.Burst-1)/4))
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/lastsecond"
 )
 
 // Local is a token bucket in memory. The zero value is a full bucket, safe for concurrent use.
@@ -12,6 +14,7 @@ type Local struct {
 	tokens float64
 	rate   float64
 	at     time.Time // when tokens was last brought up to date
+	recent lastsecond.Log
 }
 
 // Take implements Limiter. It never fails.
@@ -30,10 +33,18 @@ func (b *Local) Take(_ context.Context, limit Limit, want int) (Grant, error) {
 	b.rate = limit.Rate
 
 	grant := Grant{Tokens: min(want, int(b.tokens))}
+	if limit.Strict {
+		grant.Tokens = min(grant.Tokens, b.recent.Room(limit.Peak(), now))
+		b.recent.Add(grant.Tokens, now)
+		grant.RetryAfter = b.recent.Wait(limit.Peak(), now)
+	}
 	b.tokens -= float64(grant.Tokens)
 	if b.tokens < 1 {
 		// The extra nanosecond makes up for rounding down, which would leave the token just short.
-		grant.RetryAfter = max(limit.timeFor(1-b.tokens)+time.Nanosecond, limit.minWait())
+		grant.RetryAfter = max(grant.RetryAfter, limit.timeFor(1-b.tokens)+time.Nanosecond)
+	}
+	if grant.RetryAfter > 0 {
+		grant.RetryAfter = max(grant.RetryAfter, limit.minWait())
 	}
 	return grant, nil
 }

@@ -3,6 +3,7 @@ package limiter
 import (
 	"cmp"
 	"context"
+	_ "embed" // for the script
 	"fmt"
 	"math"
 	"sync"
@@ -12,7 +13,14 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/bufferbridge/bufferbridge/conf"
+	"github.com/bufferbridge/bufferbridge/internal/lastsecond"
 )
+
+//go:embed strict.lua
+var strictSource string
+
+// builtInScript is the stock bucket, and around it what keeps a strict limit.
+var builtInScript = lastsecond.Lua + "local function take_from_bucket(ARGV)\n" + conf.RedisScript() + "\nend\n" + strictSource
 
 // RedisOptions describes a bucket in Redis.
 type RedisOptions struct {
@@ -22,6 +30,9 @@ type RedisOptions struct {
 	Script string
 	// Argument, unless empty, is passed to the script as ARGV[7].
 	Argument string
+	// KeepsPeak says that Script keeps a strict limit's Peak, which it gets as ARGV[8]. Any other script is given the
+	// limit's Bucket.
+	KeepsPeak bool
 	// CheckTimeout bounds one Take. The default is 100 ms.
 	CheckTimeout time.Duration
 	// LoadTimeout bounds connecting and loading the script. The default is 1 s.
@@ -55,8 +66,11 @@ const redisRetryPeriod = 100 * time.Millisecond
 func NewRedis(ctx context.Context, client redis.Scripter, options RedisOptions) *Redis {
 	options.CheckTimeout = cmp.Or(options.CheckTimeout, 100*time.Millisecond)
 	options.LoadTimeout = cmp.Or(options.LoadTimeout, time.Second)
-	script := redis.NewScript(cmp.Or(options.Script, conf.RedisScript()))
-	b := &Redis{client: client, script: script, options: options}
+	if options.Script == "" || options.Script == conf.RedisScript() {
+		options.Script = builtInScript
+		options.KeepsPeak = true
+	}
+	b := &Redis{client: client, script: redis.NewScript(options.Script), options: options}
 	b.life, b.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := b.load(ctx, options.LoadTimeout); err != nil {
 		b.beginOutage(err)
@@ -74,13 +88,10 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 
-	// An expired bucket comes back full, so it must live at least as long as it takes to fill.
-	ttl := max(3600, int64(math.Ceil(limit.Burst/limit.Rate)))
-	args := []any{limit.Burst, limit.Rate, asked.UnixMilli(), ttl, want, "wait"}
-	if b.options.Argument != "" {
-		args = append(args, b.options.Argument)
+	if !b.options.KeepsPeak {
+		limit = limit.Bucket()
 	}
-	answer, err := readAnswer(b.script.Run(ctx, b.client, []string{b.options.Key}, args...))
+	answer, err := readAnswer(b.script.Run(ctx, b.client, []string{b.options.Key}, b.arguments(limit, want, asked)...))
 	if err != nil {
 		err = fmt.Errorf("run the limiter script: %w", err)
 		b.beginOutage(err)
@@ -107,6 +118,20 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 	return grant, nil
 }
 
+// arguments returns the script's ARGV.
+func (b *Redis) arguments(limit Limit, want int, asked time.Time) []any {
+	// An expired bucket comes back full, so it must live at least as long as it takes to fill.
+	ttl := max(3600, int64(math.Ceil(limit.Burst/limit.Rate)))
+	args := []any{limit.Burst, limit.Rate, asked.UnixMilli(), ttl, want, "wait"}
+	if b.options.Argument != "" || limit.Strict {
+		args = append(args, b.options.Argument)
+	}
+	if limit.Strict {
+		args = append(args, limit.Peak())
+	}
+	return args
+}
+
 // fairnessDelay returns an extra wait that lets other callers ask first for the token that is due at next. For the
 // caller that got the last token, it is an eighth of the time between tokens. It falls to zero for a caller that
 // has waited while every other caller could get one.
@@ -116,7 +141,11 @@ func (b *Redis) fairnessDelay(limit Limit, next time.Time) time.Duration {
 		return 0
 	}
 	tokensSince := next.Sub(time.Unix(0, b.grantedAt.Load())).Seconds() * limit.Rate
-	return limit.timeFor(min(max(takers-tokensSince, 0)/(takers-1), 1) / 8)
+	longest := limit.timeFor(1.0 / 8)
+	if limit.Strict {
+		longest = min(longest, strictDelay)
+	}
+	return time.Duration(min(max(takers-tokensSince, 0)/(takers-1), 1) * float64(longest))
 }
 
 type scriptAnswer struct {

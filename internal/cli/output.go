@@ -45,7 +45,11 @@ func describeLimit(limit *limiter.Limit) string {
 	if limit == nil {
 		return "no limit"
 	}
-	return fmt.Sprintf("%s msg/s, burst %s", strconv.FormatFloat(limit.Rate, 'f', -1, 64), strconv.FormatFloat(limit.Burst, 'f', -1, 64))
+	rate := strconv.FormatFloat(limit.Rate, 'f', -1, 64)
+	if limit.Strict {
+		return rate + " msg/s"
+	}
+	return fmt.Sprintf("%s msg/s, burst %s", rate, strconv.FormatFloat(limit.Burst, 'f', -1, 64))
 }
 
 func plural(n int, noun string) string {

@@ -10,7 +10,7 @@ import (
 // Required keys, days and rate_limiter_config are not listed, because for them an empty value is an error.
 var whenEmpty = map[string]string{
 	"max_messages":               "the window has no quota",
-	"burst":                      "the burst is as large as the rate",
+	"burst":                      "the default burst applies",
 	"warm_up":                    "the window opens at its full rate",
 	"also_dates":                 "no date is added",
 	"expiry":                     "messages never expire",

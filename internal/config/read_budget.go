@@ -18,7 +18,7 @@ const (
 )
 
 // budgetKeys are the keys that readBudgetSettings reads.
-var budgetKeys = append([]string{"rate", "burst", "on_error"}, serverKeys...)
+var budgetKeys = append([]string{"rate", "burst", "strict", "on_error"}, serverKeys...)
 
 // declaredBudget is a budget of the main file.
 type declaredBudget struct {
@@ -40,7 +40,7 @@ func readBudgets(v Value) map[string]declaredBudget {
 }
 
 func (r schedulerReader) readBudgetSettings(b *Block) BudgetSettings {
-	settings := BudgetSettings{Limit: readLimit(b), Redis: r.readRedis(b, OwnerBudget, RedisSingle)}
+	settings := BudgetSettings{Limit: readLimit(b, b.Get("strict"), true), Redis: r.readRedis(b, OwnerBudget, RedisSingle)}
 	settings.OnError = Choice(b.Get("on_error"), OnErrorHold, OnErrorLocal, OnErrorAllow)
 	return settings
 }

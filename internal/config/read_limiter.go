@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -38,11 +39,11 @@ func (r schedulerReader) readLimiter(window *Block, w *Window) *Limiter {
 	l := new(Limiter)
 	switch {
 	case !short:
-		l.Limit = readLimit(b)
+		l.Limit = readLimit(b, b.Get("strict"), false) // In BufferBridge MQ's block, the burst is the rate by default.
 	case b.Get("rate").node != nil || b.Get("burst").node != nil:
 		v.Redacted().Fail("give rate and burst in the window or in this block, not in both")
 	default:
-		l.Limit = readLimit(window)
+		l.Limit = readLimit(window, b.Get("strict"), true)
 	}
 	if key := b.Get("bucket_key"); !key.Absent() {
 		key.Warn("has no effect: the bucket is always <scheduler>:<window id>")
@@ -65,12 +66,41 @@ func (r schedulerReader) readLimiter(window *Block, w *Window) *Limiter {
 	return l
 }
 
-// readLimit reads the keys rate and burst.
-func readLimit(b *Block) limiter.Limit {
+// readLimit reads the keys rate, burst and strict.
+func readLimit(b *Block, strict Value, strictWithoutBurst bool) limiter.Limit {
 	rate := b.Require("rate", "100").number(MinRate, MaxRate, 1)
 	// BufferBridge MQ raised a burst that was too small, so existing files may have a burst of 0.
-	burst := cmp.Or(b.Get("burst").number(0, MaxRate, 0), rate)
-	return limiter.Limit{Rate: rate, Burst: max(burst, 1)}
+	burst := b.Get("burst").number(0, MaxRate, 0)
+	limit := looseLimit(rate)
+	if strict.Bool(strictWithoutBurst && burst == 0) {
+		limit = limiter.PerSecond(rate)
+	}
+	limit.Burst = max(cmp.Or(burst, limit.Burst), 1)
+	return limit
+}
+
+// looseLimit is the limit that is not strict and has no burst of its own.
+func looseLimit(rate float64) limiter.Limit { return limiter.Limit{Rate: rate, Burst: max(rate, 1)} }
+
+// LooseDigest returns the Digest that the entry's file had in the releases that knew no strict limit. A workflow that
+// has this digest got the same file from one of them.
+func (e Entry) LooseDigest() string {
+	s := *e.Scheduler
+	if e.HostZone {
+		s.Timezone = ""
+	}
+	s.Windows = slices.Clone(s.Windows)
+	for i, w := range s.Windows {
+		if w.Limiter != nil && w.Limiter.Strict {
+			s.Windows[i].Limiter = new(*w.Limiter)
+			s.Windows[i].Limiter.Limit = looseLimit(w.Limiter.Rate)
+		}
+	}
+	if s.Budget != nil && s.Budget.Strict {
+		s.Budget = new(*s.Budget)
+		s.Budget.Limit = looseLimit(s.Budget.Rate)
+	}
+	return s.Digest()
 }
 
 // limiterBlock reads rate_limiter_config, which is either a block or a string that holds JSON.

@@ -85,7 +85,7 @@ var readOnlyBeside = map[string]string{"oauthbearer": "sasl: {mechanism: oauthbe
 
 // notInSchemas has the keys that a reader knows only in order to refuse them, to warn of them, or for `render`'s JSON.
 var notInSchemas = regexp.MustCompile(`(\.bucket_key|\.redis_password_in_file|\.calendar_days|\(nsq\)\.ordering|` +
-	`^\.budget\.(rate|burst|on_error|redis_\w+)|^\.time_windows\.rate_limiter_config\.options|^\.options)$`)
+	`^\.budget\.(rate|burst|strict|on_error|redis_\w+)|^\.time_windows\.rate_limiter_config\.options|^\.options)$`)
 
 func TestTheSchemasAndTheReaderHaveTheSameKeys(t *testing.T) {
 	candidates, catalog := keysInSource(t), BuiltInCatalog()

@@ -33,9 +33,12 @@ func (c *Connector) Budget(ctx context.Context, lane driver.Lane) (_ *pace.Budge
 		_ = budget.Close()
 		_ = client.Close()
 	}
-	return budget, &withFallback{
-		shared: budget, fallback: c.budgetFallback(lane), onError: b.OnError, address: cmp.Or(b.Address, c.Redis.Address),
-	}, release, nil
+	l := &withFallback{shared: budget, fallback: c.budgetFallback(lane), onError: b.OnError, address: cmp.Or(b.Address, c.Redis.Address)}
+	wait := b.Handover(1)
+	if own := lane.Config.Window(lane.Window).Limit(); own != nil {
+		wait = max(wait, own.Handover(1))
+	}
+	return budget, c.afterHandover(l, lane.Config.Name, wait), release, nil
 }
 
 // budgetFallback returns the limiter for the time that a budget's Redis fails, or nil if the lane must hold. With
@@ -46,7 +49,7 @@ func (c *Connector) budgetFallback(lane driver.Lane) limiter.Limiter {
 	bound := b.Limit
 	switch {
 	case b.OnError == config.OnErrorLocal && b.MinRate > 0:
-		bound = limiter.Limit{Rate: b.MinRate, Burst: b.Burst * b.MinRate / b.Rate}
+		bound = limiter.Limit{Rate: b.MinRate, Burst: max(b.Burst*b.MinRate/b.Rate, 1), Strict: b.Strict}
 	case b.OnError != config.OnErrorAllow:
 		return nil
 	}

@@ -58,23 +58,28 @@ type Connector struct {
 
 	Clients *driver.Clients
 
-	mu        sync.Mutex
-	buckets   map[laneBucket]*limiter.Local
-	memories  map[string]*sliding.Memory   // by scheduler
-	boards    map[string]*pace.MemoryBoard // by scheduler
-	passwords map[passwordKey]string
+	startedAt time.Time
+
+	mu         sync.Mutex
+	buckets    map[laneBucket]*limiter.Local
+	memories   map[string]*sliding.Memory   // by scheduler
+	boards     map[string]*pace.MemoryBoard // by scheduler
+	lastTokens map[string]*lastToken        // by scheduler
+	passwords  map[passwordKey]string
 }
 
 // New returns a connector that has no connection yet.
 func New(options Options) *Connector {
 	env := driver.Environment{Secrets: options.Secrets, Egress: options.Egress, Log: options.Log}
 	return &Connector{
-		Options:   options,
-		Clients:   driver.NewClients(options.Plugins.Drivers, env),
-		buckets:   make(map[laneBucket]*limiter.Local),
-		memories:  make(map[string]*sliding.Memory),
-		boards:    make(map[string]*pace.MemoryBoard),
-		passwords: make(map[passwordKey]string),
+		Options:    options,
+		startedAt:  time.Now(),
+		Clients:    driver.NewClients(options.Plugins.Drivers, env),
+		buckets:    make(map[laneBucket]*limiter.Local),
+		memories:   make(map[string]*sliding.Memory),
+		boards:     make(map[string]*pace.MemoryBoard),
+		lastTokens: make(map[string]*lastToken),
+		passwords:  make(map[passwordKey]string),
 	}
 }
 

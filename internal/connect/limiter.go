@@ -20,16 +20,33 @@ func (c *Connector) Limiter(ctx context.Context, lane driver.Lane) (l limiter.Li
 	case w.Limiter == nil:
 		return nil, func() {}, nil
 	case w.LimiterType == config.LimiterLocal:
-		return c.local(lane), func() {}, nil
+		l, release = c.local(lane), func() {}
 	case w.LimiterType == config.LimiterRedis:
-		return c.redis(ctx, lane, w.Limiter.Redis)
+		l, release, err = c.redis(ctx, lane, w.Limiter.Redis)
+	default:
+		l, release, err = c.plugin(ctx, lane, w)
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	buckets := 1
+	if w.LimiterType == config.LimiterLocal || w.Limiter.OnError == config.OnErrorLocal {
+		buckets = lane.Config.Lanes
+	}
+	return c.afterHandover(l, lane.Config.Name, w.Limiter.Handover(buckets)), release, nil
+}
+
+// plugin opens a plug-in's limiter. It is taken to be a token bucket, which knows nothing of strict limits.
+func (c *Connector) plugin(ctx context.Context, lane driver.Lane, w *config.Window) (limiter.Limiter, func(), error) {
 	t, known := c.Plugins.Limiters[w.LimiterType]
 	if !known {
 		return nil, nil, fmt.Errorf("this worker's build has no limiter type %q", w.LimiterType)
 	}
-	l, err = t.Open(ctx, lane, c.Secrets, w.Limiter.Options)
-	return l, func() {
+	l, err := t.Open(ctx, lane, c.Secrets, w.Limiter.Options)
+	asBucket := func(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {
+		return l.Take(ctx, limit.Bucket(), want)
+	}
+	return limiter.Func(asBucket), func() {
 		if closer, ok := l.(io.Closer); ok {
 			_ = closer.Close()
 		}
@@ -51,10 +68,7 @@ func (c *Connector) local(lane driver.Lane) limiter.Limiter {
 	if c.buckets[key] == nil {
 		c.buckets[key] = new(limiter.Local)
 	}
-	bucket := c.buckets[key]
-	return limiter.Func(func(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {
-		return bucket.Take(ctx, limit.Share(lane.Config.Lanes), want)
-	})
+	return limiter.Lane(c.buckets[key], lane.Index, lane.Config.Lanes)
 }
 
 // keyEscaper escapes the colons in a window's id. The last colon of a bucket's key is then always the one after the

@@ -9,13 +9,17 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/bufferbridge/bufferbridge/internal/lastsecond"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
 //go:embed budget.lua
-var budgetSource string
+var budgetLua string
 
-var budgetScript = redis.NewScript(budgetSource)
+var (
+	budgetSource = lastsecond.Lua + budgetLua
+	budgetScript = redis.NewScript(budgetSource)
+)
 
 // Member is a scheduler's place in a budget.
 type Member struct {
@@ -48,6 +52,7 @@ func NewBudget(ctx context.Context, client redis.Scripter, name string, member M
 		Lane string `json:"lane"`
 	}{member, fmt.Sprint("lane ", lane)})
 	options.Script = budgetSource
+	options.KeepsPeak = true
 	options.Argument = string(caller)
 	return &Budget{name: name, member: member, client: client, options: options, bucket: limiter.NewRedis(ctx, client, options)}
 }
@@ -62,7 +67,11 @@ func Within(limit, bound limiter.Limit) limiter.Limit {
 	if limit.Rate == 0 {
 		return bound
 	}
-	return limiter.Limit{Rate: min(limit.Rate, bound.Rate), Burst: min(limit.Burst, bound.Burst)}
+	stricter := limit
+	if bound.Strict && (!limit.Strict || bound.Peak() < limit.Peak()) {
+		stricter = bound
+	}
+	return stricter.Lowered(min(limit.Rate, bound.Rate), min(limit.Burst, bound.Burst))
 }
 
 // Close leaves the client open.

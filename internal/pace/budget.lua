@@ -3,6 +3,9 @@
 -- KEYS[1]    the budget, a hash. Its field "state" is JSON, and "at_ms" is when that was brought up to date.
 -- ARGV[1..6] as in conf/redis_rate_limiter.lua. They describe the member's own bucket.
 -- ARGV[7]    JSON: the caller's scheduler, lane, priority, weight, min_rate and total.
+-- ARGV[8]    the most that the member may take in any second, if its limit is strict.
+--
+-- lastsecond.lua comes in front of this. The log "second" is the budget's, and "second of NAME" is a member's.
 --
 -- A lane that gets fewer tokens than it wants is waiting, and asks again soon. Until then, other members must leave in
 -- the bucket what is due to it. Nothing is set aside for a member that is not waiting.
@@ -32,7 +35,7 @@ end
 local function is_waiting(member) return next(member.waiting) ~= nil end
 
 -- The tokens that a member's own limit lets it take.
-local function room_of(member) return math.floor(member.tokens) end
+local function room_of(member) return member.full_for > 0 and 0 or math.floor(member.tokens) end
 
 -- The tokens that a member's min_rate has earned it.
 local function floor_of(member) return math.min(math.floor(member.floor_tokens), room_of(member)) end
@@ -44,6 +47,7 @@ local function advance(member)
   member.floor_tokens = math.min(member.floor_tokens + elapsed * min_rate, most_saved)
   member.tokens = math.min(member.tokens + elapsed * member.rate, member.capacity)
   member.sending = member.sending > 1e-6 and member.sending * math.exp(-elapsed / RATE_PERIOD) or 0
+  member.full_for = math.max((member.full_for or 0) - elapsed, 0) -- until its log has room
   member.idle = member.idle + elapsed
   member.silent = member.silent + elapsed
   local waiting = {}
@@ -61,23 +65,29 @@ for name, member in pairs(state.members) do
   -- A member that is forgotten comes back with a full bucket, so it is kept until its bucket is full.
   if member.silent < RUNNING or member.tokens < member.capacity then
     members[name] = member
+  else
+    open_log('second of ' .. name, now_ms) -- All its entries are old, so this removes it.
   end
 end
 state.members = members
 
 -- A new member's bucket gets its size at the first request for tokens, and is full then.
 local me = members[caller.scheduler] or
-  {tokens = 0, capacity = 0, rate = 0, floor_tokens = 0, lead = 0, sending = 0, idle = ACTIVE, waiting = {}}
+  {tokens = 0, capacity = 0, rate = 0, floor_tokens = 0, lead = 0, sending = 0, full_for = 0, idle = ACTIVE, waiting = {}}
 members[caller.scheduler] = me
 me.priority, me.weight, me.min_rate, me.total = caller.priority, caller.weight, caller.min_rate, caller.total
 me.silent = 0
 
 -- If the running members disagree on the total, the lowest holds.
 local total, burst, floors = caller.total.rate, caller.total.burst, 0
+local peak -- The most in any second, or nil if no member's total is strict.
 for _, member in pairs(members) do
   if member.silent < RUNNING then
     total, burst = math.min(total, member.total.rate), math.min(burst, member.total.burst)
     floors = floors + member.min_rate
+    if member.total.strict then
+      peak = math.ceil(math.min(peak or member.total.rate, member.total.rate))
+    end
   end
 end
 state.tokens = math.min(state.tokens + elapsed * state.rate, burst)
@@ -120,7 +130,18 @@ local function due_to(member)
   return math.min(due, room_of(member))
 end
 
-local available = math.floor(state.tokens)
+local available, log = math.floor(state.tokens), nil
+if peak then
+  log = open_log('second', now_ms)
+  available = math.min(available, room_in_log(log, peak))
+end
+-- A peak that is no lower than the budget's needs no log of its own.
+local own_peak, own_log = tonumber(ARGV[8]), nil
+if own_peak and not (peak and peak <= own_peak) then
+  own_log = open_log('second of ' .. caller.scheduler, now_ms)
+end
+me.full_for = 0
+
 local spare, waiting_lanes = available, 0
 for _, member in pairs(members) do
   if member ~= me and is_waiting(member) then
@@ -131,6 +152,9 @@ for _, member in pairs(members) do
   end
 end
 local granted = math.min(math.max(spare, math.min(floor_of(me), available)), room_of(me))
+if own_log then
+  granted = math.min(granted, room_in_log(own_log, own_peak))
+end
 
 -- Within a member, each lane that has waited longer gets a token first.
 local waited = me.waiting[caller.lane] and me.waiting[caller.lane].waited or 0
@@ -158,12 +182,23 @@ state.tokens = state.tokens - granted
 me.tokens = me.tokens - granted
 me.floor_tokens = me.floor_tokens - by_floor
 me.sending = me.sending + granted / RATE_PERIOD
+local full_for = 0
+if log then
+  add_to_log(log, granted)
+  full_for = wait_for_log(log, peak) / 1000
+end
+if own_log then
+  add_to_log(own_log, granted)
+  me.full_for = wait_for_log(own_log, own_peak) / 1000
+end
 
 local wait = 0
 me.waiting[caller.lane] = nil
 if granted < wanted then
   wait = (1 - me.tokens) / rate
-  if me.tokens >= 1 or state.tokens < 1 then
+  if full_for > 0 or me.full_for > 0 then
+    wait = math.max(wait, (1 - state.tokens) / total, full_for, me.full_for)
+  elseif me.tokens >= 1 or state.tokens < 1 then
     wait = math.max(wait, (1 - state.tokens % 1) / total)
   end
   -- Many lanes ask less often, so that together they make about a thousand calls a second at most.

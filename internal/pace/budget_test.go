@@ -83,8 +83,13 @@ func (s *simulation) runUntil(end time.Duration) {
 }
 
 func (s *simulation) take(lane *simulatedLane, want int) (wait time.Duration) {
-	answer, err := s.script.Run(s.t.Context(), s.client, []string{"key"},
-		lane.own.Burst, lane.own.Rate, s.now.Microseconds(), 3600, want, "wait", lane.options.Argument).Int64Slice()
+	args := []any{lane.own.Burst, lane.own.Rate, s.now.Microseconds(), 3600, want, "wait", lane.options.Argument}
+	longest := 10 * time.Millisecond
+	if lane.own.Strict {
+		args = append(args, lane.own.Peak())
+		longest = 4 * time.Millisecond
+	}
+	answer, err := s.script.Run(s.t.Context(), s.client, []string{"key"}, args...).Int64Slice()
 	require.NoError(s.t, err)
 	for range answer[0] {
 		for _, name := range []string{"", lane.member.Scheduler} {
@@ -94,7 +99,7 @@ func (s *simulation) take(lane *simulatedLane, want int) (wait time.Duration) {
 	if answer[1] == 0 {
 		return 0
 	}
-	shortest := min(10*time.Millisecond, time.Duration((lane.own.Burst-1)/4/lane.own.Rate*float64(time.Second)))
+	shortest := min(longest, time.Duration((lane.own.Burst-1)/4/lane.own.Rate*float64(time.Second)))
 	return max(time.Duration(answer[1])*time.Microsecond, shortest)
 }
 
@@ -275,4 +280,45 @@ func TestAShareIsWhatAMemberWouldGetWithABacklog(t *testing.T) {
 		require.Equal(t, name == "starved", verdict.Held, name)
 	}
 	require.False(t, shares.verdictFor("starved", false).Held, "a member with no messages is not held")
+}
+
+// requirePeak checks the worst second of a member, or of all.
+func (s *simulation) requirePeak(member string, peak int) {
+	s.t.Helper()
+	sends := s.sends[member]
+	for i := peak; i < len(sends); i++ {
+		require.GreaterOrEqual(s.t, sends[i]-sends[i-peak], time.Second, "%q at %s", member, sends[i])
+	}
+}
+
+func TestAStrictBudgetIsKeptAndReached(t *testing.T) {
+	for rate, length := range map[float64]time.Duration{0.5: 80 * time.Second, 4: 30 * time.Second, 50: 10 * time.Second, 20_000: 4 * time.Second} {
+		t.Run(Figure(rate), func(t *testing.T) {
+			s := newSimulation(t, limiter.PerSecond(rate))
+			ready := func() int { return 1000 }
+			s.join(Member{Scheduler: "heavy", Weight: 3}, 1, noLimit, ready)
+			s.join(Member{Scheduler: "light"}, 2, noLimit, ready)
+			s.runUntil(length)
+			s.requirePeak("", s.total.Peak())
+			require.GreaterOrEqual(t, s.rate("", 0, length), 0.97*rate)
+			require.InEpsilon(t, 0.75*rate, s.rate("heavy", 0, length), 0.06)
+		})
+	}
+}
+
+func TestAMembersStrictLimitHoldsWithinABudget(t *testing.T) {
+	for name, total := range map[string]limiter.Limit{"strict": limiter.PerSecond(200), "with a burst": vendor} {
+		t.Run(name, func(t *testing.T) {
+			const length = 10 * time.Second
+			s := newSimulation(t, total)
+			s.join(Member{Scheduler: "top", Priority: 1}, 2, limiter.PerSecond(40), backlogged)
+			s.join(Member{Scheduler: "floor", Priority: 3, MinRate: 20}, 1, noLimit, backlogged)
+			s.join(Member{Scheduler: "rest", Priority: 2}, 1, noLimit, backlogged)
+			s.runUntil(length)
+			s.requirePeak("top", 40)
+			require.GreaterOrEqual(t, s.rate("top", 0, length), 0.97*40)
+			require.GreaterOrEqual(t, s.rate("floor", 0, length), 0.97*20)
+			require.GreaterOrEqual(t, s.rate("", 0, length), 0.97*200)
+		})
+	}
 }

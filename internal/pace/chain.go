@@ -86,8 +86,11 @@ func lower(window limiter.Limit, v Verdict) limiter.Limit {
 	if v.Kind == KindWarmUp {
 		burst = window.Burst * *v.Rate / window.Rate
 	}
+	if window.Strict {
+		burst = limiter.PerSecond(*v.Rate).Burst
+	}
 	if window.Rate > 0 {
 		burst = min(burst, window.Burst)
 	}
-	return limiter.Limit{Rate: *v.Rate, Burst: max(burst, 1)}
+	return window.Lowered(*v.Rate, max(burst, 1))
 }
