@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/expr"
 )
 
 // Statuses says what the endpoint's status codes mean, beyond 2xx. After a code that is in no list, the message is
@@ -46,6 +48,11 @@ func (e *exchange) answered() string {
 	return strings.TrimSpace(fmt.Sprintf("the endpoint answers %d %s", e.status, http.StatusText(e.status)))
 }
 
+func (e *exchange) input() *expr.Input {
+	response := expr.Response{Status: e.status, Header: e.header, Body: e.body.data, Partial: e.body.tooLong || e.body.broken}
+	return &expr.Input{Message: e.message, Response: response}
+}
+
 // outcome turns an answer into the result of Send.
 func (s *Sink) outcome(e *exchange) error {
 	err := s.judge(e)
@@ -64,22 +71,48 @@ func (s *Sink) outcome(e *exchange) error {
 	return &broker.AnswerError{Err: err, Body: e.body.start(broker.MaxAnswerBytes)}
 }
 
-// judge says what an answer means, but for its Retry-After.
+// judge says what an answer means, but for its Retry-After. A rule that fails on an answer other than 2xx counts as false,
+// since an error page seldom has the fields of the API.
 func (s *Sink) judge(e *exchange) error {
 	statuses := s.options.Statuses
-	switch {
-	case slices.Contains(statuses.Throttle, e.status):
+	if slices.Contains(statuses.Throttle, e.status) {
 		return &broker.ThrottledError{Reason: e.answered()}
+	}
+	in := e.input()
+	throttled, errThrottle := s.rules.throttle.holds(in)
+	refused, errRefuse := s.rules.refuse.holds(in)
+	errRules := cmp.Or(errThrottle, errRefuse)
+	switch {
+	case throttled:
+		return &broker.ThrottledError{Reason: e.answered() + ", which matches " + s.rules.throttle.key}
 	case slices.Contains(statuses.Confirm, e.status):
 		return nil
-	case e.status/100 == 2:
-		return judgeByConvention(e)
 	case slices.Contains(statuses.Refuse, e.status) || e.status == http.StatusRequestHeaderFieldsTooLarge:
 		return fmt.Errorf("%w: %s%s", broker.ErrRefused, e.answered(), e.advice())
 	case blamesNoMessage(e.status):
 		return unavailable{errors.New(e.answered())}
-	default:
+	case refused:
+		return fmt.Errorf("%w: %s, which matches %s", broker.ErrRefused, e.answered(), s.rules.refuse.key)
+	case e.status/100 != 2:
 		return errors.New(e.answered() + e.advice())
+	case errRules != nil:
+		return e.unconfirmed(errRules.Error())
+	case s.rules.success.given():
+		return judgeByRule(e, s.rules.success, in)
+	default:
+		return judgeByConvention(e)
+	}
+}
+
+func judgeByRule(e *exchange, success rule, in *expr.Input) error {
+	confirmed, err := success.holds(in)
+	switch {
+	case err != nil:
+		return e.unconfirmed(err.Error())
+	case !confirmed:
+		return e.unconfirmed(success.key + " does not hold, and no other rule does")
+	default:
+		return nil
 	}
 }
 
@@ -88,13 +121,24 @@ func judgeByConvention(e *exchange) error {
 	field := reportedFailure(e.body.data, e.message.Body)
 	switch {
 	case field != "":
-		return fmt.Errorf("%s, but its field %s reports a failure, and %w: give the target a response.success_if that tells success from failure",
-			e.answered(), field, broker.ErrUnconfirmed)
+		return e.unconfirmed("its field " + field + " reports a failure: give the target a response.success_if that tells success from failure")
 	case e.body.broken:
-		return unavailable{errors.New(e.answered() + ", but its body broke off")}
+		return e.brokeOff()
 	default:
 		return nil
 	}
+}
+
+// unconfirmed is the result of a 2xx that does not confirm the message.
+func (e *exchange) unconfirmed(why string) error {
+	if e.body.broken {
+		return e.brokeOff()
+	}
+	return fmt.Errorf("%s, so %w, but %s", e.answered(), broker.ErrUnconfirmed, why)
+}
+
+func (e *exchange) brokeOff() error {
+	return unavailable{errors.New(e.answered() + ", but its body did not come whole")}
 }
 
 // blamesNoMessage reports whether a status tells of load, of a timeout, or of a gateway that cannot reach its server.

@@ -53,6 +53,7 @@ type Options struct {
 	MaxRetryAfter time.Duration
 	// Statuses is DefaultStatuses if it is nil.
 	Statuses *Statuses
+	Rules    Rules
 	// AlwaysRefuse has a lane believe a refusal even while the endpoint confirms nothing.
 	AlwaysRefuse bool
 }
@@ -70,6 +71,7 @@ type Sink struct {
 	options     Options
 	url         *url.URL
 	signer      signer
+	rules       compiledRules
 	connections *connections
 	waits       waitHistory
 }
@@ -84,6 +86,10 @@ func NewSink(options Options) (*Sink, error) {
 		return nil, errors.New("the URL begins with http://, so the TLS settings would have no effect: use https://")
 	}
 	signer, err := newSigner(options.SigningSecret)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := options.Rules.compile()
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +109,8 @@ func NewSink(options Options) (*Sink, error) {
 	}
 	egress.KeepAnswersOutOfLog()
 	return &Sink{
-		options: options, url: endpoint, signer: signer, connections: newConnections(options), waits: waitHistory{longest: options.MaxRetryAfter},
+		options: options, url: endpoint, signer: signer, rules: rules,
+		connections: newConnections(options), waits: waitHistory{longest: options.MaxRetryAfter},
 	}, nil
 }
 
@@ -186,15 +193,8 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 	if answer.StatusCode == http.StatusUnauthorized && token != "" {
 		s.options.Tokens.Discard(token)
 	}
-	body := readBody(answer, s.interestIn(answer.StatusCode), cancel)
+	body := readBody(answer, s.rules.interestIn(answer.StatusCode), cancel)
 	return "", s.outcome(&exchange{message: message, sent: sent, status: answer.StatusCode, header: answer.Header, body: body})
-}
-
-func (s *Sink) interestIn(status int) interest {
-	if status/100 == 2 {
-		return inJSON
-	}
-	return inNoBody
 }
 
 func (s *Sink) requestHeader(ctx context.Context, message *broker.Message, token string) http.Header {

@@ -269,7 +269,7 @@ func (l Loader) readScheduler(set *Set, e *Entry) {
 	if err != nil {
 		return
 	}
-	r := &report{file: path}
+	r := &report{file: path, text: text}
 	s := &Scheduler{Name: e.Name, Type: e.declared.typeName, Timezone: e.declared.timezone, Lanes: e.declared.lanes}
 	passwords := make(map[RedisOwner]string)
 	top := r.document(text, withVariables)

@@ -65,6 +65,8 @@ type report struct {
 	file     string
 	problems Problems
 	errors   int
+	// text is that of a scheduler's file, and empty for other documents.
+	text []byte
 }
 
 const (

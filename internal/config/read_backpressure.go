@@ -118,6 +118,8 @@ func ReadURL(b *Block, example string, hasTLS bool) (string, secret.Ref) {
 		v.Fail("begins with http://, so the key tls would have no effect: write https://, or remove tls")
 	case LooksSecret.MatchString(endpoint.RawQuery):
 		v.Warn("seems to have a credential in its query, and Temporal stores it in the clear: use url_ref")
+	case endpoint.Fragment != "":
+		v.Warn("has a #, and what follows that is never sent: if it is part of a value, write %23")
 	}
 	return text, ref
 }

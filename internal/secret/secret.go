@@ -40,7 +40,7 @@ func (s Store) Resolve(ref Ref) (string, error) {
 	}
 	kind, name, _ := strings.Cut(string(ref), ":")
 	if kind == "env" {
-		value := os.Getenv(name)
+		value := trim(os.Getenv(name))
 		if value == "" {
 			return "", fmt.Errorf("secret %s: set that variable on the worker", ref)
 		}
@@ -58,5 +58,8 @@ func (s Store) Resolve(ref Ref) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("secret %s: %w", ref, err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), nil
+	return trim(string(data)), nil
 }
+
+// trim removes what an editor or echo adds to a file. A variable has it too if it was filled from one, as Kubernetes does.
+func trim(text string) string { return strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n") }

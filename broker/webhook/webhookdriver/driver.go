@@ -47,7 +47,7 @@ func (c client) newSink(target *config.End, secrets secret.Resolver) (*webhook.S
 	options := webhook.Options{
 		URL: s.URL, Method: s.Method, Dial: c.Egress.DialContext,
 		Timeout: time.Duration(s.Timeout), MaxInFlight: s.MaxInFlight, MaxRetryAfter: time.Duration(s.MaxRetryAfter),
-		Statuses:     &webhook.Statuses{Refuse: s.RefuseOn, Throttle: s.ThrottleOn},
+		Statuses: &webhook.Statuses{Confirm: s.ConfirmOn, Refuse: s.RefuseOn, Throttle: s.ThrottleOn}, Rules: s.Response,
 		AlwaysRefuse: !s.HoldIfAllRefused, OmitProperties: !s.SendProperties,
 	}
 	credentials, errTLS := driver.ResolveCredentials(secrets, "", target.TLS)

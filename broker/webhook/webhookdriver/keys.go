@@ -26,6 +26,8 @@ type settings struct {
 	Timeout          config.Duration       `json:"timeout"`
 	MaxInFlight      int                   `json:"max_in_flight"`
 	MaxRetryAfter    config.Duration       `json:"max_retry_after"`
+	Response         webhook.Rules         `json:"response,omitzero"`
+	ConfirmOn        []int                 `json:"confirm_on,omitempty"`
 	RefuseOn         []int                 `json:"refuse_on"`
 	ThrottleOn       []int                 `json:"throttle_on"`
 	HoldIfAllRefused bool                  `json:"hold_if_all_refused"`
@@ -50,18 +52,37 @@ func readTarget(b *config.Block, end *config.End) {
 		Timeout:          cmp.Or(b.Get("timeout").Duration(10*time.Millisecond, longestTimeout), config.Duration(webhook.DefaultTimeout)),
 		MaxInFlight:      b.Get("max_in_flight").Integer(1, maxMaxInFlight, webhook.DefaultMaxInFlight),
 		MaxRetryAfter:    cmp.Or(b.Get("max_retry_after").Duration(time.Second, 24*time.Hour), config.Duration(webhook.DefaultMaxRetryAfter)),
+		Response:         readRules(b.Get("response")),
+		ConfirmOn:        readStatuses(b.Get("confirm_on"), nil),
 		RefuseOn:         readStatuses(b.Get("refuse_on"), defaults.Refuse),
 		ThrottleOn:       readStatuses(b.Get("throttle_on"), defaults.Throttle),
 		HoldIfAllRefused: b.Get("hold_if_all_refused").Bool(true),
 	}
 	s.URL, s.URLRef = config.ReadURL(b, "https://api.example.com/send", end.TLS != nil)
 	readHeaders(b, &s)
-	for _, code := range s.RefuseOn {
-		if slices.Contains(s.ThrottleOn, code) {
-			b.Get("refuse_on").Fail("%d is in throttle_on too: give both lists, with that code in only one", code)
+	refuseOverlap(b.Get("refuse_on"), s.RefuseOn, "throttle_on", s.ThrottleOn)
+	refuseOverlap(b.Get("confirm_on"), s.ConfirmOn, "throttle_on", s.ThrottleOn)
+	refuseOverlap(b.Get("confirm_on"), s.ConfirmOn, "refuse_on", s.RefuseOn)
+	config.SetOptions(end, s)
+}
+
+func refuseOverlap(v config.Value, codes []int, otherKey string, others []int) {
+	for _, code := range codes {
+		if slices.Contains(others, code) {
+			v.Fail("%d is in %s too: give both lists, with that code in only one", code, otherKey)
 		}
 	}
-	config.SetOptions(end, s)
+}
+
+func readRules(v config.Value) webhook.Rules {
+	b := v.Block()
+	if b == nil {
+		return webhook.Rules{}
+	}
+	defer b.Done()
+	return webhook.Rules{
+		SuccessIf: b.Get("success_if").Condition(), RefuseIf: b.Get("refuse_if").Condition(), ThrottleIf: b.Get("throttle_if").Condition(),
+	}
 }
 
 func readHeaders(b *config.Block, s *settings) {

@@ -44,7 +44,8 @@ func TestEveryKeySurvivesASignalAndAHistory(t *testing.T) {
 		"url_ref: file:url", "Method: put", "headers: {content-type: a/b, X-Count: 5}", "header_refs: {X-Api-Key: file:key}",
 		"signing_secret_ref: file:whsec", "oauth2: {token_url: 'https://login/token', client_id: c, client_secret_ref: file:s, scopes: [a]}",
 		"tls: {ca_ref: file:ca}", "timeout: 5s", "max_in_flight: '8'", "max_retry_after: 1h", "refuse_on: [422, 404, 422]", "throttle_on: []",
-		"hold_if_all_refused: no", "send_properties: false")
+		"hold_if_all_refused: no", "send_properties: false", "confirm_on: [409]",
+		"response:", "  success_if: response.body.ok", "  refuse_if: '!body.ok'", "  throttle_if: |", "    true ||", "    false")
 	require.Empty(t, problems)
 	encoded, err := json.Marshal(s)
 	require.NoError(t, err)
@@ -58,7 +59,8 @@ func TestEveryKeySurvivesASignalAndAHistory(t *testing.T) {
 		"header_refs": {"X-Api-Key": "file:key"}, "signing_secret_ref": "file:whsec",
 		"oauth2": {"token_url": "https://login/token", "client_id": "c", "client_secret_ref": "file:s", "scopes": ["a"]},
 		"tls": {"ca_ref": "file:ca"}, "timeout": "5s", "max_in_flight": 8, "max_retry_after": "1h0m0s", "refuse_on": [404, 422],
-		"throttle_on": [], "hold_if_all_refused": false, "send_properties": false
+		"throttle_on": [], "hold_if_all_refused": false, "send_properties": false, "confirm_on": [409],
+		"response": {"success_if": "response.body.ok", "refuse_if": "!body.ok", "throttle_if": "true ||\nfalse"}
 	}`, string(parts.Target))
 	require.Contains(t, parts.Type, "target.url_ref", "an older worker must refuse it")
 
@@ -109,6 +111,12 @@ func TestProblemsNameTheFixAndQuoteNoSecret(t *testing.T) {
 		"has no value: give it one":                          {url, "headers: {X-Tenant: }"},
 		"is in headers too":                                  {url, "headers: {X-A: hunter2}", "header_refs: {x-a: file:a}"},
 		"429 is in throttle_on too":                          {url, "refuse_on: [429]"},
+		"422 is in refuse_on too":                            {url, "confirm_on: [422]"},
+		"s.yml:7: target.response.success_if":                {url, "response:", "  success_if: response.body.ok = true"},
+		"put quotes around the whole expression":             {url, "response:", "  success_if: !response.body.error"},
+		"begins with !":                                      {url, "response:", "  refuse_if: ! response.body.ok"},
+		"has a placeholder":                                  {"url: 'https://api/hunter2/{id}'"},
+		"is never sent":                                      {"url: 'https://api/send?channel=#hunter2'"},
 		"from 300 to 599":                                    {url, "refuse_on: [200]"},
 		`the nearest is "max_in_flight"`:                     {url, "max_inflight: 5"},
 		"which the 3 lanes cannot share":                     {url, "max_in_flight: 2", "lanes: 3"},

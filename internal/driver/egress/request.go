@@ -9,18 +9,31 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
+	"strings"
 	"syscall"
+)
+
+var (
+	// placeholder matches what an API's reference writes for a value, and not JSON in a query.
+	placeholder = regexp.MustCompile(`\{\{?\s*[\pL_][\pL\pN_. -]*\}`)
+	// unsendable matches what may not stand in a request line. Go escapes it in a path, but sends a query as it is.
+	unsendable = regexp.MustCompile(`[ "<>[:^ascii:]]`)
 )
 
 // ParseURL accepts the URLs that a worker may be given. Its error does not repeat the text.
 func ParseURL(text string) (*url.URL, error) {
-	parsed, err := url.Parse(text)
+	parsed, err := url.Parse(strings.TrimSpace(text))
 	switch {
+	case placeholder.MatchString(text):
+		return nil, errors.New("the URL has a placeholder, such as {id}, but it is the same for every request: " +
+			"write the value itself, or have the endpoint take it from the body; to send a brace, write %7B or %7D")
 	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
 		return nil, errors.New("write a URL that begins with http:// or https://")
 	case parsed.User != nil:
 		return nil, errors.New("write the URL with no user or password: give those as a secret Authorization header")
 	default:
+		parsed.RawQuery = unsendable.ReplaceAllStringFunc(parsed.RawQuery, url.PathEscape)
 		return parsed, nil
 	}
 }
