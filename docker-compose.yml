@@ -201,7 +201,7 @@ services:
     <<: *rocketmq
     command: [sh, mqproxy]
     restart: unless-stopped
-    ports: ["127.0.0.1:8081:8081"]
+    ports: ["127.0.0.1:8081:8081", "127.0.0.1:8080:8080"] # gRPC, and remoting for a group's offsets
     healthcheck:
       test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/8081"]
       interval: 2s

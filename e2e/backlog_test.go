@@ -95,6 +95,21 @@ func TestABacklogOlderThanItsGroupIsSeenForecastAndForwarded(t *testing.T) {
 	require.Equal(t, "does not clear while no worker runs", seen.Backlog.Forecast)
 }
 
+func TestAFileOfTheOriginalForwardsWhatWaitedForANewGroup(t *testing.T) {
+	s := newSite(t)
+	p := rig.NewPipe(t, testenv.RocketMQ(t), false)
+	p.Group = testenv.Unique("group")
+	published := p.Publish(300, nil)
+	s.Save(p, rig.Between("later", rig.Opening(2*time.Hour, time.Hour), "local", "rate: 10"))
+	s.Start("run")
+	s.Await("it is prepared", rig.Prepared)
+	require.Regexp(t, `backlog +300 messages, the oldest from`, s.Do("status", s.Name))
+
+	s.Save(p, rig.AllDay("local", "rate: 1000"))
+	p.AwaitArrivals(300)
+	require.Equal(t, judge.Tally{}, judge.Run{Published: published, Arrived: p.Arrived()}.Tally())
+}
+
 // doctor returns "result: detail" by the name of each check, and whether the command succeeded.
 func (s *site) doctor(args ...string) (map[string]string, bool) {
 	s.t.Helper()
@@ -139,7 +154,7 @@ func TestDoctorFollowsASchedulerThroughItsLife(t *testing.T) {
 	})
 	expect(true, map[string]string{"worker": "ok", "workflow": "ok: open", "temporal clock": "ok", "group": "not_checked"}, s.Name)
 	expect(false, map[string]string{"workflow": "failed: .*runs on task queue", "worker": "failed"}, "--task-queue", testenv.Unique("typo"))
-	require.Contains(t, s.Do("status", s.Name), "admin_address")
+	require.Regexp(t, `backlog +empty`, s.Do("status", s.Name))
 
 	p.Target = "missing"
 	s.Save(p, rig.AllDay("local", "rate: 10"))

@@ -29,6 +29,7 @@ func (e *engine) serveRocketMQ(cluster testenv.Cluster) {
 	e.serve("namesrv", "9876", cluster.NameServer, &rewrite{[]byte(cluster.Broker), []byte(advertised + ":10911")})
 	e.serve("broker", "10911", cluster.Broker, nil)
 	e.serve("proxy", "8081", cluster.Proxy, nil)
+	e.serve("proxy", "8080", cluster.ProxyRemoting, nil)
 
 	e.Write("mqadmin", `echo "$1 $3" >>created; echo success`)
 	script := e.file["topics"].Command

@@ -27,34 +27,6 @@ func awaitWaiting(t *testing.T, source *Source, want int64) {
 	})
 }
 
-func TestWithANameServerANewGroupSkipsNothingAndRepeatsNothing(t *testing.T) {
-	t.Parallel()
-	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
-		options := newUnpinnedBuffer(t, b, 40)
-		source := openSource(t, newPool(t), options) // A lane does not wait for Prepare.
-		awaitWaiting(t, source, 40)
-		source.Ack(t.Context(), conformance.Receive(t, source, 40))
-		awaitWaiting(t, source, 0)
-
-		late := openSource(t, newPool(t), options)
-		require.NoError(t, late.Prepare(t.Context()))
-		waiting, err := late.Waiting(t.Context())
-		require.NoError(t, err)
-		require.Zero(t, waiting)
-	})
-}
-
-func TestABrokerThatOpenCouldNotPinIsPinnedBeforeItsFirstPoll(t *testing.T) {
-	t.Parallel()
-	b := testenv.StartStandIn(t)
-	options := newUnpinnedBuffer(t, b, 40)
-	admin := options.AdminAddress
-	options.AdminAddress = ""
-	source := openSource(t, newPool(t), options)
-	source.options.AdminAddress = admin
-	require.Len(t, conformance.Receive(t, source, 40), 40)
-}
-
 func TestWithoutItsNameServerOnlyAPreparedSourceReads(t *testing.T) {
 	t.Parallel()
 	b := testenv.StartStandIn(t)

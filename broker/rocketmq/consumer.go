@@ -30,7 +30,9 @@ type consumer struct {
 	mu         sync.Mutex    // also guards the consumer's sources
 	changed    chan struct{} // closed and replaced when a waiting source should look again
 	orphans    []*orphans
-	strayPolls int // polls that are still open although their source has closed
+	strayPolls int                      // polls that are still open although their source has closed
+	surveys    map[string]*brokerSurvey // by broker
+	lost       int64                    // deleted messages that surveys have found, and no source has reported yet
 }
 
 // orphans are leases whose source has closed. Another source of the same consumer may adopt them. They are kept
@@ -58,7 +60,10 @@ func (k consumerKey) start(ctx context.Context, log *slog.Logger) (*consumer, er
 	if err != nil {
 		return nil, err
 	}
-	c := &consumer{link: l, key: k, client: client, log: log, stopping: make(chan struct{}), changed: make(chan struct{})}
+	c := &consumer{
+		link: l, key: k, client: client, log: log,
+		stopping: make(chan struct{}), changed: make(chan struct{}), surveys: make(map[string]*brokerSurvey),
+	}
 	return c, l.start(ctx, client)
 }
 

@@ -18,9 +18,7 @@ import (
 // written there again. The name is one that the proxy hides, so no redrive can pass it on, or make it part of a dedup id.
 const deadAtProperty = "ARRIVE_TIME"
 
-var errNoAdminAddress = errors.New(`the proxy cannot show a message without delivering it: add the name server to the config, as in admin_address: "HOST:9876"`)
-
-// ReadDeadLetters implements broker.DeadLetterStore. It reads from the brokers, and so needs an AdminAddress.
+// ReadDeadLetters implements broker.DeadLetterStore. It reads by offset, and so delivers nothing.
 func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLetter)) (broker.Coverage, error) {
 	logs, missed, err := s.deadLetterLogs(ctx)
 	if err != nil {
@@ -30,7 +28,7 @@ func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLet
 	return broker.Coverage{Missed: missed}, ctx.Err()
 }
 
-// TakeDeadLetters implements broker.DeadLetterStore. It needs an AdminAddress.
+// TakeDeadLetters implements broker.DeadLetterStore.
 func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report func(broker.Redriven)) error {
 	logs, missed, err := s.deadLetterLogs(ctx)
 	if err != nil {
@@ -52,9 +50,6 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 
 // deadLetterLogs returns the queues in which dead letters wait, and a sentence for each broker that does not answer.
 func (s *Source) deadLetterLogs(ctx context.Context) (logs []letters.Log[mqadmin.Record], missed []string, _ error) {
-	if s.options.AdminAddress == "" {
-		return nil, nil, errNoAdminAddress
-	}
 	for _, topic := range s.deadLetterTopics() {
 		brokers, err := s.admin().Brokers(ctx, topic)
 		if topic == s.groupQueue() && errors.Is(err, errNoTopic) {
@@ -145,12 +140,8 @@ func (q deadLetterQueue) Commit(ctx context.Context, last mqadmin.Record) error 
 	return q.log.Commit(ctx, last.Offset+1)
 }
 
-// DeadLettersWaiting counts the dead letters by their offsets. It needs an AdminAddress, and does not need the source
-// to be open.
+// DeadLettersWaiting counts the dead letters by their offsets. It does not need the source to be open.
 func (s *Source) DeadLettersWaiting(ctx context.Context) (total int64, _ error) {
-	if s.options.AdminAddress == "" {
-		return 0, errors.New("only the name server can tell how many dead letters wait: set admin_address")
-	}
 	for _, topic := range s.deadLetterTopics() {
 		waiting, err := s.admin().Waiting(ctx, topic, s.options.Group)
 		if err != nil && (topic != s.groupQueue() || !errors.Is(err, errNoTopic)) {

@@ -2,10 +2,12 @@ package rocketmq
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
 )
 
 var errLeftRoute = errors.New("the topic has no readable queue there any more, so the messages on that broker wait: " +
@@ -31,6 +33,22 @@ func (s *Source) Faults() []broker.Fault {
 		}
 		if err != nil {
 			faults = append(faults, broker.Fault{Part: "broker " + name, Err: err})
+		}
+	}
+	return append(faults, s.earlierDepartures()...)
+}
+
+// earlierDepartures names the brokers that had messages for an earlier source of the pool, and had left the route before
+// this one could poll them. It must be called with consumer.mu held.
+func (s *Source) earlierDepartures() (faults []broker.Fault) {
+	known := slices.Collect(maps.Keys(s.brokers))
+	for _, b := range s.consumer.route.Load().readable {
+		known = append(known, b.name)
+	}
+	for _, gone := range s.admin().Departed(s.options.Topic, s.options.Group, known, mqadmin.UsualRetention) {
+		if gone.Waiting > 0 {
+			err := fmt.Errorf("it has left the topic's route with %d waiting: start it, or restart the worker if it was removed for good", gone.Waiting)
+			faults = append(faults, broker.Fault{Part: "broker " + gone.Broker, Err: err})
 		}
 	}
 	return faults

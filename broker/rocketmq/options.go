@@ -18,6 +18,12 @@ type Endpoint struct {
 	// plaintext.
 	UseTLS bool
 	TLS    TLS
+	// UseAdminTLS and AdminTLS are the same for the name server and the brokers.
+	UseAdminTLS bool
+	AdminTLS    TLS
+	// AdminPlaintext lets messages cross plain connections to the brokers although UseTLS is set. Without it, dead
+	// letters are read and searches are made through the proxy.
+	AdminPlaintext bool
 }
 
 // TLS holds certificates and a key in PEM form. The zero value trusts the system's authorities.
@@ -51,11 +57,13 @@ type SourceOptions struct {
 	// IgnoreOrder drops message groups, so that a FIFO buffer can feed an ordinary target.
 	IgnoreOrder bool
 
-	// AdminAddress is the cluster's name server, or several joined by semicolons. With it, the group starts
-	// at the earliest message of each queue in which it has no offset.
+	// AdminAddress is the cluster's name server, or several joined by semicolons. Without it, the group's offsets are
+	// reached through the proxy's remoting port: that of the Endpoint's address, or 8080 beside 8081.
 	AdminAddress string
-	// Prepared means that the group has been given offsets before. The source then continues to read even if the name
-	// server cannot be reached.
+	// Pinning decides where a new group starts.
+	Pinning Pinning
+	// Prepared means that the group has been given offsets before. The source then continues to read even if they cannot
+	// be checked.
 	Prepared bool
 }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
 )
 
 // poll is one call of the client's Receive. It is carried in the call's context, so that pollStream can direct the
@@ -57,6 +58,7 @@ func (c *consumer) receive(from brokerRoute, n int, invisible time.Duration) ([]
 	for i, view := range views {
 		l := c.newLease(c.deliveryOf(view, from.name, p.details[i]), from.address, view.GetReceiptHandle(), invisible)
 		l.storedAt = p.details[i].storedAt
+		c.noteReceived(from.name, mqadmin.QueueID{Topic: c.topicOf(view), Queue: int(p.details[i].queue)}, view.GetOffset())
 		if until := notBefore(view); until.After(time.Now()) {
 			l.unordered = true // It lost its place in the order when it was republished.
 			c.background.Go(func() { l.hideUntil(until) })
@@ -70,11 +72,7 @@ func (c *consumer) receive(from brokerRoute, n int, invisible time.Duration) ([]
 func (c *consumer) deliveryOf(view *rmq.MessageView, brokerName string, details messageDetails) broker.Delivery {
 	d := broker.Delivery{Message: fromRocketMQ(view), Attempt: int(view.GetDeliveryAttempt()), Defect: details.defect}
 	queue := brokerName + "/" + strconv.Itoa(int(details.queue))
-	topic := c.topic
-	if isFromRetryTopic(view.GetReceiptHandle()) {
-		topic = c.retryTopic()
-	}
-	d.Location = topic + "/" + queue + "/" + strconv.FormatInt(view.GetOffset(), 10)
+	d.Location = c.topicOf(view) + "/" + queue + "/" + strconv.FormatInt(view.GetOffset(), 10)
 	d.OrderNotKept = !c.orderly()
 	if c.orderly() {
 		d.Partition = queue
@@ -84,6 +82,14 @@ func (c *consumer) deliveryOf(view *rmq.MessageView, brokerName string, details 
 		}
 	}
 	return d
+}
+
+// topicOf returns the topic in which this copy of a message is stored.
+func (c *consumer) topicOf(view *rmq.MessageView) string {
+	if isFromRetryTopic(view.GetReceiptHandle()) {
+		return c.retryTopic()
+	}
+	return c.topic
 }
 
 // isFromRetryTopic reads a receipt handle, whose fifth field is 0 for a message from the topic itself. There is no

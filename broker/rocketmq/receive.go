@@ -30,12 +30,16 @@ const largeBody = 64 << 10
 const failedBrokerBackoff = time.Second
 
 // Receive implements broker.Source. It keeps polls open on every broker, and returns when the first of them ends. The
-// other polls serve the next call. It fails only if every broker is failing.
+// other polls serve the next call. It fails only if every broker is failing, or with a broker.LostError.
 func (s *Source) Receive(ctx context.Context, n int) ([]*broker.Delivery, error) {
 	c := s.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
+	s.startSurveys()
+	if loss := c.takeLoss(); loss != nil {
+		return nil, loss
+	}
 	brokers := c.route.Load().readable
 	s.ready = append(s.ready, c.adopt()...)
 	s.startPolls(brokers, n-len(s.ready))
@@ -144,7 +148,7 @@ func (s *Source) poll(from brokerRoute, state *pollState, size int) {
 // broker. It never does both in one call, because pinning can take long enough for the window to close.
 func (s *Source) pinOrReceive(from brokerRoute, size int) ([]*lease, error) {
 	if s.needsPin(from.name) {
-		return nil, s.pin(s.consumer.life, from.name)
+		return nil, s.pin(s.consumer.life, from, s.mustPinNewcomer())
 	}
 	return s.consumer.receive(from, size, s.options.Invisible)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
 )
 
 // deadLetterSource returns a source for a topic of dead letters. It reads as the buffer's own group, so no other group
@@ -24,6 +25,12 @@ func (s *Source) deadLetterSource(topic string) *Source {
 	options.Await = 0
 	options.BatchSize = maxBatchSize
 	options.Polls = 1
+	if topic == s.groupQueue() {
+		options.Pinning = PinOrHold
+		options.Prepared = false
+	} else if options.AdminAddress == "" {
+		options.Pinning = PinIfPossible // Where that fails, PrepareRedrive has stored the offsets with a poll.
+	}
 	return s.pool.Source(options)
 }
 
@@ -64,11 +71,14 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 		switch {
 		case topic == s.groupQueue() && errors.Is(err, errNoTopic):
 			// The broker creates this topic with the first dead letter, so there has been none.
+		case topic == s.groupQueue() && errors.Is(err, mqadmin.ErrNoAccess):
+			// Without pinning, the first receive could permanently skip all but the last message.
+			r.Note = topic + " was not read: that needs admin_address, or the proxy's remoting port"
 		case err != nil:
 			return err
-		case s.options.AdminAddress != "":
+		default:
 			waiting, err := dead.Waiting(ctx)
-			if err != nil {
+			if err != nil && (o.AdminAddress != "" || topic == s.groupQueue()) {
 				return err
 			}
 			r.Total += waiting
@@ -79,11 +89,6 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 			} else {
 				sources = append(sources, dead)
 			}
-		case topic == s.groupQueue():
-			// Without pinning, the first receive could permanently skip all but the last message.
-			r.Note = topic + " was not read: that needs admin_address"
-		default:
-			sources = append(sources, dead)
 		}
 	}
 	if err := r.Run(ctx, sources...); err != nil {
@@ -114,7 +119,7 @@ func keepLetter(ctx context.Context, from broker.Source, deadLetter *broker.Deli
 // bufferPublisher returns a source that only publishes to the buffer, so it needs no pinning and no orderly group.
 func (s *Source) bufferPublisher() *Source {
 	o := s.options
-	return s.pool.Source(SourceOptions{Endpoint: o.Endpoint, Topic: o.Topic, Group: o.Group, TagFilter: o.TagFilter, IgnoreOrder: true})
+	return s.pool.Source(SourceOptions{Endpoint: o.Endpoint, Topic: o.Topic, Group: o.Group, TagFilter: o.TagFilter, IgnoreOrder: true, Pinning: PinNever})
 }
 
 // publish sends a redriven message to the buffer. Unlike Sink.Send, it keeps the message's id and timestamp, and works

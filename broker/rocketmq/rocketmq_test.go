@@ -100,11 +100,12 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-func TestANewGroupSkipsMessagesUnlessPrepared(t *testing.T) {
+func TestAGroupThatIsNotPinnedSkipsMessagesUnlessPrepared(t *testing.T) {
 	t.Parallel()
 	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
 		prepared := newBuffer(t, b, false)
 		prepared.Group = b.Group(t, false)
+		prepared.Pinning = PinNever
 		unprepared := prepared
 		unprepared.Group = b.Group(t, false)
 		source := openSource(t, newPool(t), prepared)
@@ -124,6 +125,7 @@ func TestPrepareOnABacklogPinsEveryQueueAndLosesNothingItTook(t *testing.T) {
 	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
 		options := newBuffer(t, b, false)
 		options.Group = b.Group(t, false)
+		options.Pinning = PinNever
 		b.Store(t, options.Topic, numbered(4)...)
 		pool := newPool(t)
 		preparer := openSource(t, pool, options)
@@ -240,7 +242,7 @@ func TestDeadLetters(t *testing.T) {
 		}
 		require.Equal(t, map[string]string{
 			"a": "1", "bufferbridge_source_id": "plain", "bufferbridge_message_group": "g", "bufferbridge_reason": `property "a"\nis bad`,
-			"bufferbridge_buffer": options.Topic, "bufferbridge_dedup_id": received["plain"].DedupID(),
+			"bufferbridge_buffer": options.Topic, "bufferbridge_buffer_group": options.Group, "bufferbridge_dedup_id": received["plain"].DedupID(),
 			"bufferbridge_timestamp": received["plain"].Timestamp.UTC().Format(time.RFC3339Nano),
 		}, letters["plain"].Properties)
 		require.Equal(t, "t", letters["plain"].Tag)
@@ -294,7 +296,7 @@ func TestTLSAndAccessKeys(t *testing.T) {
 		})
 	}
 	requireOpenSays(good, "<nil>")
-	options.Endpoint = good
+	options.Endpoint, options.AdminAddress = good, cluster.NameServer
 	source := openSource(t, pool, options)
 	for want, spoil := range map[string]func(*Endpoint){
 		"unknown authority":    func(e *Endpoint) { e.TLS.CA = "" },

@@ -27,6 +27,7 @@ type brokerRoute struct {
 	name    string
 	address string
 	queue   *v2.MessageQueue
+	queues  int // the number of readable queues
 }
 
 func newRoute(answer *v2.QueryRouteResponse) *route {
@@ -44,13 +45,24 @@ func newRoute(answer *v2.QueryRouteResponse) *route {
 			r.writeQueues = append(r.writeQueues, b.name)
 		}
 		readable := q.GetPermission() == v2.Permission_READ || q.GetPermission() == v2.Permission_READ_WRITE
-		if readable && !slices.ContainsFunc(r.readable, func(known brokerRoute) bool { return known.name == b.name }) {
-			b.queue = proto.CloneOf(q) // The client sorts the original's addresses in place.
-			r.readable = append(r.readable, b)
+		if readable {
+			r.addReadable(b, q)
 		}
 	}
 	slices.Sort(r.writeQueues)
 	return r
+}
+
+func (r *route) addReadable(b brokerRoute, q *v2.MessageQueue) {
+	i := slices.IndexFunc(r.readable, func(known brokerRoute) bool { return known.name == b.name })
+	if i < 0 {
+		b.queue = proto.CloneOf(q) // The client sorts the original's addresses in place.
+		i = len(r.readable)
+		r.readable = append(r.readable, b)
+	}
+	if q.GetBroker().GetId() == masterID {
+		r.readable[i].queues++
+	}
 }
 
 // masterID is the broker id of a master. The route also lists the queues of replicas, which have other ids.

@@ -11,8 +11,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
 )
 
-// Search implements broker.Searcher. It needs an AdminAddress. It looks a key up in the brokers' index. A source id is
-// not in that index once a message has been forwarded, so for that it reads the newest messages of each topic.
+// Search implements broker.Searcher. It looks a key up in the brokers' index, which needs an AdminAddress. A source id is
+// not in that index once a message has been forwarded. For that, or with no index, it reads each topic's newest messages.
 func (s *Source) Search(ctx context.Context, q broker.Query) (missed []string) {
 	o := s.options
 	missed = (&topicSearch{Query: q, topic: o.Topic, group: o.Group}).run(ctx, s.admin())
@@ -24,8 +24,7 @@ func (s *Source) Search(ctx context.Context, q broker.Query) (missed []string) {
 
 // SearchTarget is like Source.Search, for a topic to which messages are forwarded.
 func (p *Pool) SearchTarget(ctx context.Context, endpoint Endpoint, adminAddress, topic string, q broker.Query) (missed []string) {
-	cluster := mqadmin.Cluster{Client: &p.admin, NameServers: adminAddress, AccessKey: endpoint.AccessKey, SecretKey: endpoint.SecretKey}
-	return (&topicSearch{Query: q, topic: topic, state: broker.Arrived}).run(ctx, cluster)
+	return (&topicSearch{Query: q, topic: topic, state: broker.Arrived}).run(ctx, p.cluster(endpoint, adminAddress))
 }
 
 // topicSearch is the search of one topic. For the buffer it has a group, whose offsets give a message's state. In any
@@ -42,9 +41,6 @@ type topicSearch struct {
 }
 
 func (t *topicSearch) run(ctx context.Context, cluster mqadmin.Cluster) (missed []string) {
-	if cluster.NameServers == "" {
-		return []string{fmt.Sprintf("%s: %v", t.topic, errNoAdminAddress)}
-	}
 	brokers, err := cluster.Brokers(ctx, t.topic)
 	if err != nil {
 		return []string{err.Error()}
@@ -61,11 +57,11 @@ func (t *topicSearch) run(ctx context.Context, cluster mqadmin.Cluster) (missed 
 			t.spans = append(t.spans, log.Span)
 		}
 	}
-	if isLegalKey(t.Key) { // Any other key is encoded, and not in the index.
+	if isLegalKey(t.Key) && brokers[0].CanLookUp() { // Any other key is encoded, and not in the index.
 		return append(missed, t.lookUp(ctx)...)
 	}
 	return append(missed, scan.Newest(t.topic, t.spans, t.Query, func(i int, from int64, progress func(int64)) error {
-		return t.logs[i].Read(ctx, from, func(records []mqadmin.Record) error {
+		return t.logs[i].Peek(ctx, from, func(records []mqadmin.Record) error {
 			for _, r := range records {
 				t.consider(i, r)
 			}

@@ -3,7 +3,6 @@ package rocketmq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,13 +24,14 @@ type Source struct {
 	release  func()
 
 	// The rest is guarded by consumer.mu.
-	brokers    map[string]*pollState
-	prepared   map[string]bool // by broker: whether the group has offsets there
-	pollsEnded int
-	ready      []*lease                    // received from the broker, and not yet returned by Receive
-	inFlight   map[*broker.Delivery]*lease // returned by Receive, and not yet settled
-	serial     uint64
-	closed     bool
+	brokers     map[string]*pollState
+	pins        map[string]pinState // by broker
+	stopSurveys context.CancelFunc  // set by the first Receive
+	pollsEnded  int
+	ready       []*lease                    // received from the broker, and not yet returned by Receive
+	inFlight    map[*broker.Delivery]*lease // returned by Receive, and not yet settled
+	serial      uint64
+	closed      bool
 }
 
 // Source returns a source for a topic.
@@ -42,13 +42,13 @@ func (p *Pool) Source(options SourceOptions) *Source {
 		options:  options,
 		sinks:    letters.NewSinks(topics, func(topic string) *Sink { return p.Sink(options.Endpoint, topic) }),
 		brokers:  make(map[string]*pollState),
-		prepared: make(map[string]bool),
+		pins:     make(map[string]pinState),
 		inFlight: make(map[*broker.Delivery]*lease),
 	}
 }
 
-// Open implements broker.Opener. It fails unless the topics exist and the group can keep the buffer's order. With an
-// AdminAddress, it makes the group start at the earliest message of each queue in which it has no offset.
+// Open implements broker.Opener. It fails unless the topics exist and the group can keep the buffer's order. It makes
+// the group start at the earliest message of each queue in which it has no offset: see Pinning.
 func (s *Source) Open(ctx context.Context) error {
 	var opening errgroup.Group
 	opening.Go(func() error { return s.connect(ctx) })
@@ -101,41 +101,6 @@ func (s *Source) connect(ctx context.Context) error {
 	return nil
 }
 
-// Prepare implements broker.Preparer. A group with no offsets may start at the last message of each queue. One poll of
-// a broker stores offsets for all its queues, so Prepare polls each broker once, and nothing published later is
-// skipped. With an AdminAddress it pins the group instead of polling, so earlier messages are not skipped either.
-func (s *Source) Prepare(ctx context.Context) error {
-	c := s.consumer
-	if s.options.AdminAddress != "" {
-		return errors.Join(s.pinAll(ctx, c.route.Load().readable)...)
-	}
-	c.mu.Lock()
-	// Each poll may use one of a message's delivery attempts, so a retry skips the brokers that have already answered.
-	brokers := slices.DeleteFunc(slices.Clone(c.route.Load().readable), func(b brokerRoute) bool { return s.prepared[b.name] })
-	c.mu.Unlock()
-	results := make(chan error, len(brokers))
-	for _, b := range brokers {
-		c.background.Go(func() {
-			leases, err := c.receive(b, 1, s.options.Invisible)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.abandon(leases)
-			s.prepared[b.name] = err == nil
-			results <- err
-		})
-	}
-	var errs []error
-	for range brokers {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case err := <-results:
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
-}
-
 // Expired implements broker.Lender. It reports false for an ordered message. Each lease expires separately, so if the
 // lane skipped an expired message, the next one of its order could overtake it.
 func (s *Source) Expired(delivery *broker.Delivery) bool {
@@ -186,6 +151,9 @@ func (s *Source) Close() error {
 		s.ready = nil
 		s.brokers = nil
 		s.closed = true
+		if s.stopSurveys != nil {
+			s.stopSurveys()
+		}
 		c.mu.Unlock()
 		s.release()
 	}

@@ -10,4 +10,6 @@ type Lag struct {
 	Consumed int64
 	// UsualCommitInterval is how often this broker's clients commit by default.
 	UsualCommitInterval time.Duration
+	// Note tells an operator what else Messages includes, and any cure. It is a clause about the group, or empty.
+	Note string
 }

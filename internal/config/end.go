@@ -49,6 +49,10 @@ type RocketMQEnd struct {
 	Retention          Duration   `json:"retention,omitempty"`
 	GroupByKey         bool       `json:"group_by_key,omitempty"`
 	Namespace          string     `json:"namespace,omitempty" since:"2"`
+
+	AdminTLS             *secret.TLS `json:"admin_tls,omitempty"`
+	AdminPlaintext       bool        `json:"admin_plaintext,omitempty"`
+	AcceptSkippedBacklog bool        `json:"accept_skipped_backlog,omitempty"`
 }
 
 // KafkaEnd is Kafka's part of an End.
@@ -79,6 +83,10 @@ type OAuth2 struct {
 	ClientID     string     `json:"client_id"`
 	ClientSecret secret.Ref `json:"client_secret_ref"`
 	Scopes       []string   `json:"scopes,omitempty"`
+	// Params are further parameters of the request for a token, such as audience.
+	Params map[string]string `json:"params,omitempty"`
+	// TLS applies to the token server.
+	TLS *secret.TLS `json:"tls,omitempty"`
 }
 
 // SASL is a login to Kafka. With the mechanism oauthbearer it has no user and no password.

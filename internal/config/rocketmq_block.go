@@ -29,6 +29,10 @@ type RocketMQ struct {
 	AdminAddress string `json:"admin_address,omitempty"`
 	// Retention is 0 for DefaultRetention.
 	Retention Duration `json:"retention,omitempty"`
+
+	AdminTLS             *secret.TLS `json:"admin_tls,omitempty"`
+	AdminPlaintext       bool        `json:"admin_plaintext,omitempty"`
+	AcceptSkippedBacklog bool        `json:"accept_skipped_backlog,omitempty"`
 }
 
 // Ends returns what the blocks source and target would hold for the same settings.
@@ -38,6 +42,7 @@ func (c *RocketMQ) Ends() (source, target *End) {
 		AccessKey: c.BufferAccessKey, SecretKey: c.BufferSecretKey, AwaitSeconds: c.AwaitSeconds, BatchSize: c.BatchSize,
 		InvisibleSeconds: c.InvisibleSeconds, TagFilter: c.TagFilter, IgnoreMessageGroup: c.IgnoreMessageGroup,
 		AdminAddress: c.AdminAddress, Retention: c.Retention,
+		AdminTLS: c.AdminTLS, AdminPlaintext: c.AdminPlaintext, AcceptSkippedBacklog: c.AcceptSkippedBacklog,
 	}
 	target = &End{Type: BrokerRocketMQ, Address: c.TargetAccessPoint, Topic: c.TargetTopic, TLS: c.TargetTLS}
 	target.RocketMQEnd = RocketMQEnd{AccessKey: c.TargetAccessKey, SecretKey: c.TargetSecretKey}

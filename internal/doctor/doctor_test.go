@@ -105,6 +105,8 @@ func TestTroubleWithRocketMQ(t *testing.T) {
 	otherFIFO, orderly := mq.Topic(t, true), mq.Group(t, true)
 	elsewhere := mq
 	elsewhere.Proxy = testenv.FreeAddress(t)
+	grpcOnly := mq
+	grpcOnly.Proxy = testenv.StartRelay(t, mq.Proxy).Address
 	full := rig.NewPipe(t, mq, false)
 	full.Publish(1000, nil)
 	testenv.Eventually(t, "the messages are indexed", func() bool { return mq.Count(t, full.Buffer) == 1000 })
@@ -118,8 +120,13 @@ func TestTroubleWithRocketMQ(t *testing.T) {
 			"offsets": "ok: every queue", "retention": "ok: 72 hours", "backlog": "ok: nothing waits", "broker clock": "ok: ", "workflow": "not_checked: ",
 		}},
 		"no admin_address": {func(v *visit) { v.admin = "" }, finds{
-			"group": "not_checked: admin_address", "retention": "not_checked: ", "backlog": "not_checked: ", "broker clock": "not_checked: ",
+			"group": "not_checked: admin_address", "retention": "not_checked: ", "broker clock": "not_checked: ",
+			"offsets": "ok: every queue", "backlog": "ok: nothing waits",
 		}},
+		"no remoting port": {func(v *visit) { v.admin, v.From = "", grpcOnly }, finds{"offsets": "failed: receives nothing", "backlog": "not_checked: "}},
+		"no remoting port, accepted": {
+			func(v *visit) { v.admin, v.From, v.RocketMQKeys = "", grpcOnly, "accept_skipped_backlog: true" }, finds{"offsets": "warning: may skip"},
+		},
 		"no proxy":  {func(v *visit) { v.To = elsewhere }, finds{"target topic": "failed: cannot be reached", "topic types": "not_checked: "}},
 		"no buffer": {func(v *visit) { v.Buffer = testenv.Unique("typo") }, finds{"buffer topic": "failed: does not exist", "group": "not_checked: "}},
 		"no target": {func(v *visit) { v.Target = testenv.Unique("typo") }, finds{"target topic": "failed: does not exist"}},

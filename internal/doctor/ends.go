@@ -22,6 +22,7 @@ func (c *checker) checkEnds(ctx context.Context, r *check.Report, s *config.Sche
 	checkup := &driver.Checkup{
 		Report:       r,
 		Config:       s,
+		Prepared:     state.Prepared,
 		ReadBacklog:  func(ctx context.Context) (backlog.Reading, error) { return c.readBacklog(ctx, s) },
 		CheckBacklog: func(ctx context.Context) { c.checkBacklog(ctx, r, s, state) },
 	}

@@ -24,6 +24,10 @@ func (c *checker) checkLag(ctx context.Context, r *check.Report, name string, s 
 		return err
 	}
 	detail := fmt.Sprintf("the lag of %s is %d of %.0f", entry.Group, group.Messages, entry.Max)
+	if group.Note != "" {
+		detail += "; " + group.Note
+	}
+	lag := detail
 	interval := group.commitInterval
 	if group.commits < enoughCommits {
 		interval = max(interval, group.UsualCommitInterval)
@@ -38,7 +42,7 @@ func (c *checker) checkLag(ctx context.Context, r *check.Report, name string, s 
 		r.Warn(name, fmt.Sprintf("%s, and max then allows only about %s of the window's %s msg/s", detail, pace.Figure(entry.Max/cycle), pace.Figure(wanted)),
 			fmt.Sprintf("raise max to %.0f, or have the group commit more often", math.Ceil(wanted*cycle)))
 	case group.commits == 0 && group.Messages > 0:
-		r.Warn(name, fmt.Sprintf("the lag of %s is %d of %.0f, and it has committed nothing in %s", entry.Group, group.Messages, entry.Max, longestWatch),
+		r.Warn(name, fmt.Sprintf("%s, and it has committed nothing in %s", lag, longestWatch),
 			"see to the consumer; if it only commits rarely, max must cover the window's rate for that long")
 	default:
 		r.OK(name, "%s, and max then allows about %s msg/s", detail, pace.Figure(entry.Max/cycle))

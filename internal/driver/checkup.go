@@ -13,6 +13,8 @@ import (
 type Checkup struct {
 	*check.Report
 	Config *config.Scheduler
+	// Prepared tells that the scheduler runs, and has prepared its buffer.
+	Prepared bool
 	// ReadBacklog reads the backlog, whichever type the buffer has.
 	ReadBacklog func(context.Context) (backlog.Reading, error)
 	// CheckBacklog adds the backlog and its forecast to the report. CheckSource calls it once the buffer has answered.

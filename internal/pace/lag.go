@@ -86,6 +86,9 @@ func (l Lag) step(ctx context.Context, t traffic, m *memory) (Verdict, error) {
 	if commitInterval > shortestSpan && peak-reading.Messages > l.Max/4 {
 		reason += fmt.Sprintf(", and climbs to %s, as the group commits only every %s", Figure(float64(peak)), commitInterval.Round(time.Second))
 	}
+	if reading.Note != "" {
+		reason += "; " + reading.Note
+	}
 	return Verdict{Rate: &rate, Held: rate == 0, Value: new(float64(reading.Messages)), Max: float64(l.Max), Reason: reason}, nil
 }
 

@@ -18,12 +18,19 @@ import (
 // checkBrokers asks the buffer's name server and brokers. The buffer is nil if the proxy did not describe it.
 func (c *client) checkBrokers(ctx context.Context, r *driver.Checkup, buffer *rocketmq.Topic) {
 	source, _ := r.Config.Ends()
-	brokers, why, fix := c.checkNameServer(ctx, r, source, buffer)
-	if len(brokers) == 0 {
-		for _, name := range []string{"group", "buffer settings", "retention", "backlog", "broker clock"} {
-			r.Skip(name, why, fix)
-			fix = "" // Only the first row gives the fix.
+	if source.AdminAddress == "" {
+		r.Skip("group", "there is no admin_address", addNameServer)
+		skipAll(r, "there is no admin_address", "buffer settings", "retention", "broker clock")
+		if buffer == nil {
+			skipAll(r, "the buffer cannot be read", "offsets", "backlog")
+			return
 		}
+		c.checkThroughProxy(ctx, r, source)
+		return
+	}
+	brokers, why := c.checkNameServer(ctx, r, source, buffer)
+	if len(brokers) == 0 {
+		skipAll(r, why, "group", "buffer settings", "retention", "backlog", "broker clock")
 		return
 	}
 	c.checkGroup(ctx, r, source, brokers, ordered(source, buffer))
@@ -39,16 +46,19 @@ func (c *client) checkBrokers(ctx context.Context, r *driver.Checkup, buffer *ro
 	}
 }
 
-// checkNameServer returns the buffer's brokers that answer. If there are none, it returns the reason and its fix.
-func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source *config.End, buffer *rocketmq.Topic) (_ []mqadmin.Broker, why, fix string) {
-	const name = "name server"
-	if source.AdminAddress == "" {
-		return nil, "there is no admin_address", `add the name server to the buffer's block, as in admin_address: "HOST:9876"`
+func skipAll(r *driver.Checkup, why string, names ...string) {
+	for _, name := range names {
+		r.Skip(name, why, "")
 	}
+}
+
+// checkNameServer returns the buffer's brokers that answer. If there are none, it returns the reason.
+func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source *config.End, buffer *rocketmq.Topic) (_ []mqadmin.Broker, why string) {
+	const name = "name server"
 	cluster, _ := c.clusterOf(source) // A missing secret has been reported.
 	var (
-		brokers  []mqadmin.Broker
-		unpinned int
+		brokers []mqadmin.Broker
+		offsets offsetTally
 	)
 	err := c.unreachableServers.Call(ctx, source.AdminAddress, func(ctx context.Context) (err error) {
 		brokers, err = cluster.Brokers(ctx, source.Topic)
@@ -57,26 +67,23 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 	switch {
 	case errors.Is(err, mqadmin.ErrNoTopic) && buffer == nil:
 		r.OK(name, "%s answers", source.AdminAddress)
-		return nil, "the buffer does not exist", ""
+		return nil, "the buffer does not exist"
 	case errors.Is(err, mqadmin.ErrNoTopic):
 		r.Fail(name, fmt.Sprintf("the proxy has %s, and %s does not", source.Topic, source.AdminAddress),
 			"set admin_address to the name server of the buffer's cluster, as in its proxy's namesrvAddr")
-		return nil, "the name server does not know the buffer", ""
+		return nil, "the name server does not know the buffer"
 	case err != nil:
-		r.Fail(name, err.Error(), "start the name server, or mend admin_address (its port is usually 9876)")
-		return nil, "the name server cannot be asked", ""
+		r.Fail(name, err.Error(), "start the name server, or mend admin_address (its port is usually 9876) and admin_tls")
+		return nil, "the name server cannot be asked"
 	}
 	var (
 		names     []string
 		answering []mqadmin.Broker
 	)
 	for _, b := range brokers {
-		err := c.unreachableServers.Call(ctx, b.Address, func(ctx context.Context) error {
-			n, err := b.Unpinned(ctx, source.Group)
-			unpinned += n
-			return err
-		})
+		err := c.unreachableServers.Call(ctx, b.Address(), func(ctx context.Context) error { return offsets.add(ctx, b, source.Group) })
 		if err != nil {
+			offsets.partial = true
 			r.Fail("brokers", err.Error(), "start the broker. Let this host and the workers reach the brokers at the addresses that they give the name server "+
 				"(brokerIP1), and let the buffer's access key read the topic and the group; or remove admin_address")
 		} else {
@@ -85,18 +92,11 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 		names = append(names, b.Name)
 	}
 	if len(answering) == 0 {
-		return nil, "no broker can be asked", ""
+		return nil, "no broker can be asked"
 	}
 	r.OK(name, "%s has the buffer on %s", source.AdminAddress, strings.Join(names, ", "))
-	switch {
-	case unpinned > 0:
-		r.OK("offsets", "the group has none in %d queues, where it will start at the earliest message", unpinned)
-	case len(answering) < len(brokers):
-		r.Skip("offsets", "a broker cannot be asked", "")
-	default:
-		r.OK("offsets", "the group has one in every queue")
-	}
-	return answering, "", ""
+	offsets.report(r)
+	return answering, ""
 }
 
 // groupsKey includes the access key, since a broker may refuse one key and not another.
@@ -104,7 +104,7 @@ type groupsKey struct{ broker, accessKey string }
 
 // groupsOf returns all of a broker's consumer groups, by name.
 func (c *client) groupsOf(ctx context.Context, b mqadmin.Broker, source *config.End) (map[string]*mqadmin.Group, error) {
-	return c.groups.Get(groupsKey{b.Address, source.AccessKey}, func() (map[string]*mqadmin.Group, error) { return b.Groups(ctx) })
+	return c.groups.Get(groupsKey{b.Address(), source.AccessKey}, func() (map[string]*mqadmin.Group, error) { return b.Groups(ctx) })
 }
 
 func (c *client) checkGroup(ctx context.Context, r *driver.Checkup, source *config.End, brokers []mqadmin.Broker, ordered bool) {

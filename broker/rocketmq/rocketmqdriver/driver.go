@@ -24,7 +24,7 @@ func New() driver.Driver {
 		Source: &config.EndType{
 			Read: readSource, ReadTopic: readTopic, Keys: sourceKeys, Example: sourceExample,
 			ReadRocketMQBlock: readRocketMQBlock, RocketMQBlockKeys: rocketMQBlockKeys,
-			Check: checkSourceKeys, NewBufferWarning: newGroupWarning, UsualRetention: (*config.End).AssumedRetention,
+			Check: warnOfLongGap, NewBufferWarning: newGroupWarning, UsualRetention: (*config.End).AssumedRetention,
 		},
 		Target:    &config.EndType{Read: readTarget, ReadTopic: readTopic, Keys: targetKeys, Example: targetExample, ReadLagGroup: readLagGroup},
 		NewClient: func(env driver.Environment) driver.Client { return newClient(env) },
@@ -66,12 +66,20 @@ func (c *client) Close() {
 	c.admin.Close()
 }
 
+// endpointOf also returns an endpoint if a secret cannot be read. Its calls are then unsigned, and never less encrypted.
 func endpointOf(end *config.End, secrets secret.Resolver) (rocketmq.Endpoint, error) {
-	credentials, err := driver.ResolveCredentials(secrets, end.SecretKey, end.TLS)
-	return rocketmq.Endpoint{
-		Address: end.Address, Namespace: end.Namespace, AccessKey: end.AccessKey, SecretKey: credentials.Password,
-		UseTLS: credentials.TLS != nil, TLS: rocketmq.TLS(credentials.PEM),
-	}, err
+	secretKey, errKey := secrets.Resolve(end.SecretKey)
+	proxy, errProxy := driver.ResolveCredentials(secrets, "", end.TLS)
+	admin, errAdmin := driver.ResolveCredentials(secrets, "", end.AdminTLS)
+	endpoint := rocketmq.Endpoint{
+		Address: end.Address, Namespace: end.Namespace, UseTLS: end.TLS != nil, TLS: rocketmq.TLS(proxy.PEM),
+		UseAdminTLS: end.AdminTLS != nil, AdminTLS: rocketmq.TLS(admin.PEM), AdminPlaintext: end.AdminPlaintext,
+	}
+	if errKey == nil {
+		endpoint.AccessKey = end.AccessKey
+		endpoint.SecretKey = secretKey
+	}
+	return endpoint, cmp.Or(errKey, errProxy, errAdmin)
 }
 
 // defaultPolls is enough to keep a lane's sends busy. A source opens so many only under a backlog.
@@ -84,12 +92,16 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 	if err != nil {
 		return nil, err
 	}
+	pinning := rocketmq.PinOrHold
+	if buffer.AcceptSkippedBacklog {
+		pinning = rocketmq.PinIfPossible
+	}
 	return c.pool.Source(rocketmq.SourceOptions{
 		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, TagFilter: buffer.TagFilter,
 		Await: time.Duration(buffer.AwaitSeconds) * time.Second, Invisible: time.Duration(buffer.InvisibleSeconds) * time.Second,
 		BatchSize: buffer.BatchSize, Polls: cmp.Or(s.WorkerThreads, defaultPolls), IgnoreOrder: buffer.IgnoreMessageGroup,
 		DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), Defers: s.Defers(),
-		AdminAddress: buffer.AdminAddress, Prepared: lane.Prepared,
+		AdminAddress: buffer.AdminAddress, Pinning: pinning, Prepared: lane.Prepared,
 	}), nil
 }
 
@@ -122,6 +134,7 @@ func (c *client) NewTail(_ context.Context, s *config.Scheduler, group string) (
 	group = cmp.Or(group, driver.TailGroup(s))
 	source := c.pool.Source(rocketmq.SourceOptions{
 		Endpoint: endpoint, Topic: target.Topic, Group: group, Invisible: 30 * time.Second, BatchSize: 32, Polls: 1, IgnoreOrder: true,
+		Pinning: rocketmq.PinNever,
 	})
 	return driver.Tail{
 		Source: source, Group: group, SentAt: source.SentAt,

@@ -10,10 +10,9 @@ import (
 
 func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (int64, error) {
 	buffer, _ := s.Ends()
-	cluster, _ := c.clusterOf(buffer) // Unsigned requests may work too, as they do for the backlog.
+	endpoint, _ := endpointOf(buffer, c.Secrets) // Unsigned requests may work too, as they do for the backlog.
 	source := c.pool.Source(rocketmq.SourceOptions{
-		Endpoint: rocketmq.Endpoint{AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey},
-		Group:    buffer.Group, DeadLetterTopic: s.DeadLetterTopic, AdminAddress: buffer.AdminAddress,
+		Endpoint: endpoint, Group: buffer.Group, DeadLetterTopic: s.DeadLetterTopic, AdminAddress: buffer.AdminAddress,
 	})
 	defer source.Close()
 	return source.DeadLettersWaiting(ctx)

@@ -3,7 +3,6 @@ package rocketmqdriver
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -48,7 +47,7 @@ func readSource(b *config.Block, end *config.End) {
 	end.TLS = b.Get("tls").TLS()
 	end.Address = readAddress(b, "address")
 	end.Group = readName(b.Require("group", "ORDERS_BRIDGE"), longestGroup)
-	consumer := config.RocketMQ{BufferAccessPoint: end.Address}
+	consumer := config.RocketMQ{BufferAccessPoint: end.Address, BufferTLS: end.TLS}
 	readConsumer(b, "", &consumer)
 	buffer, _ := consumer.Ends()
 	end.RocketMQEnd = buffer.RocketMQEnd
@@ -66,13 +65,21 @@ func readNamespace(b *config.Block, end *config.End) {
 	}
 }
 
-func readAdminAddress(b *config.Block, proxy string) string {
-	v := b.Get("admin_address")
-	address := v.Addresses(";")
-	if address != "" && config.ShareAddress(address, proxy) {
+// readAdmin reads the keys for the name server and the brokers. tls is that of the proxy.
+func readAdmin(b *config.Block, proxy string, tls *secret.TLS) (address string, adminTLS *secret.TLS, plaintext bool) {
+	v, tlsKey, plaintextKey := b.Get("admin_address"), b.Get("admin_tls"), b.Get("admin_plaintext")
+	address, adminTLS, plaintext = v.Addresses(";"), tlsKey.TLS(), plaintextKey.Bool(false)
+	switch {
+	case address != "" && config.ShareAddress(address, proxy):
 		v.Fail("that is the proxy: write the address of its name server, whose port is usually 9876")
+	case adminTLS != nil && v.Absent():
+		tlsKey.Fail("it is for the name server and its brokers: give admin_address too")
+	case plaintext && adminTLS != nil:
+		plaintextKey.Fail("give this or admin_tls; not both")
+	case plaintext && (tls == nil || v.Absent()):
+		plaintextKey.Warn("has no effect without both admin_address and the proxy's TLS")
 	}
-	return address
+	return address, adminTLS, plaintext
 }
 
 func readTarget(b *config.Block, end *config.End) {
@@ -85,7 +92,7 @@ func readTarget(b *config.Block, end *config.End) {
 		ignore.Fail("give this or group_by_key; not both")
 	}
 	end.AccessKey, end.SecretKey = readAccessKey(b, "")
-	end.AdminAddress = readAdminAddress(b, end.Address)
+	end.AdminAddress, end.AdminTLS, end.AdminPlaintext = readAdmin(b, end.Address, end.TLS)
 	readNamespace(b, end)
 }
 
@@ -96,7 +103,8 @@ func readConsumer(b *config.Block, prefix string, c *config.RocketMQ) {
 	c.InvisibleSeconds = b.Get(prefix+"invisible_duration").Integer(11, 12*3600, 20)
 	c.TagFilter = readTagFilter(b.Get(prefix + "tag_filter"))
 	c.IgnoreMessageGroup = b.Get("ignore_message_group").Bool(false)
-	c.AdminAddress = readAdminAddress(b, c.BufferAccessPoint)
+	c.AdminAddress, c.AdminTLS, c.AdminPlaintext = readAdmin(b, c.BufferAccessPoint, c.BufferTLS)
+	c.AcceptSkippedBacklog = b.Get("accept_skipped_backlog").Bool(false)
 	c.Retention = readRetention(b.Get("retention"))
 	c.BufferAccessKey, c.BufferSecretKey = readAccessKey(b, prefix)
 }
@@ -146,19 +154,6 @@ func readRetention(v config.Value) config.Duration {
 	return retention
 }
 
-func checkSourceKeys(top *config.Block, s *config.Scheduler) {
-	warnOfLongGap(top, s)
-	buffer, _ := s.Ends()
-	spreadsBacklog := func(w config.Window) bool { return w.Enable && w.Spread && w.MaxMessages == 0 }
-	if buffer.AdminAddress == "" && slices.ContainsFunc(s.Windows, spreadsBacklog) {
-		block := top.Get("source")
-		if s.RocketMQ != nil {
-			block = top.Get("rocketmq")
-		}
-		block.Redacted().Warn(`has no admin_address, so the backlog is unknown and spread has no effect: add the name server, as in admin_address: "HOST:9876"`)
-	}
-}
-
 func warnOfLongGap(top *config.Block, s *config.Scheduler) {
 	if top.HasErrors() {
 		return // The windows may overlap, or never open.
@@ -170,12 +165,12 @@ func warnOfLongGap(top *config.Block, s *config.Scheduler) {
 	}
 }
 
-// newGroupWarning is empty if there is an admin_address, since a worker then sets the group's offsets itself.
+// newGroupWarning is empty unless the config lets a worker go on where it cannot set the group's offsets.
 func newGroupWarning(buffer *config.End) string {
-	if buffer.AdminAddress != "" {
+	if !buffer.AcceptSkippedBacklog {
 		return ""
 	}
-	return fmt.Sprintf("if group %[1]s has never read %[2]s, RocketMQ may skip what was published before now. "+
+	return fmt.Sprintf("if group %[1]s has never read %[2]s and its offsets cannot be reached, RocketMQ may skip what was published before now. "+
 		"To forward that too, pause the scheduler and run: mqadmin resetOffsetByTime -n NAME_SERVER -g %[1]s -t %[2]s -s 0 "+
 		"(it also repeats whatever the group has already read)", buffer.Group, buffer.Topic)
 }

@@ -8,7 +8,7 @@ import (
 
 const (
 	sourceExample = `address: 127.0.0.1:8081 # the proxy
-admin_address: 127.0.0.1:9876 # the name server, which knows the backlog
+admin_address: 127.0.0.1:9876 # the name server, which knows the brokers' retention
 topic: ORDERS_BUFFER
 group: ORDERS_BRIDGE`
 
@@ -18,7 +18,9 @@ topic: ORDERS`
 
 var (
 	adminKeys = schema.Keys{
-		schema.Texts("admin_address", "The name server's host:port, or several. It tells the backlog and the lag."),
+		schema.Texts("admin_address", "The name server's host:port, or several. Without it, the proxy's remoting port is asked."),
+		schema.TLS("admin_tls"),
+		schema.Bool("admin_plaintext", "Lets messages cross plain connections to the brokers, although the proxy has TLS."),
 		schema.Bool("ignore_message_group", "Drops message groups, so that a FIFO buffer can feed a NORMAL target."),
 	}
 	namespaceKey = schema.Text("namespace", "The namespace of a hosted instance.")
@@ -49,6 +51,7 @@ func consumerKeys(prefix string) schema.Keys {
 		schema.Number(prefix+"await_duration", "Seconds that a receive waits for messages. The default is 5."),
 		schema.Number(prefix+"batch_size", "Messages in a receive. The default is 32, which is also the most."),
 		schema.Number(prefix+"invisible_duration", "Seconds until a dead worker's messages are redelivered. The default is 20."),
+		schema.Bool("accept_skipped_backlog", "Receives even if the group's offsets cannot be reached. A new group may then skip what waits."),
 		schema.Text("retention", "How long the brokers keep a message. The default is 72h."),
 	}
 }

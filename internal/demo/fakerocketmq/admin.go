@@ -65,7 +65,7 @@ func (n *NameServer) listen(broker string) (address string, err error) {
 				_ = conn.Close()
 			}
 			n.mu.Unlock()
-			go n.serve(conn, broker)
+			go serveRemoting(conn, func(request command) (command, bool) { return n.answer(request, broker) })
 		}
 	}()
 	return listener.Addr().String(), nil
@@ -76,12 +76,14 @@ type command struct {
 	Code   int               `json:"code"`
 	Opaque int               `json:"opaque"`
 	Flag   int               `json:"flag"`
+	Remark string            `json:"remark,omitempty"`
 	Fields map[string]string `json:"extFields"`
 
 	body []byte
 }
 
-func (n *NameServer) serve(conn net.Conn, broker string) {
+// serveRemoting answers the calls on a connection until it ends.
+func serveRemoting(conn net.Conn, answerTo func(command) (answer command, silent bool)) {
 	defer conn.Close()
 	for {
 		var (
@@ -91,24 +93,24 @@ func (n *NameServer) serve(conn net.Conn, broker string) {
 		if err := binary.Read(conn, binary.BigEndian, &sizes); err != nil {
 			return
 		}
-		// None of the supported requests has a body.
-		if sizes.Frame != sizes.Header+4 || sizes.Header > 1<<16 {
+		if sizes.Frame > 1<<16 || sizes.Frame < 4 || sizes.Header > sizes.Frame-4 {
 			return
 		}
-		header := make([]byte, sizes.Header)
-		if _, err := io.ReadFull(conn, header); err != nil {
+		content := make([]byte, sizes.Frame-4)
+		if _, err := io.ReadFull(conn, content); err != nil {
 			return
 		}
-		if err := json.Unmarshal(header, &request); err != nil {
+		// None of the supported requests needs its body.
+		if err := json.Unmarshal(content[:sizes.Header], &request); err != nil {
 			return
 		}
-		if broker != "" && broker == n.proxy.currentFaults().SilentBroker {
+		answer, silent := answerTo(request)
+		if silent {
 			continue
 		}
-		answer := n.answer(request, broker)
 		answer.Opaque = request.Opaque
 		answer.Flag = 1 // marks a response
-		header, _ = json.Marshal(answer)
+		header, _ := json.Marshal(answer)
 		frame := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)+len(answer.body))) //nolint:gosec // A few KiB.
 		frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))                   //nolint:gosec // As above.
 		if _, err := conn.Write(slices.Concat(frame, header, answer.body)); err != nil {
@@ -121,8 +123,10 @@ func (n *NameServer) serve(conn net.Conn, broker string) {
 const (
 	queryOffset, getConfig, searchOffset, getMaxOffset, getMinOffset = 14, 26, 29, 30, 31
 	getFirstStoreTime, getRoute, queryTimeSpans, popMessages         = 32, 105, 303, 200050
+	pullMessages, updateOffset                                       = 11, 15
 
 	systemError, notSupported, noTopic, noOffset, nothingPopped = 1, 3, 17, 22, 210
+	noBrokerName, noGroup, badParameter                         = 15, 26, 29
 )
 
 type object = map[string]any
@@ -136,54 +140,88 @@ func withNumber(name string, n int64) command {
 	return command{Fields: map[string]string{name: strconv.FormatInt(n, 10)}}
 }
 
-func (n *NameServer) answer(request command, broker string) command {
+func (n *NameServer) answer(request command, broker string) (answer command, silent bool) {
+	if request.Code == getRoute {
+		return n.proxy.route(request, n.addressOf), false
+	}
+	return n.proxy.answerAs(broker, request)
+}
+
+// addressOf opens a broker's port, unless it is open.
+func (n *NameServer) addressOf(broker string) (address string, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.brokers[broker] == "" && !n.stopped {
+		n.brokers[broker], err = n.listen(broker)
+	}
+	return n.brokers[broker], err
+}
+
+func (p *Proxy) answerAs(broker string, request command) (answer command, silent bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.brokerAnswer(broker, request), broker != "" && broker == p.faults.SilentBroker
+}
+
+// brokerAnswer must be called with p.mu held.
+func (p *Proxy) brokerAnswer(broker string, request command) command {
 	if request.Code == getConfig {
 		return command{body: []byte("fileReservedTime=72\nflushDiskType=ASYNC_FLUSH\n")}
 	}
-	n.proxy.mu.Lock()
-	defer n.proxy.mu.Unlock()
-	t := n.proxy.topics[request.Fields["topic"]]
+	t := p.topics[request.Fields["topic"]]
 	if t == nil {
 		return command{Code: noTopic}
 	}
-	if request.Code == getRoute {
-		return n.route(t)
-	}
 	queues := slices.DeleteFunc(slices.Clone(t.queues), func(q *queue) bool { return q.broker != broker })
+	group := request.Fields["consumerGroup"]
+	orderly, groupExists := p.orderly[group]
 	switch request.Code {
 	case queryTimeSpans:
 		return timeSpans(queues, request.Fields["group"])
 	case popMessages:
-		group := request.Fields["consumerGroup"]
 		for _, q := range queues {
 			if q.cursors[group] == nil {
-				q.cursors[group] = new(cursor)
+				q.cursors[group] = &cursor{next: q.first}
 			}
 		}
 		return command{Code: nothingPopped}
+	case pullMessages:
+		p.orderly[group] = orderly // A pull creates its group, even if it then fails.
+	case updateOffset:
+		if !groupExists {
+			return command{Code: noGroup}
+		}
 	}
 	id, err := strconv.Atoi(request.Fields["queueId"])
-	if err != nil || id < 0 || id >= len(queues) {
+	if err != nil {
 		return command{Code: notSupported}
+	}
+	if id < 0 || id >= len(queues) {
+		return command{Code: badParameter}
 	}
 	return queues[id].answer(request)
 }
 
-func (n *NameServer) route(t *topic) command {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+func (p *Proxy) route(request command, addressOf func(broker string) (string, error)) command {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := p.topics[request.Fields["topic"]]
+	if t == nil {
+		return command{Code: noTopic}
+	}
+	const readWrite = 6
 	var brokers, queues []object
 	for own := range slices.Chunk(t.queues, queuesPerBroker) {
 		name := own[0].broker
-		if n.brokers[name] == "" && !n.stopped {
-			address, err := n.listen(name)
-			if err != nil {
-				return command{Code: systemError}
-			}
-			n.brokers[name] = address
+		if name == p.faults.AbsentBroker {
+			continue
 		}
-		brokers = append(brokers, object{"brokerName": name, "brokerAddrs": object{"0": n.brokers[name]}})
-		queues = append(queues, object{"brokerName": name, "readQueueNums": len(own)})
+		address, err := addressOf(name)
+		if err != nil {
+			return command{Code: systemError}
+		}
+		brokers = append(brokers, object{"brokerName": name, "brokerAddrs": object{"0": address}})
+		queues = append(queues, object{"brokerName": name, "readQueueNums": len(own), "perm": readWrite})
 	}
 	return withJSON(object{"brokerDatas": brokers, "queueDatas": queues})
 }
@@ -209,13 +247,17 @@ func (q *queue) answer(request command) command {
 		return command{Code: noOffset}
 	case searchOffset:
 		millis, _ := strconv.ParseInt(request.Fields["timestamp"], 10, 64)
-		return withNumber("offset", int64(sort.Search(len(q.messages), func(i int) bool { return q.storedAt(i) >= millis })))
+		return withNumber("offset", int64(sort.Search(len(q.messages), func(i int) bool { return i >= q.first && q.storedAt(i) >= millis })))
+	case updateOffset:
+		offset, _ := strconv.Atoi(request.Fields["commitOffset"])
+		q.cursors[request.Fields["consumerGroup"]] = &cursor{next: offset}
+		return command{}
 	case getMaxOffset:
 		return withNumber("offset", int64(len(q.messages)))
 	case getMinOffset:
-		return withNumber("offset", 0)
+		return withNumber("offset", int64(q.first))
 	case getFirstStoreTime:
-		return withNumber("timestamp", q.storedAt(0))
+		return withNumber("timestamp", q.storedAt(q.first))
 	default:
 		return command{Code: notSupported}
 	}
@@ -239,7 +281,7 @@ func (q *queue) offsetOf(group string) (offset int, stored bool) {
 
 // storedAt returns when a message was stored, in Unix milliseconds, or 0 if there is no such message.
 func (q *queue) storedAt(offset int) int64 {
-	if offset >= len(q.messages) {
+	if offset < q.first || offset >= len(q.messages) {
 		return 0
 	}
 	return q.messages[offset].GetSystemProperties().GetStoreTimestamp().AsTime().UnixMilli()

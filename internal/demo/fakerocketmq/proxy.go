@@ -1,4 +1,5 @@
-// Package fakerocketmq is an in-memory stand-in for a RocketMQ 5 proxy, which speaks its gRPC protocol. It
+// Package fakerocketmq is an in-memory stand-in for a RocketMQ 5 proxy, which speaks its gRPC protocol and a
+// part of its remoting protocol. It
 // serves the demo, and tests that inject faults. It passes the same conformance suite as a real server.
 package fakerocketmq
 
@@ -25,7 +26,7 @@ type Proxy struct {
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when a waiting long poll should look again
 	topics  map[string]*topic
-	orderly map[string]bool // by group
+	orderly map[string]bool // by group; it has each group that exists
 	clients map[string]bool // by id: the clients that have sent their settings
 	faults  Faults
 	handles int // the number of receipt handles issued
@@ -39,6 +40,12 @@ type Faults struct {
 	GroupsHidden bool
 	// SilentBroker names a broker that answers no admin call.
 	SilentBroker string
+	// AbsentBroker names a broker that is in no route.
+	AbsentBroker string
+	// GRPCOnly has new connections speak gRPC alone, as on a real proxy's port 8081.
+	GRPCOnly bool
+	// LocalMode imitates a proxy that runs inside its broker, and so forwards no remoting call.
+	LocalMode bool
 	// Observe sees every gRPC request before it is served.
 	Observe func(method string, headers metadata.MD, request proto.Message)
 }
@@ -72,7 +79,8 @@ func (p *Proxy) Resume() error {
 	v2.RegisterMessagingServiceServer(server, p)
 	p.address = listener.Addr().String()
 	p.server = server
-	go func() { _ = server.Serve(listener) }() // It returns at Stop.
+	port := p.share(listener)
+	go func() { _ = server.Serve(port) }() // It returns at Stop.
 	return nil
 }
 

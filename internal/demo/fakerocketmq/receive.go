@@ -76,6 +76,7 @@ func (p *Proxy) popQueue(q *queue, request *v2.ReceiveMessageRequest, n int) []*
 		c = &cursor{next: max(len(q.messages)-1, 0)}
 		q.cursors[group] = c
 	}
+	c.next = max(c.next, q.first)
 	hidden := func(l *lease) bool { return !l.acked && l.until.After(now) }
 	if p.orderly[group] && slices.ContainsFunc(c.leases, hidden) {
 		return nil

@@ -26,6 +26,9 @@ func (p *Proxy) QueryRoute(_ context.Context, request *v2.QueryRouteRequest) (*v
 	}
 	response := &v2.QueryRouteResponse{Status: status(v2.Code_OK)}
 	for _, q := range t.queues {
+		if q.broker == p.faults.AbsentBroker {
+			continue
+		}
 		response.MessageQueues = append(response.MessageQueues, &v2.MessageQueue{
 			Topic: request.GetTopic(), Id: q.id, Permission: v2.Permission_READ_WRITE,
 			Broker:             &v2.Broker{Name: q.broker, Endpoints: request.GetEndpoints()},

@@ -31,6 +31,7 @@ type queue struct {
 	broker   string
 	id       int32
 	messages []*v2.Message
+	first    int                // the messages before this offset have been deleted
 	cursors  map[string]*cursor // by group
 }
 
@@ -119,6 +120,7 @@ func (t *topic) store(q *queue, message *v2.Message) {
 	system := message.GetSystemProperties()
 	system.StoreTimestamp = timestamppb.Now()
 	system.QueueId = q.id
+	system.QueueOffset = proto.Int64(int64(len(q.messages)))
 	if message.UserProperties == nil {
 		message.UserProperties = make(map[string]string)
 	}
@@ -133,6 +135,15 @@ func (t *topic) store(q *queue, message *v2.Message) {
 	}
 	q.messages = append(q.messages, message)
 	t.stored = append(t.stored, message)
+}
+
+// Expire deletes the oldest n messages of each of a topic's queues, read or not, as a broker does after its retention.
+func (p *Proxy) Expire(topic string, n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, q := range p.topics[topic].queues {
+		q.first = min(q.first+n, len(q.messages))
+	}
 }
 
 // PinGroup makes a group start at the earliest message of a topic.

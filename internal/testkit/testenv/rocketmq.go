@@ -16,15 +16,17 @@ import (
 // Cluster is a real RocketMQ from dev/stack.
 type Cluster struct {
 	Proxy, Broker, NameServer string
+	// ProxyRemoting is the proxy's port that speaks both protocols.
+	ProxyRemoting string
 	// These are set for the secure cluster. Its proxy alone checks keys, also on its remoting port.
-	CA, AccessKey, SecretKey, ProxyRemoting string
+	CA, AccessKey, SecretKey string
 }
 
 // RocketMQ returns dev/stack's plain cluster, or skips the test.
 func RocketMQ(tb testing.TB) Cluster {
 	tb.Helper()
 	Need(tb, "TEST_ROCKETMQ")
-	return Cluster{Proxy: "127.0.0.1:8081", Broker: "127.0.0.1:10911", NameServer: "127.0.0.1:9876"}
+	return Cluster{Proxy: "127.0.0.1:8081", Broker: "127.0.0.1:10911", NameServer: "127.0.0.1:9876", ProxyRemoting: "127.0.0.1:8080"}
 }
 
 // SecureRocketMQ returns dev/stack's cluster that has a certificate and wants a key, or skips the test.
@@ -43,7 +45,8 @@ func SecureRocketMQ(tb testing.TB) Cluster {
 func FragileRocketMQ(tb testing.TB) (first, second Cluster) {
 	tb.Helper()
 	Need(tb, "TEST_ROCKETMQ_FRAGILE")
-	first = Cluster{Proxy: "127.0.0.1:8281", Broker: "127.0.0.1:12911", NameServer: "127.0.0.1:10076"}
+	// Only port 8081 leads a client to the remoting port, so this cluster is reached at that port itself.
+	first = Cluster{Proxy: "127.0.0.1:8280", ProxyRemoting: "127.0.0.1:8280", Broker: "127.0.0.1:12911", NameServer: "127.0.0.1:10076"}
 	second = first
 	second.Broker = "127.0.0.1:13911"
 	return first, second
@@ -52,7 +55,7 @@ func FragileRocketMQ(tb testing.TB) (first, second Cluster) {
 // Behind returns the cluster with a relay in front of its proxy.
 func (c Cluster) Behind(tb testing.TB) (Cluster, *Relay) {
 	tb.Helper()
-	relay := StartRelay(tb, c.Proxy)
+	relay := StartRelay(tb, c.ProxyRemoting)
 	c.Proxy = relay.Address
 	return c, relay
 }
@@ -114,6 +117,17 @@ func (c Cluster) CompactedTopic(tb testing.TB) string {
 
 func (c Cluster) createTopic(tb testing.TB, name, attributes string, permission Permission) {
 	tb.Helper()
+	c.updateTopic(tb, name, attributes, permission, queues)
+}
+
+// SetQueues changes the number of a topic's queues, and returns once the name server knows it.
+func (c Cluster) SetQueues(tb testing.TB, name string, queues int) {
+	tb.Helper()
+	c.updateTopic(tb, name, "", ReadWrite, queues)
+}
+
+func (c Cluster) updateTopic(tb testing.TB, name, attributes string, permission Permission, queues int) {
+	tb.Helper()
 	dial(tb, c.Broker).once(createTopic, fields{
 		"topic": name, "defaultTopic": "TBW102", "readQueueNums": strconv.Itoa(queues), "writeQueueNums": strconv.Itoa(queues),
 		"perm": string(permission), "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false", "attributes": attributes,
@@ -121,7 +135,8 @@ func (c Cluster) createTopic(tb testing.TB, name, attributes string, permission 
 	nameServer := dial(tb, c.NameServer)
 	defer nameServer.Close()
 	Eventually(tb, "the topic has a route", func() bool {
-		return bytes.Contains(nameServer.call(getRoute, fields{"topic": name}, nil).body, []byte(c.Broker))
+		route := nameServer.call(getRoute, fields{"topic": name}, nil).body
+		return bytes.Contains(route, []byte(c.Broker)) && bytes.Contains(route, fmt.Appendf(nil, `"readQueueNums":%d,`, queues))
 	})
 }
 

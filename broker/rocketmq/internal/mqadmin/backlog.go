@@ -41,17 +41,25 @@ func (c Cluster) Backlog(ctx context.Context, topic, group string, assumed, maxA
 	var total backlog.Reading
 	for i, b := range brokers {
 		if errs[i] != nil {
+			b.note(group, sighting{})
 			total.Unreadable = append(total.Unreadable, "broker "+b.Name)
 		} else {
 			addReading(&total, readings[i])
 		}
+	}
+	for _, gone := range c.Departed(topic, group, namesOf(brokers), cmp.Or(total.Retention, assumed)) {
+		total.Unreadable = append(total.Unreadable, gone.String())
 	}
 	slices.SortFunc(total.Cohorts, func(a, b backlog.Cohort) int { return a.Since.Compare(b.Since) })
 	return total, nil
 }
 
 func (b Broker) backlog(ctx context.Context, group string, assumed, maxAge time.Duration) (backlog.Reading, error) {
-	partitions, err := b.allPartitions(ctx, group)
+	positions, err := b.Positions(ctx, group)
+	if err != nil {
+		return backlog.Reading{}, err
+	}
+	partitions, err := b.partitions(ctx, group, positions)
 	if err != nil {
 		return backlog.Reading{}, err
 	}
@@ -60,8 +68,11 @@ func (b Broker) backlog(ctx context.Context, group string, assumed, maxAge time.
 	if err != nil {
 		return backlog.Reading{}, err
 	}
+	for _, p := range positions {
+		reading.Lost += p.Lost
+	}
 	reading.RetentionAssumed = errSettings != nil
-	groups, _ := b.cluster.Client.groups.get(ctx, b.Address, b.Groups) // Most groups are not orderly.
+	groups, _ := b.cluster.Client.groups.get(ctx, b.Address(), b.Groups) // Most groups are not orderly.
 	reading.OmitsDelivered = groups[group] == nil || !groups[group].Orderly
 	for _, hazard := range b.hazards(ctx, group) {
 		reading.Warnings = append(reading.Warnings, hazard.String())
@@ -72,6 +83,7 @@ func (b Broker) backlog(ctx context.Context, group string, assumed, maxAge time.
 func addReading(total *backlog.Reading, r backlog.Reading) {
 	total.Cohorts = append(total.Cohorts, r.Cohorts...)
 	total.OmitsDelivered = r.OmitsDelivered
+	total.Lost += r.Lost
 	total.Inflow.Hour += r.Inflow.Hour
 	total.Inflow.Day += r.Inflow.Day
 	total.Retention = min(cmp.Or(total.Retention, r.Retention), r.Retention)
@@ -94,8 +106,8 @@ func (c Cluster) Waiting(ctx context.Context, topic, group string) (int64, error
 	all, ctx := errgroup.WithContext(ctx)
 	for _, b := range brokers {
 		all.Go(func() error {
-			partitions, err := b.allPartitions(ctx, group)
-			for _, p := range partitions {
+			positions, err := b.Positions(ctx, group)
+			for _, p := range positions {
 				waiting.Add(p.End - p.Next)
 			}
 			return err
@@ -107,37 +119,53 @@ func (c Cluster) Waiting(ctx context.Context, topic, group string) (int64, error
 	return waiting.Load(), nil
 }
 
-// allPartitions returns the topic's queues on this broker, and the retry queues in which messages wait for redelivery.
-func (b Broker) allPartitions(ctx context.Context, group string) ([]backlog.Partition, error) {
-	logs := append([]Broker{b}, b.retryLogs(group)...)
-	partitions := make([][]backlog.Partition, len(logs))
-	all, ctx := errgroup.WithContext(ctx)
-	for i, log := range logs {
-		all.Go(func() (err error) {
-			retries := log.topic != b.topic
-			partitions[i], err = log.partitions(ctx, group, retries)
-			if retries {
-				return ignoreMissingRetries(err)
-			}
+// QueueID names one of a broker's queues.
+type QueueID struct {
+	Topic string
+	Queue int
+}
+
+// Positions returns where a group stands in the topic's queues on this broker, and in the retry queues in which
+// messages wait for redelivery.
+func (b Broker) Positions(ctx context.Context, group string) (map[QueueID]Position, error) {
+	var mu sync.Mutex
+	positions := make(map[QueueID]Position)
+	add := func(ctx context.Context, q queue) error {
+		p, err := q.position(ctx, group)
+		if err != nil {
 			return err
-		})
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		positions[QueueID{q.broker.topic, q.id}] = p
+		return nil
+	}
+	all, ctx := errgroup.WithContext(ctx)
+	all.Go(func() error { return b.eachQueue(ctx, add) })
+	for _, retries := range b.retryLogs(group) {
+		all.Go(func() error { return ignoreMissingRetries(retries.eachQueue(ctx, add)) })
 	}
 	if err := all.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.Concat(partitions...), nil
+	var waiting int64
+	for _, p := range positions {
+		waiting += p.End - p.Next
+	}
+	b.note(group, sighting{waiting: waiting, counted: true})
+	return positions, nil
 }
 
 // retryLogs returns the topics in which a group's messages may wait for redelivery. RocketMQ has had two formats for
 // that topic's name.
-func (b Broker) retryLogs(group string) (logs []Broker) {
-	for _, separator := range []string{"_", "+"} {
-		retry := b
-		retry.topic = "%RETRY%" + group + separator + b.topic
-		retry.queues = 1
-		logs = append(logs, retry)
-	}
-	return logs
+func (b Broker) retryLogs(group string) []Broker {
+	return []Broker{b.retryLog(group + "_" + b.topic), b.retryLog(group + "+" + b.topic)}
+}
+
+func (b Broker) retryLog(name string) Broker {
+	b.topic = "%RETRY%" + name
+	b.Queues = 1
+	return b
 }
 
 // ignoreMissingRetries drops the errors that mean that a retry topic cannot be seen. An ACL treats a retry topic as a
@@ -149,32 +177,52 @@ func ignoreMissingRetries(err error) error {
 	return err
 }
 
-func (b Broker) partitions(ctx context.Context, group string, redeliveries bool) ([]backlog.Partition, error) {
-	ages, err := b.ages(ctx, group)
-	if err != nil {
-		return nil, err
-	}
-	now := time.Now()
-	partitions := make([]backlog.Partition, b.queues)
-	err = b.eachQueue(ctx, func(ctx context.Context, q queue) (err error) {
-		p := &partitions[q.id]
-		p.Redeliveries = redeliveries
-		p.OffsetAt = q.offsetAt
-		p.Next, p.End, err = q.waiting(ctx, group)
-		if err != nil || p.Next == p.End {
+// partitions adds the age of the oldest waiting message to each position.
+func (b Broker) partitions(ctx context.Context, group string, positions map[QueueID]Position) ([]backlog.Partition, error) {
+	var all []backlog.Partition
+	for _, log := range append([]Broker{b}, b.retryLogs(group)...) {
+		redeliveries := log.topic != b.topic
+		if p := (positions[QueueID{Topic: log.topic}]); redeliveries && p.Next == p.End {
+			continue
+		}
+		storeTime, err := log.storeTimes(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		partitions := make([]backlog.Partition, log.Queues)
+		err = log.eachQueue(ctx, func(ctx context.Context, q queue) (err error) {
+			p := positions[QueueID{log.topic, q.id}]
+			partitions[q.id] = backlog.Partition{Next: p.Next, End: p.End, Redeliveries: redeliveries, OffsetAt: q.offsetAt}
+			if p.Next < p.End {
+				partitions[q.id].Oldest, err = storeTime(ctx, q, p.Next)
+			}
 			return err
+		})
+		if err != nil {
+			return nil, err
 		}
-		if age, known := ages[q.id]; known && age < sinceEpoch {
-			p.Oldest = now.Add(-age)
-			return nil
-		}
-		p.Oldest, err = q.firstStoreTime(ctx)
-		return err
-	})
-	if err != nil {
-		return nil, err
+		all = append(all, partitions...)
 	}
-	return partitions, nil
+	return all, nil
+}
+
+// storeTimeFunc tells when the next message that a group will get from a queue was stored.
+type storeTimeFunc func(ctx context.Context, q queue, next int64) (time.Time, error)
+
+func (b Broker) storeTimes(ctx context.Context, group string) (storeTimeFunc, error) {
+	if b.ViaProxy() {
+		return func(ctx context.Context, q queue, next int64) (time.Time, error) {
+			return q.searchStoreTime(ctx, next, time.Now())
+		}, nil
+	}
+	ages, err := b.ages(ctx, group)
+	now := time.Now()
+	return func(ctx context.Context, q queue, _ int64) (time.Time, error) {
+		if age, known := ages[q.id]; known && age < sinceEpoch {
+			return now.Add(-age), nil
+		}
+		return q.firstStoreTime(ctx)
+	}, err
 }
 
 // sinceEpoch is the threshold from which a reported age is really the broker's clock. The broker counts the age from

@@ -3,6 +3,7 @@ package mqadmin
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -20,7 +21,7 @@ const (
 
 var (
 	errSilent = fmt.Errorf("%w in time", ErrAway)
-	errHungUp = errors.New("the server hung up: is that RocketMQ's remoting port (for a name server, usually 9876), and without TLS?")
+	errHungUp = errors.New("the server hung up: is that RocketMQ's remoting port (for a name server, usually 9876), and does it want TLS (admin_tls)?")
 )
 
 // conn carries concurrent calls to one server. It cannot be used again once it has failed.
@@ -38,22 +39,62 @@ type conn struct {
 }
 
 // dial connects in the background and returns at once, so that all callers of an unreachable server share one attempt.
-func dial(address string) *conn {
+func dial(to server) *conn {
 	c := &conn{ready: make(chan struct{}), waiting: make(map[int32]chan frame)}
 	c.life, c.fail = context.WithCancelCause(context.Background())
 	go func() {
-		socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(c.life, "tcp", address)
+		socket, err := to.connect(c.life)
 		if err != nil {
 			c.fail(fmt.Errorf("%w: %w", ErrAway, err))
 			return
 		}
 		context.AfterFunc(c.life, func() { _ = socket.Close() })
+		if to.isProxy {
+			_ = socket.SetDeadline(time.Now().Add(dialTimeout))
+			err = greet(socket)
+			if err != nil {
+				c.fail(err)
+				return
+			}
+			c.heard.Add(1)
+		}
 		_ = socket.SetDeadline(time.Now().Add(idleTimeout))
 		c.socket = socket
 		close(c.ready)
 		c.fail(c.listen())
 	}()
 	return c
+}
+
+func (s server) connect(ctx context.Context) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	if !s.tls.Enabled {
+		return dialer.DialContext(ctx, "tcp", s.address)
+	}
+	config, err := s.tls.Config()
+	if err != nil {
+		return nil, err
+	}
+	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", s.address)
+}
+
+// await returns once the connection can be used.
+func (c *conn) await(ctx context.Context) error {
+	select {
+	case <-c.ready:
+		return nil
+	case <-c.life.Done():
+		return context.Cause(c.life)
+	case <-ctx.Done():
+		return whyDone(ctx)
+	}
+}
+
+func whyDone(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errSilent
+	}
+	return ctx.Err()
 }
 
 func (c *conn) listen() error {
@@ -107,10 +148,7 @@ func (c *conn) call(ctx context.Context, request frame) (frame, error) {
 		case <-c.life.Done():
 			return frame{}, context.Cause(c.life)
 		case <-ctx.Done():
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				return frame{}, errSilent
-			}
-			return frame{}, ctx.Err()
+			return frame{}, whyDone(ctx)
 		case <-timeout:
 			if c.heard.Load() == heard {
 				c.fail(errSilent) // No frame at all has arrived, so the whole connection is dead.

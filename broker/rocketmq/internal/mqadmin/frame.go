@@ -36,6 +36,7 @@ const (
 // The response codes.
 const (
 	success        = 0
+	systemError    = 1
 	notSupported   = 3
 	noPermission   = 16
 	topicNotFound  = 17
@@ -52,7 +53,18 @@ const (
 	answerFlag = 1
 )
 
+// defaultTopic is the template for topics that a broker creates by itself.
+const defaultTopic = "TBW102"
+
 type fields map[string]string
+
+// with returns a copy that also has more.
+func (f fields) with(more fields) fields {
+	all := make(fields, len(f)+len(more))
+	maps.Copy(all, f)
+	maps.Copy(all, more)
+	return all
+}
 
 // frame is a request or an answer. On the wire it is its length, the length of its header, the header as
 // JSON, and the body.
@@ -70,8 +82,7 @@ type frame struct {
 }
 
 func newRequest(code int, f fields, body []byte, accessKey, secretKey string) frame {
-	request := frame{Code: code, Language: "GO", Version: protocolVersion, Fields: fields{}, body: body}
-	maps.Copy(request.Fields, f)
+	request := frame{Code: code, Language: "GO", Version: protocolVersion, Fields: f.with(nil), body: body}
 	if accessKey == "" {
 		return request
 	}
@@ -93,7 +104,7 @@ func (f frame) encode() []byte {
 }
 
 var errWrongProtocol = errors.New("what answers does not speak RocketMQ's remoting protocol " +
-	"(a name server's port is usually 9876), or it wants TLS")
+	"(a name server's port is usually 9876), or it wants TLS (admin_tls)")
 
 func readFrame(r io.Reader) (frame, error) {
 	var sizes [8]byte

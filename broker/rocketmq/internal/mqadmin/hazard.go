@@ -80,7 +80,7 @@ func BufferHazards(topic Topic, group *Group) []Hazard {
 // answer.
 func (b Broker) hazards(ctx context.Context, group string) []Hazard {
 	c := b.cluster.Client
-	topic, _ := c.topics.get(ctx, b.Address+"/"+b.topic, b.Topic)
-	groups, _ := c.groups.get(ctx, b.Address, b.Groups)
+	topic, _ := c.topics.get(ctx, b.Address()+"/"+b.topic, b.Topic)
+	groups, _ := c.groups.get(ctx, b.Address(), b.Groups)
 	return BufferHazards(topic, groups[group])
 }

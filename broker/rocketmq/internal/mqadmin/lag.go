@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,60 +13,144 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 )
 
-// persistInterval is how often a classic consumer stores its offsets by default.
-const persistInterval = 5 * time.Second
+const (
+	// persistInterval is how often a classic consumer stores its offsets by default.
+	persistInterval = 5 * time.Second
+	// retrySpan is how long a message counts after it has come back to a group. A consumer commits a message that it has
+	// failed, and the broker then hides it until its next attempt. So the offsets of a group that fails every message are
+	// never behind, and only the messages that come back show it.
+	retrySpan = time.Minute
+	// broadcastSuffix ends the name under which a broker stores how far the slowest member of a broadcasting group has
+	// pulled. Such a group commits nothing.
+	broadcastSuffix = "@broadcast"
+)
 
-// Lag reads how far a group is behind in a topic, with the messages that are due for redelivery to a pop consumer. It
-// fails unless every broker of the route answers, and some broker knows the group.
+// groupLag is a group's lag in some of its queues.
+type groupLag struct {
+	waiting, consumed int64
+	// retried is how many messages have come back within the retrySpan, and have been delivered again.
+	retried int64
+	// hasOffsets is true if the group has an offset in any queue of the topic itself.
+	hasOffsets bool
+}
+
+func (l *groupLag) add(other groupLag) {
+	l.waiting += other.waiting
+	l.consumed += other.consumed
+	l.retried += other.retried
+	l.hasOffsets = l.hasOffsets || other.hasOffsets
+}
+
+// Lag reads how far a group is behind in a topic, with the messages that it has failed and that have come back. It fails
+// unless every broker of the route answers, and some broker knows the group. A broker that has left the route counts
+// with its last lag.
 func (c Cluster) Lag(ctx context.Context, topic, group string) (backlog.Lag, error) {
 	brokers, err := c.Brokers(ctx, topic)
 	if err != nil {
 		return backlog.Lag{}, err
 	}
-	var (
-		mu    sync.Mutex
-		lag   = backlog.Lag{UsualCommitInterval: persistInterval}
-		known bool
-	)
-	add := func(ctx context.Context, q queue) error {
-		next, end, err := q.waiting(ctx, group)
-		mu.Lock()
-		defer mu.Unlock()
-		lag.Messages += end - next
-		lag.Consumed += next
-		return err
-	}
+	lags := make([]groupLag, len(brokers))
 	all, limited := errgroup.WithContext(ctx)
-	for _, b := range brokers {
-		all.Go(func() error { return b.eachQueue(limited, add) })
-		for _, retry := range b.retryLogs(group) {
-			all.Go(func() error { return ignoreMissingRetries(retry.eachQueue(limited, add)) })
-		}
+	for i, b := range brokers {
+		all.Go(func() (err error) {
+			lags[i], err = b.lag(limited, group)
+			return err
+		})
 	}
 	err = all.Wait()
 	if err != nil {
 		return backlog.Lag{}, err
 	}
-	for _, b := range brokers {
-		known, err = b.knows(ctx, group)
-		if known || err != nil {
-			return lag, err
+	var total groupLag
+	for i, b := range brokers {
+		b.note(group, sighting{waiting: lags[i].waiting, counted: true})
+		total.add(lags[i])
+	}
+	var notes []string
+	if !total.hasOffsets {
+		err = checkExists(ctx, brokers, group)
+		if err != nil {
+			return backlog.Lag{}, err
+		}
+		notes = append(notes, "it has no offset, so the whole topic counts: start its consumer, or give it one with mqadmin resetOffsetByTime")
+	}
+	if total.retried > 0 {
+		notes = append(notes, fmt.Sprintf("%d of those it has failed, and was given again in the last minute", total.retried))
+	}
+	for _, gone := range c.Departed(topic, group, namesOf(brokers), UsualRetention) {
+		total.waiting += gone.Waiting
+		if gone.Waiting > 0 {
+			notes = append(notes, "that includes "+gone.String())
 		}
 	}
-	return backlog.Lag{}, fmt.Errorf("no broker of topic %q knows group %q: start its consumer, or correct its name", topic, group)
+	return backlog.Lag{
+		Messages: total.waiting + total.retried, Consumed: total.consumed, UsualCommitInterval: persistInterval, Note: strings.Join(notes, "; "),
+	}, nil
 }
 
-// knows reports whether a group has an offset in the topic, or at least exists.
-func (b Broker) knows(ctx context.Context, group string) (bool, error) {
-	for id := range b.queues {
-		_, stored, err := queue{b, id}.storedOffset(ctx, group)
-		if stored || err != nil {
-			return stored, err
+func (b Broker) lag(ctx context.Context, group string) (groupLag, error) {
+	var (
+		mu    sync.Mutex
+		total groupLag
+	)
+	sum := func(measure func(context.Context, queue, string) (groupLag, error)) func(context.Context, queue) error {
+		return func(ctx context.Context, q queue) error {
+			lag, err := measure(ctx, q, group)
+			if err != nil {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			total.add(lag)
+			return nil
 		}
 	}
-	groups, err := b.Groups(ctx)
-	if errors.Is(err, ErrDenied) {
-		return false, nil
+	all, ctx := errgroup.WithContext(ctx)
+	all.Go(func() error { return b.eachQueue(ctx, sum(queueLag)) })
+	// A classic consumer has one retry topic for all the topics that it reads.
+	for _, retries := range append(b.retryLogs(group), b.retryLog(group)) {
+		all.Go(func() error { return ignoreMissingRetries(retries.eachQueue(ctx, sum(retryLag))) })
 	}
-	return groups[group] != nil, err
+	err := all.Wait()
+	return total, err
+}
+
+func queueLag(ctx context.Context, q queue, group string) (groupLag, error) {
+	p, err := q.position(ctx, group)
+	if err != nil {
+		return groupLag{}, err
+	}
+	// A group that once committed may have turned to broadcasting, so an offset of its own does not rule that out.
+	if p.Next < p.End || !p.Pinned {
+		pulled, broadcasts, err := q.storedOffset(ctx, group+broadcastSuffix)
+		if err != nil && !errors.Is(err, ErrDenied) {
+			return groupLag{}, err
+		}
+		p.Next = min(max(p.Next, pulled), p.End)
+		p.Pinned = p.Pinned || broadcasts
+	}
+	return groupLag{waiting: p.End - p.Next, consumed: p.Next, hasOffsets: p.Pinned}, nil
+}
+
+func retryLag(ctx context.Context, q queue, group string) (groupLag, error) {
+	p, err := q.position(ctx, group)
+	if err != nil || p.End == 0 {
+		return groupLag{}, err
+	}
+	recent, err := q.offsetAt(ctx, time.Now().Add(-retrySpan))
+	return groupLag{waiting: p.End - p.Next, consumed: p.Next, retried: max(p.Next-recent, 0)}, err
+}
+
+// checkExists tells a group that has yet to commit from a name that is mistyped.
+func checkExists(ctx context.Context, brokers []Broker, group string) error {
+	for _, b := range brokers {
+		groups, err := b.Groups(ctx)
+		if groups[group] != nil {
+			return nil
+		}
+		if err != nil && !errors.Is(err, ErrDenied) && !errors.Is(err, ErrNeedsNameServer) {
+			return err
+		}
+	}
+	return fmt.Errorf("no broker of topic %q knows group %q, or has an offset for it: start its consumer, or correct its name", brokers[0].topic, group)
 }

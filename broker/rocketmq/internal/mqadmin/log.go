@@ -1,6 +1,7 @@
 package mqadmin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ const toolsGroup = "TOOLS_CONSUMER"
 // Log is one queue of a topic, with its offsets at the time when it was listed.
 type Log struct {
 	scan.Span
+	// Lost is how many messages the broker deleted before the group had read them.
+	Lost int64
 
 	queue queue
 	// home is the queue to which Append writes. It differs from queue only for a queue of redeliveries.
@@ -28,7 +31,7 @@ type Log struct {
 // Logs returns a topic's queues on this broker. With a group, it adds the queues in which messages wait to be
 // redelivered to that group.
 func (b Broker) Logs(ctx context.Context, group string) ([]Log, error) {
-	logs := make([]Log, b.queues)
+	logs := make([]Log, b.Queues)
 	err := b.eachQueue(ctx, func(ctx context.Context, q queue) (err error) {
 		logs[q.id], err = q.log(ctx, group)
 		return err
@@ -52,25 +55,47 @@ func (b Broker) Logs(ctx context.Context, group string) ([]Log, error) {
 func (q queue) log(ctx context.Context, group string) (l Log, err error) {
 	l = Log{queue: q, home: q, group: group}
 	l.Name = fmt.Sprintf("%s/%s/%d", q.broker.topic, q.broker.Name, q.id)
+	if group != "" {
+		p, err := q.position(ctx, group)
+		l.Start, l.Next, l.End, l.Lost = p.First, p.Next, p.End, p.Lost
+		return l, err
+	}
 	l.Start, err = q.offset(ctx, getMinOffset, nil)
-	switch {
-	case err != nil:
-	case group == "":
+	if err == nil {
 		l.End, err = q.offset(ctx, getMaxOffset, nil)
-	default:
-		l.Next, l.End, err = q.waiting(ctx, group)
 	}
 	return l, err
 }
 
-// Read calls visit with the records from an offset up to End, and moves no offset. No batch is empty.
+// pull asks for the records from an offset on.
+func (q queue) pull(ctx context.Context, group string, from int64) (frame, error) {
+	// sysFlag 4 says that the request has a subscription, and neither commits an offset nor waits.
+	return q.call(ctx, pullMessages, fields{
+		"consumerGroup": group, "queueOffset": strconv.FormatInt(from, 10), "maxMsgNums": "32", "sysFlag": "4",
+		"commitOffset": "0", "suspendTimeoutMillis": "0", "subscription": "*", "subVersion": "0", "expressionType": "TAG",
+	})
+}
+
+// Read is Peek for a topic that lanes do not read. If the access key may not use the tools' group, it reads as the log's
+// own group.
 func (l Log) Read(ctx context.Context, from int64, visit func([]Record) error) error {
+	return l.read(ctx, cmp.Or(l.group, toolsGroup), from, visit)
+}
+
+// Peek calls visit with the records from an offset up to End, and moves no offset. No batch is empty. It never reads as
+// the log's group: on a broker with popConsumerKVServiceEnable, that group's next pop would begin where the pull ended.
+func (l Log) Peek(ctx context.Context, from int64, visit func([]Record) error) error {
+	return l.read(ctx, toolsGroup, from, visit)
+}
+
+func (l Log) read(ctx context.Context, groupIfDenied string, from int64, visit func([]Record) error) error {
+	group := toolsGroup
 	for from < l.End {
-		// sysFlag 4 says that the request has a subscription, and neither commits an offset nor waits.
-		answer, err := l.queue.call(ctx, pullMessages, fields{
-			"consumerGroup": toolsGroup, "queueOffset": strconv.FormatInt(from, 10), "maxMsgNums": "32", "sysFlag": "4",
-			"commitOffset": "0", "suspendTimeoutMillis": "0", "subscription": "*", "subVersion": "0", "expressionType": "TAG",
-		})
+		answer, err := l.queue.pull(ctx, group, from)
+		if errors.Is(err, ErrDenied) && group != groupIfDenied {
+			group = groupIfDenied
+			continue
+		}
 		if err != nil {
 			return fmt.Errorf("cannot read on from offset %d: %w", from, err)
 		}
@@ -102,8 +127,8 @@ func (l Log) Append(ctx context.Context, r Record) error {
 		properties.WriteString(name + nameEnd + value + valueEnd)
 	}
 	b := l.home.broker
-	_, err := b.cluster.callWithBody(ctx, b.Address, sendMessage, fields{
-		"producerGroup": l.group, "topic": b.topic, "queueId": strconv.Itoa(l.home.id), "defaultTopic": "TBW102", "defaultTopicQueueNums": "1",
+	_, err := b.callWithBody(ctx, sendMessage, fields{
+		"producerGroup": l.group, "topic": b.topic, "queueId": strconv.Itoa(l.home.id), "defaultTopic": defaultTopic, "defaultTopicQueueNums": "1",
 		"sysFlag": strconv.FormatInt(r.systemFlags&(compressedFlag|codecFlags), 10), "bornTimestamp": strconv.FormatInt(r.Born.UnixMilli(), 10),
 		"flag": strconv.Itoa(int(int32(r.flag))), "properties": properties.String(), //nolint:gosec // It was read from 32 bits.
 	}, r.Body)
@@ -124,6 +149,9 @@ func (l Log) Topic() string { return l.queue.broker.topic }
 
 // MaxLookup is the most records that a broker returns for a key, by default.
 const MaxLookup = 64
+
+// CanLookUp reports whether Lookup can be used. A proxy does not forward that call.
+func (b Broker) CanLookUp() bool { return !b.ViaProxy() && b.private() }
 
 // Lookup asks the broker's index for the newest records of a topic that have a key. The index holds hashes, so the
 // result may include other records too.

@@ -200,6 +200,9 @@ func TestAConnectionThatWasCutIsMadeAgain(t *testing.T) {
 func TestAnotherProtocolIsNamedAsSuch(t *testing.T) {
 	t.Parallel()
 	testenv.EachBroker(t, func(t *testing.T, b testenv.Broker) {
+		if standIn, ok := b.(testenv.StandIn); ok {
+			standIn.SetFaults(fakerocketmq.Faults{GRPCOnly: true})
+		}
 		_, err := clusterAt(t, b.Address()).Brokers(t.Context(), "any")
 		require.ErrorContains(t, err, "usually 9876")
 	})

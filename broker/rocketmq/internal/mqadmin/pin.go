@@ -2,6 +2,7 @@ package mqadmin
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 )
@@ -18,7 +19,10 @@ func (b Broker) Pin(ctx context.Context, group string) error {
 		if err != nil || len(unpinned) == 0 {
 			return err
 		}
-		if tried == pops {
+		if b.ViaProxy() {
+			b.createGroup(ctx, group)
+		}
+		if b.ViaProxy() || tried == pops {
 			return writeOffsets(ctx, unpinned, group)
 		}
 		if err := b.popNothing(ctx, group); err != nil {
@@ -39,12 +43,19 @@ func (b Broker) popNothing(ctx context.Context, group string) error {
 	return err
 }
 
-// writeOffsets is the fallback for a broker with popConsumerKVServiceEnable, which stores nothing for an empty pop. It
-// can race with another worker. That repeats a few messages, but skips none.
+// createGroup has the broker create the group, if it allows that: it stores offsets only for a group that exists. A pull
+// creates its group before it finds that there is no such queue. So this pull always fails, and moves nothing.
+func (b Broker) createGroup(ctx context.Context, group string) {
+	_, _ = queue{b, -1}.pull(ctx, group, 0)
+}
+
+// writeOffsets is for a proxy, which forwards no pop, and for a broker with popConsumerKVServiceEnable, which stores
+// nothing for an empty one. It can race with another worker. That repeats a few messages, but skips none.
 func writeOffsets(ctx context.Context, queues []queue, group string) error {
 	for _, q := range queues {
+		// A key that may only consume cannot ask this. Then 0 will do, since a pop goes on from the earliest message.
 		first, err := q.offset(ctx, getMinOffset, nil)
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrDenied) {
 			return err
 		}
 		_, stored, err := q.storedOffset(ctx, group)

@@ -2,7 +2,7 @@ package mqadmin
 
 import (
 	"context"
-	"maps"
+	"sort"
 	"strconv"
 	"time"
 
@@ -19,16 +19,14 @@ type queue struct {
 func (b Broker) eachQueue(ctx context.Context, work func(context.Context, queue) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	for id := range b.queues {
+	for id := range b.Queues {
 		group.Go(func() error { return work(ctx, queue{b, id}) })
 	}
 	return group.Wait()
 }
 
 func (q queue) call(ctx context.Context, code int, more fields) (frame, error) {
-	f := fields{"topic": q.broker.topic, "queueId": strconv.Itoa(q.id)}
-	maps.Copy(f, more)
-	return q.broker.call(ctx, code, f)
+	return q.broker.call(ctx, code, more.with(fields{"topic": q.broker.topic, "queueId": strconv.Itoa(q.id)}))
 }
 
 func (q queue) offset(ctx context.Context, code int, more fields) (int64, error) {
@@ -50,23 +48,57 @@ func (q queue) storedOffset(ctx context.Context, group string) (offset int64, st
 	return offset, err == nil, err
 }
 
-// waiting returns the range of offsets that a group has yet to read. If the group has no stored offset, that is the
-// whole queue, because the group is pinned before it reads.
-func (q queue) waiting(ctx context.Context, group string) (next, end int64, err error) {
-	next, _, err = q.storedOffset(ctx, group)
+// Position is where a group stands in a queue.
+type Position struct {
+	// The broker has the messages from First up to End. Those from Next on wait.
+	First, Next, End int64
+	// Lost is how many messages before Next the broker deleted while they waited. A pop steps over them without a word.
+	Lost int64
+	// Pinned is false if the group has no offset. The whole queue then waits, because a group is pinned before it reads.
+	Pinned bool
+}
+
+func (q queue) position(ctx context.Context, group string) (Position, error) {
+	stored, pinned, err := q.storedOffset(ctx, group)
 	if err != nil {
-		return 0, 0, err
+		return Position{}, err
 	}
-	end, err = q.offset(ctx, getMaxOffset, nil)
-	if err != nil || end <= next {
-		return end, end, err
+	end, err := q.offset(ctx, getMaxOffset, nil)
+	if err != nil || end == 0 {
+		return Position{Pinned: pinned}, err
 	}
 	first, err := q.offset(ctx, getMinOffset, nil)
-	return min(max(next, first), end), end, err
+	p := Position{First: first, Next: min(max(stored, first), end), End: end, Pinned: pinned}
+	if pinned {
+		p.Lost = max(p.Next-stored, 0)
+	}
+	return p, err
 }
 
 func (q queue) offsetAt(ctx context.Context, t time.Time) (int64, error) {
 	return q.offset(ctx, searchOffset, fields{"timestamp": strconv.FormatInt(t.UnixMilli(), 10)})
+}
+
+// searchStoreTime finds the second in which a message was stored. It is for a proxy, which tells offsets by time, but no
+// times.
+func (q queue) searchStoreTime(ctx context.Context, offset int64, now time.Time) (time.Time, error) {
+	var err error
+	ago := func(seconds int) time.Time { return time.Unix(now.Unix()-int64(seconds), 0) }
+	storedWithin := func(seconds int) bool {
+		if err != nil || ago(seconds).Unix() <= 0 {
+			return true
+		}
+		var first int64
+		first, err = q.offsetAt(ctx, ago(seconds))
+		return first <= offset
+	}
+	// Most messages are young, so the search begins with a short span.
+	span := 1
+	for !storedWithin(span) {
+		span *= 16
+	}
+	oldest := ago(sort.Search(span, storedWithin))
+	return oldest, err
 }
 
 func (q queue) firstStoreTime(ctx context.Context) (time.Time, error) {

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// UsualRetention is how long a broker keeps messages by default.
+const UsualRetention = 72 * time.Hour
+
 // Settings are the broker settings that matter to BufferBridge.
 type Settings struct {
 	// Retention is how long the broker keeps a message.
@@ -23,7 +26,7 @@ type Settings struct {
 
 // Settings returns the broker's settings. The result is cached, because the broker answers with its whole config.
 func (b Broker) Settings(ctx context.Context) (Settings, error) {
-	return b.cluster.Client.settings.get(ctx, b.Address, b.readSettings)
+	return b.cluster.Client.settings.get(ctx, b.Address(), b.readSettings)
 }
 
 func (b Broker) readSettings(ctx context.Context) (Settings, error) {
@@ -34,7 +37,7 @@ func (b Broker) readSettings(ctx context.Context) (Settings, error) {
 	// The config may hold the broker's secrets, so no error quotes it.
 	settings := parseSettings(string(answer.body))
 	if settings.Retention == 0 {
-		return Settings{}, fmt.Errorf("%s at %s: its config has no fileReservedTime", b.Name, b.Address)
+		return Settings{}, fmt.Errorf("%s at %s: its config has no fileReservedTime", b.Name, b.Address())
 	}
 	return settings, nil
 }

@@ -1,0 +1,163 @@
+package rocketmq
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+)
+
+// A poll steps over deleted messages, and over those of a new queue, without a word. So a source surveys the group's
+// offsets on each broker before its first poll, and again while it receives.
+
+const (
+	surveyInterval = 10 * time.Second
+	// failedSurveyInterval is long, because some clusters can never be surveyed.
+	failedSurveyInterval = time.Minute
+	// recentSurvey is the age up to which a survey tells what was waiting when the broker deleted it. After a longer
+	// time, other workers may have received much of that.
+	recentSurvey = 3 * surveyInterval
+)
+
+// brokerSurvey is the last survey of one broker. The sources of a consumer share it, so that they count a loss once.
+type brokerSurvey struct {
+	turn chan struct{} // holds a token during a survey
+
+	// The rest is guarded by consumer.mu.
+	at        time.Time
+	positions map[mqadmin.QueueID]mqadmin.Position
+	received  map[mqadmin.QueueID][]int64 // the offsets received since
+}
+
+func (c *consumer) surveyOf(broker string) *brokerSurvey {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.surveys[broker] == nil {
+		c.surveys[broker] = &brokerSurvey{turn: make(chan struct{}, 1)}
+	}
+	return c.surveys[broker]
+}
+
+// survey pins the group on a broker, and notes what the broker has deleted. It fails only if pinning does.
+func (s *Source) survey(ctx context.Context, route brokerRoute) error {
+	c, o := s.consumer, s.options
+	b, err := s.adminBroker(ctx, route)
+	if err != nil {
+		return err
+	}
+	last := c.surveyOf(route.name)
+	select {
+	case last.turn <- struct{}{}:
+		defer func() { <-last.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	err = b.Pin(ctx, o.Group)
+	if err != nil {
+		return err
+	}
+	positions, err := b.Positions(ctx, o.Group)
+	if err != nil {
+		if !errors.Is(err, mqadmin.ErrDenied) && !errors.Is(err, context.Canceled) { // The backlog reports a missing right.
+			c.log.Warn("cannot check whether the broker has deleted messages", "topic", o.Topic, "error", err)
+		}
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lost += last.update(positions, time.Now())
+	return nil
+}
+
+// update takes a new survey, and returns how many messages, at most, have been lost since the last.
+func (v *brokerSurvey) update(positions map[mqadmin.QueueID]mqadmin.Position, now time.Time) (lost int64) {
+	for id, p := range positions {
+		from := p.Next - p.Lost
+		before, known := v.positions[id]
+		// Start from the last survey if it has counted a part of this loss, or if a poll may have hidden the loss since.
+		if known && before.Pinned && (before.Next > from || now.Sub(v.at) < recentSurvey) {
+			from = before.Next
+		}
+		missing := p.First - from
+		for _, offset := range v.received[id] {
+			if from <= offset && offset < p.First {
+				missing--
+			}
+		}
+		lost += max(missing, 0)
+	}
+	v.at = now
+	v.positions = positions
+	v.received = make(map[mqadmin.QueueID][]int64)
+	return lost
+}
+
+// noteReceived records that the message at an offset is not lost, whatever the broker deletes.
+func (c *consumer) noteReceived(broker string, id mqadmin.QueueID, offset int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if v := c.surveys[broker]; v != nil && time.Since(v.at) < recentSurvey {
+		v.received[id] = append(v.received[id], offset)
+	}
+}
+
+// takeLoss returns the loss that no source has reported yet, if there is one. It must be called with c.mu held.
+func (c *consumer) takeLoss() error {
+	if c.lost == 0 {
+		return nil
+	}
+	loss := &broker.LostError{Messages: c.lost, Where: "topic " + c.topic}
+	c.lost = 0
+	return loss
+}
+
+// startSurveys surveys the brokers until the source is closed. It must be called with consumer.mu held.
+func (s *Source) startSurveys() {
+	if s.stopSurveys != nil || s.options.Pinning == PinNever {
+		return
+	}
+	var ctx context.Context
+	ctx, s.stopSurveys = context.WithCancel(s.consumer.life)
+	s.consumer.background.Go(func() {
+		for wait := surveyInterval; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-s.consumer.stopping:
+				return
+			case <-time.After(wait):
+			}
+			wait = failedSurveyInterval
+			if s.surveyAll(ctx) {
+				wait = surveyInterval
+			}
+		}
+	})
+}
+
+// surveyAll surveys the brokers that no other source has just surveyed. It reports whether any has a recent survey.
+func (s *Source) surveyAll(ctx context.Context) bool {
+	c := s.consumer
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	brokers := c.route.Load().readable
+	var all sync.WaitGroup
+	for _, b := range brokers {
+		if !c.surveyedWithin(b.name, surveyInterval/2) {
+			all.Go(func() { _ = s.survey(ctx, b) }) // The backlog's readers report a broker that cannot be asked.
+		}
+	}
+	all.Wait()
+	return slices.ContainsFunc(brokers, func(b brokerRoute) bool { return c.surveyedWithin(b.name, recentSurvey) })
+}
+
+func (c *consumer) surveyedWithin(broker string, age time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	v := c.surveys[broker]
+	return v != nil && time.Since(v.at) < age
+}
