@@ -16,6 +16,9 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
 )
 
+// minFinishedBits is the room for finished records at which a source stops halving it to suit the broker.
+const minFinishedBits = 512
+
 // commitOptions limits a client to the versions of OffsetCommit that carry a retention, if the cluster accepts those.
 func commitOptions(keepsOffsets bool) []kgo.Opt {
 	if !keepsOffsets {
@@ -65,8 +68,9 @@ func (s *Source) commitWithRetry(ctx context.Context) (err error) {
 // offsetCommit is what is sent for one partition.
 type offsetCommit struct {
 	from     *partition
-	position position
+	position kgo.EpochOffset
 	metadata string
+	finished int64 // the partition's count at the time
 }
 
 // commit stores each partition's position. Commits run one at a time, so that an older position cannot overwrite a
@@ -77,8 +81,11 @@ func (s *Source) commit(ctx context.Context, client *kgo.Client) error {
 	commits := make(map[partitionKey]offsetCommit)
 	s.mu.Lock()
 	for key, p := range s.partitions {
-		if p.uncommitted && client == s.client {
-			commits[key] = offsetCommit{from: p, position: p.position, metadata: s.metadataOf(p)}
+		if !p.positioned || client != s.client {
+			continue
+		}
+		if c := s.commitFor(p); c.metadata != p.stored {
+			commits[key] = c
 		}
 	}
 	s.mu.Unlock()
@@ -90,8 +97,13 @@ func (s *Source) commit(ctx context.Context, client *kgo.Client) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range stored {
-		c.from.committed = c.position.Offset
-		c.from.uncommitted = s.metadataOf(c.from) != c.metadata || c.from.position != c.position
+		c.from.stored = c.metadata
+		c.from.committed = c.finished
+	}
+	if errors.Is(err, kerr.OffsetMetadataTooLarge) && s.finishedBits > minFinishedBits {
+		s.finishedBits /= 2
+		s.options.Log.Warn("the broker's offset.metadata.max.bytes is below 4096, so fewer records can pass one that waits")
+		s.commitSoon()
 	}
 	if err != nil {
 		return fmt.Errorf("commit the offsets of group %q: %w", s.options.Group, err)
@@ -99,11 +111,16 @@ func (s *Source) commit(ctx context.Context, client *kgo.Client) error {
 	return nil
 }
 
-// metadataOf returns the metadata to commit with a partition's position. It must be called with s.mu held.
-func (s *Source) metadataOf(p *partition) string {
-	return s.layouts[p.topic].Metadata(kafkaadmin.Bookmark{
-		Offset: p.position.Offset, Epoch: p.position.Epoch, Stuck: p.position.stuck, EndFound: p.endFound, Kept: s.keepsOffsets,
-	})
+// commitFor returns what to commit for a partition now. It must be called with s.mu held.
+func (s *Source) commitFor(p *partition) offsetCommit {
+	b := p.progress.bookmark()
+	b.Finished = b.Finished.Fitting(b.Offset, s.finishedBits) // All fit, unless the room has just been halved.
+	b.EndFound = p.endFound
+	b.Kept = s.keepsOffsets
+	return offsetCommit{
+		from: p, position: kgo.EpochOffset{Epoch: b.Epoch, Offset: b.Offset},
+		metadata: s.layouts[p.topic].Metadata(b), finished: p.finished,
+	}
 }
 
 // store sends the commits. It returns those that Kafka accepted, and an error unless it accepted all of them.
@@ -113,7 +130,7 @@ func store(ctx context.Context, client *kgo.Client, commits map[partitionKey]off
 		if offsets[key.topic] == nil {
 			offsets[key.topic] = make(map[int32]kgo.EpochOffset)
 		}
-		offsets[key.topic][key.id] = c.position.EpochOffset
+		offsets[key.topic][key.id] = c.position
 	}
 	names := make(map[[16]byte]string) // From version 10, an answer has only the ids of topics.
 	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {

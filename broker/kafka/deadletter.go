@@ -16,7 +16,7 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	sink := s.sinks[s.options.DeadLetterTopic]
 	switch {
 	case s.Expired(delivery):
-		return "", s.Ack(ctx, []*broker.Delivery{delivery})[0]
+		return "", s.release(delivery)
 	case sink == nil:
 		err = fmt.Errorf("there is no dead_letter_topic, so %s holds up its partition: %s", delivery.ID, reason)
 	default:
@@ -26,9 +26,6 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 		})
 	}
 	if err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.held[delivery].markStuck()
 		return "", err
 	}
 	s.Ack(ctx, []*broker.Delivery{delivery})

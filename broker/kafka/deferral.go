@@ -48,14 +48,16 @@ func tierFor(wait time.Duration, partitions int) (tier int, holds time.Duration)
 
 // Defer implements broker.Source. It writes the message to the defer topic, and then acks it in the buffer.
 func (s *Source) Defer(ctx context.Context, delivery *broker.Delivery, until time.Time) error {
-	if !s.Expired(delivery) {
-		if s.options.DeferTopic == "" {
-			return errors.New("there is no defer_topic")
-		}
-		record := s.deferredRecord(delivery, until.UnixMilli()+1, delivery.Attempt+1)
-		if err := s.sinks[s.options.DeferTopic].produce(ctx, []*kgo.Record{record})[0]; err != nil {
-			return err
-		}
+	if s.Expired(delivery) {
+		_ = s.release(delivery) // The partition's next member delivers it, which is all that was asked.
+		return nil
+	}
+	if s.options.DeferTopic == "" {
+		return errors.New("there is no defer_topic")
+	}
+	record := s.deferredRecord(delivery, until.UnixMilli()+1, delivery.Attempt+1)
+	if err := s.sinks[s.options.DeferTopic].produce(ctx, []*kgo.Record{record})[0]; err != nil {
+		return err
 	}
 	s.Ack(ctx, []*broker.Delivery{delivery})
 	return nil
@@ -95,29 +97,36 @@ func (s *Source) deferralOf(r *kgo.Record) *deferral {
 func (s *Source) takeDeferred(n int, latest time.Time) (deliveries []*broker.Delivery, due time.Time) {
 	now := time.Now().UnixMilli()
 	for _, p := range s.partitions {
-		for p.topic == s.options.DeferTopic && !p.leaving &&
-			len(deliveries) < n && len(p.queue) > 0 && len(p.inFlight) < maxDeferredInFlight {
+		if p.topic != s.options.DeferTopic || p.leaving.Load() {
+			continue
+		}
+		p.progress.prune()
+		for len(deliveries) < n && p.lent < maxDeferredInFlight && p.mayDequeue(s.finishedBits) {
 			d := s.deferralOf(p.queue[0])
-			if d != nil && d.Due > now {
+			if d == nil {
+				p.skip()
+				continue
+			}
+			if d.Due > now {
 				latest = slices.MinFunc([]time.Time{latest, time.UnixMilli(d.Due)}, time.Time.Compare)
 				break
 			}
 			entry, r := p.dequeue()
-			if d == nil {
-				entry.finish()
+			if entry == nil {
 				continue
 			}
+			detach(r)
 			r.Headers = r.Headers[:len(r.Headers)-1]
 			entry.Delivery = broker.Delivery{Message: messageOf(r), Attempt: d.Attempt, Movable: true}
 			entry.deferral = d
 			entry.ID = d.ID
 			entry.Timestamp = time.UnixMilli(d.Born)
 			if d.Until > now {
+				p.lent++
 				s.pendingRewrites = append(s.pendingRewrites, entry)
 				s.notify()
 			} else {
-				deliveries = append(deliveries, &entry.Delivery)
-				s.held[&entry.Delivery] = entry
+				deliveries = append(deliveries, s.lend(entry))
 			}
 		}
 		s.resume(p)
@@ -174,25 +183,4 @@ func (s *Source) rewrite(ctx context.Context, batch []*inFlightRecord) (failed [
 	}
 	s.notify()
 	return failed, err
-}
-
-// requeueDeferred writes a closing source's unfinished deferred records back to the defer topic. Deferred records
-// finish in any order. An unfinished one would hold the offset back, and the finished ones after it would be sent
-// again.
-func (s *Source) requeueDeferred() {
-	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
-	defer cancel()
-	var unfinished []*inFlightRecord
-	s.mu.Lock()
-	for _, p := range s.partitions {
-		for _, entry := range p.inFlight {
-			if entry.deferral != nil && !entry.finished {
-				unfinished = append(unfinished, entry)
-			}
-		}
-	}
-	s.mu.Unlock()
-	if len(unfinished) > 0 {
-		_, _ = s.rewrite(ctx, unfinished) // A record that cannot be written is still in the topic at its old offset.
-	}
 }

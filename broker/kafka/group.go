@@ -18,13 +18,12 @@ import (
 const (
 	// sessionTimeout is how long a dead worker's partitions go unread before the group reassigns them.
 	sessionTimeout = 10 * time.Second
-	// handoverWait is how long the lane has to finish the in-flight records of a partition that is being revoked. A
-	// lane holds about one second's worth of records.
+	// handoverWait is how long the lane has to finish or give back the records of a partition that is being revoked.
 	handoverWait = 5 * time.Second
 	// partitionsMaxAge is how soon the group notices partitions that were added.
 	partitionsMaxAge = 10 * time.Second
-	// leaveTimeout covers a commit that is under way, the requeueing of deferred records, and the last commit.
-	leaveTimeout = 3 * callTimeout
+	// leaveTimeout covers a commit that is under way, and the last commit.
+	leaveTimeout = 2 * callTimeout
 )
 
 // groupIsActive reports whether joining would take partitions from other members. If the cluster cannot say, it reports
@@ -101,12 +100,6 @@ func (s *Source) leave() error {
 		s.stopFetching = nil
 	}
 	s.background.Wait()
-	if s.life.Err() != nil {
-		s.requeueDeferred()
-	}
-	s.mu.Lock()
-	s.markOvertaken(slices.Collect(maps.Values(s.partitions)))
-	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	context.AfterFunc(ctx, s.disconnect)
@@ -180,14 +173,13 @@ func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[str
 	s.mu.Lock()
 	leaving := s.partitionsIn(client, topics)
 	for _, p := range leaving {
-		p.leaving = true
+		s.beginLeaving(p)
 	}
-	for slices.ContainsFunc(leaving, func(p *partition) bool { return len(p.inFlight) > 0 }) {
+	for slices.ContainsFunc(leaving, func(p *partition) bool { return p.lent > 0 }) {
 		if !s.await(wait) {
 			break
 		}
 	}
-	s.markOvertaken(leaving)
 	s.mu.Unlock()
 
 	ctx, cancel = context.WithTimeout(ctx, callTimeout)
@@ -198,16 +190,11 @@ func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[str
 	s.commitFailures.note(err)
 }
 
-// markOvertaken marks a partition as stuck if its first in-flight record is unfinished while later ones have been sent.
-// The next lanes then finish that record first. Otherwise each of them would send the later records again. It must be
-// called with s.mu held.
-func (s *Source) markOvertaken(leaving []*partition) {
-	for _, p := range leaving {
-		overtaking := p.markStuckIfOvertaken()
-		if overtaking > 0 {
-			s.options.Log.Warn("some messages were sent before an earlier one that is still unsent, so they will be forwarded again",
-				"partition", p.name, "messages", overtaking)
-		}
+// beginLeaving makes a partition's deliveries expire. It must be called with s.mu held.
+func (s *Source) beginLeaving(p *partition) {
+	p.leaving.Store(true)
+	if p.lent > 0 {
+		s.anyLeaving.Store(true)
 	}
 }
 
@@ -225,13 +212,13 @@ func (s *Source) forget(_ context.Context, client *kgo.Client, topics map[string
 // drop removes a partition from the source, and counts its finished but uncommitted records as repeats. It must be
 // called with s.mu held.
 func (s *Source) drop(p *partition) {
-	repeats := p.position.Offset - p.committed
+	repeats := p.finished - p.committed
 	if repeats > 0 && !errors.Is(s.topicErrs[p.topic], kafkaadmin.ErrNoTopic) {
 		s.repeats += repeats
 		s.options.Log.Warn("a partition was given up before its commit, so some messages will be forwarded again",
 			"partition", p.name, "messages", repeats, "error", cmp.Or(s.commitFailures.err, errSessionEnded))
 	}
-	s.anyGone.Store(s.anyGone.Load() || len(p.inFlight) > 0)
+	s.beginLeaving(p)
 	p.gone.Store(true)
 	p.queue = nil
 	p.bytes = 0

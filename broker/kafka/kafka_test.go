@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -243,6 +245,32 @@ func TestWhatIsHeldPastAHandoverExpires(t *testing.T) {
 	}
 }
 
+func TestAHandoverCountsASendThatHadBegunAndPassesOnTheRest(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.fill(3, 1, 0, 1, 2, 3)
+	holder := b.open()
+	holder.maxRequested = 100
+	held := conformance.Receive(t, holder, 12)
+	taker := b.open()
+	require.NoError(t, taker.join())
+	var leaving []*broker.Delivery
+	testenv.Eventually(t, "two partitions are leaving", func() bool {
+		leaving = slices.DeleteFunc(slices.Clone(held), func(d *broker.Delivery) bool { return !holder.Expired(d) })
+		return len(leaving) == 6
+	})
+	var unsent []*broker.Delivery
+	for _, d := range leaving {
+		if strings.HasSuffix(d.ID, "/1") {
+			ack(t, holder, d)
+		} else {
+			unsent = append(unsent, d)
+			require.NoError(t, holder.Defer(t.Context(), d, time.Now()))
+		}
+	}
+	require.Equal(t, placesOf(unsent), placesOf(drain(t, taker, 4)))
+}
+
 func TestALaneThatAsksForNothingStaysAMember(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)
@@ -324,44 +352,6 @@ func TestALossInMidLaneSkipsNoSurvivorAndIsReportedOnce(t *testing.T) {
 	_, err := source.Receive(t.Context(), 1)
 	require.NoError(t, errors.Join(err, source.Close()))
 	require.EqualValues(t, 8, b.committed())
-}
-
-func TestARecordThatHoldsUpItsPartitionRepeatsNoOther(t *testing.T) {
-	t.Parallel()
-	b := newBuffer(t)
-	b.fill(3, 1, 0)
-	for _, lent := range []int{3, 1, 1} {
-		source := b.open()
-		source.maxRequested = 100
-		deliveries := conformance.Receive(t, source, lent)
-		_, err := source.Reject(t.Context(), deliveries[0], "a reason")
-		require.ErrorContains(t, err, "no dead_letter_topic")
-		ack(t, source, deliveries[1:]...)
-		more, err := source.Receive(t.Context(), 3)
-		require.Empty(t, more)
-		require.NoError(t, errors.Join(err, source.Close()))
-	}
-	b.DeadLetterTopic = b.TopicWith(t, 1)
-	source := b.open()
-	source.maxRequested = 100
-	_, err := source.Reject(t.Context(), conformance.Receive(t, source, 1)[0], "a reason")
-	require.NoError(t, err)
-	conformance.Receive(t, source, 2)
-}
-
-// The first record stands for one whose partition of the target has no leader.
-func TestRecordsThatOvertookAnUnsentOneAreNotRepeatedByEachLane(t *testing.T) {
-	t.Parallel()
-	b := newBuffer(t)
-	b.fill(3, 1, 0)
-	for _, lent := range []int{3, 1} {
-		source := b.open()
-		source.maxRequested = 100
-		ack(t, source, conformance.Receive(t, source, lent)[1:]...)
-		more, err := source.Receive(t.Context(), 3)
-		require.Empty(t, more)
-		require.NoError(t, errors.Join(err, source.Close()))
-	}
 }
 
 func TestARedriveContinuesPastDeletedRecordsAndSetsNewTimestamps(t *testing.T) {

@@ -57,6 +57,9 @@ type SourceOptions struct {
 	Topic, Group string
 	// Ordering is by default ByPartition.
 	Ordering Ordering
+	// MaxPerKey limits how many records of one key are in flight under ByKey. The source holds back the rest, and
+	// delivers other keys meanwhile. Leave it 0, for no limit, if the records of a key are sent in batches.
+	MaxPerKey int
 	// CommitInterval is how often offsets are committed. The default is one second.
 	CommitInterval time.Duration
 	// PollPeriod is the minimum time between two polls that return records.

@@ -17,7 +17,7 @@ type partitionKey struct {
 
 func (k partitionKey) set() map[string][]int32 { return map[string][]int32{k.topic: {k.id}} }
 
-// partition is the state of a partition that is assigned to the source. The source's mu guards every field but gone.
+// partition is the state of a partition that is assigned to the source. The source's mu guards all but its atomic fields.
 type partition struct {
 	partitionKey
 	name       string
@@ -29,12 +29,17 @@ type partition struct {
 	// expected is the offset after the last record that was fetched.
 	expected int64
 
-	// inFlight has the records that have left the queue, in offset order. It starts at the first unfinished record,
-	// so it may include later ones that are finished.
-	inFlight    []*inFlightRecord
-	position    position
-	uncommitted bool  // The position or its metadata has yet to be committed.
-	committed   int64 // the offset that Kafka has stored
+	progress progress
+	parking  parking
+	// lent counts the records that the lane holds, or that are being written back to the defer topic.
+	lent int
+	// servedAt is the source's count of deliveries when the partition last had one.
+	servedAt int64
+
+	// stored is the metadata of the last commit, which includes its offset.
+	stored string
+	// finished counts the messages that have finished here, and committed those that the last commit covers.
+	finished, committed int64
 	// positioned is true once the position is known.
 	positioned bool
 	// guessed is true if the position is 0 only because the partition's start offset could not be listed.
@@ -46,30 +51,21 @@ type partition struct {
 	fetchErr       error
 	fetchFailedAt  time.Time
 
-	leaving bool        // It is being revoked, so Receive returns no more of its records.
+	leaving atomic.Bool // It is being revoked or has been dropped, so the lane must begin no more of its sends.
 	gone    atomic.Bool // It has been dropped, and another member may own it.
-}
-
-// position is the offset to commit, which is where another member would resume. Every record before it is finished.
-type position struct {
-	kgo.EpochOffset
-	// stuck is true if the record at this offset could be neither sent nor dead-lettered, or if later records were sent
-	// before it. No later record is delivered until this one is finished. No commit can move past it, so every new lane
-	// would send those later records again.
-	stuck bool
 }
 
 func newPartition(key partitionKey) *partition {
 	return &partition{partitionKey: key, name: fmt.Sprintf("%s/%d", key.topic, key.id), assignedAt: time.Now()}
 }
 
-// inFlightRecord is a record that has left its partition's queue. It is tracked until the position moves past it.
+// inFlightRecord is a message that has left its partition's queue.
 type inFlightRecord struct {
 	broker.Delivery
 	from     *partition
-	after    kgo.EpochOffset // the position after this record
+	at       kgo.EpochOffset
+	size     int
 	finished bool
-	stuck    bool
 	deferral *deferral // nil unless the record comes from the defer topic
 }
 
@@ -83,63 +79,44 @@ func (p *partition) add(records ...*kgo.Record) {
 	p.fetchErr = nil
 }
 
-// skipTo moves the position past records that Kafka has deleted, so that no later lane reports the same loss. It queues
-// a marker, so the position moves only after the records that are already queued.
+// skipTo moves the position past records that will not be fetched. It queues a marker, so the position moves only after
+// the records that are already queued.
 func (p *partition) skipTo(offset int64) { p.add(&kgo.Record{Offset: offset - 1, LeaderEpoch: -1}) }
 
 // isMessage reports false for a transaction marker, and for the marker that skipTo queues.
 func isMessage(r *kgo.Record) bool { return r.Topic != "" && !r.Attrs.IsControl() }
 
-// mayDequeue reports whether another record may go in flight. A stuck partition has only one in flight at a time.
-func (p *partition) mayDequeue(limit int) bool {
-	return len(p.queue) > 0 && len(p.inFlight) < limit && (!p.position.stuck || len(p.inFlight) == 0)
+// mayDequeue reports whether the queue has a record, and a commit with room bits for finished records could still
+// describe the partition once that record is in flight.
+func (p *partition) mayDequeue(room int) bool {
+	return len(p.queue) > 0 && p.progress.admits(p.queue[0].Offset, room)
 }
 
-// dequeue takes the first record of the queue, and tracks it as in flight.
-func (p *partition) dequeue() (*inFlightRecord, *kgo.Record) {
-	r := p.queue[0]
-	p.queue[0] = nil
-	p.queue = p.queue[1:]
+// skip takes the first record of the queue, and counts it as finished. It reports whether that is a message which no
+// earlier lane has finished.
+func (p *partition) skip() (r *kgo.Record, unfinished bool) {
+	r = shift(&p.queue)
 	p.bytes -= sizeOf(r)
-	entry := &inFlightRecord{from: p, after: kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset + 1}}
-	p.inFlight = append(p.inFlight, entry)
+	inherited := p.progress.pass(r)
+	return r, !inherited && isMessage(r)
+}
+
+// dequeue takes the first record of the queue, and tracks it as unfinished. The entry is nil if the record is no
+// message, or if an earlier lane finished it.
+func (p *partition) dequeue() (*inFlightRecord, *kgo.Record) {
+	r, unfinished := p.skip()
+	if !unfinished {
+		return nil, r
+	}
+	entry := &inFlightRecord{from: p, at: kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}, size: sizeOf(r)}
+	p.progress.track(entry)
 	return entry, r
 }
 
+// finish ends the loan of a record that need never be read again.
 func (entry *inFlightRecord) finish() {
 	entry.finished = true
-	entry.from.advance()
-}
-
-func (entry *inFlightRecord) markStuck() {
-	entry.stuck = true
-	entry.from.advance()
-}
-
-// markStuckIfOvertaken is called for a partition that is about to be dropped. It returns how many messages are finished
-// although an earlier one is not. If there are any, it marks that earlier one as stuck.
-func (p *partition) markStuckIfOvertaken() (overtaking int) {
-	for _, entry := range p.inFlight {
-		if entry.finished && entry.Partition != "" { // Markers and deferred records have no Partition.
-			overtaking++
-		}
-	}
-	if overtaking > 0 {
-		p.inFlight[0].markStuck()
-	}
-	return overtaking
-}
-
-// advance moves the position up to the first unfinished record.
-func (p *partition) advance() {
-	for len(p.inFlight) > 0 && p.inFlight[0].finished {
-		p.position = position{EpochOffset: p.inFlight[0].after}
-		p.uncommitted = true
-		p.inFlight[0] = nil
-		p.inFlight = p.inFlight[1:]
-	}
-	if len(p.inFlight) > 0 && p.inFlight[0].stuck && !p.position.stuck {
-		p.position = position{EpochOffset: kgo.EpochOffset{Epoch: -1, Offset: p.inFlight[0].after.Offset - 1}, stuck: true}
-		p.uncommitted = true
-	}
+	entry.from.lent--
+	entry.from.finished++
+	entry.from.parking.finished(entry)
 }

@@ -36,6 +36,9 @@ func (s *Source) poll(ctx context.Context, client *kgo.Client) {
 		if len(outOfRange) > 0 {
 			s.handleOutOfRange(ctx, client, outOfRange)
 		}
+		if fetches.NumRecords() > 0 {
+			s.leapOverFinished(ctx, client)
+		}
 		client.AllowRebalance()
 		s.throttle(ctx)
 		if nothingCame {

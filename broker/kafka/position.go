@@ -54,6 +54,9 @@ func (s *Source) setPositions(ctx context.Context, client *kgo.Client, answer *k
 			continue
 		}
 		p.setPosition(bookmark)
+		if p.guessed {
+			p.stored = s.commitFor(p).metadata // A guess is not committed, or the next lane would report a loss.
+		}
 		if p.endFound != nil {
 			client.PauseFetchPartitions(p.set())
 		}
@@ -65,13 +68,11 @@ func (s *Source) setPositions(ctx context.Context, client *kgo.Client, answer *k
 // setPosition guesses offset 0 if the bookmark has no offset, so that a partition with no leader does not delay the
 // others. If the guess is too low, handleOutOfRange corrects it.
 func (p *partition) setPosition(bookmark kafkaadmin.Bookmark) {
-	offset := max(bookmark.Offset, 0)
-	p.position = position{kgo.EpochOffset{Epoch: bookmark.Epoch, Offset: offset}, bookmark.Stuck}
-	p.expected, p.committed = offset, offset
+	p.progress = newProgress(bookmark)
+	p.expected = p.progress.next.Offset
 	p.endFound = bookmark.EndFound
 	p.positioned = true
 	p.guessed = bookmark.Offset < 0
-	p.uncommitted = !p.guessed
 }
 
 // fetchOffsets gives the client the positions that setPositions chose. Each is an exact offset, because the client does
@@ -86,7 +87,7 @@ func (s *Source) fetchOffsets(_ context.Context, offsets map[string]map[int32]kg
 				delete(partitions, id)
 				continue
 			}
-			partitions[id] = kgo.NewOffset().At(p.position.Offset).WithEpoch(p.position.Epoch)
+			partitions[id] = kgo.NewOffset().At(p.progress.next.Offset).WithEpoch(p.progress.next.Epoch)
 		}
 	}
 	return offsets, nil
@@ -110,10 +111,44 @@ func (s *Source) handleOutOfRange(ctx context.Context, client *kgo.Client, outOf
 			if !s.skipOrStop(partitionKey{topic, id}, starts[id], ends[id]) {
 				continue
 			}
-			s.committing.Lock()
-			client.SetOffsets(map[string]map[int32]kgo.EpochOffset{topic: {id: {Epoch: -1, Offset: starts[id].Offset}}})
-			s.committing.Unlock()
+			s.fetchFrom(client, partitionKey{topic, id}, kgo.EpochOffset{Epoch: -1, Offset: starts[id].Offset})
 		}
+	}
+}
+
+// fetchFrom moves the client's next fetch. It must be called while rebalances are blocked.
+func (s *Source) fetchFrom(client *kgo.Client, key partitionKey, at kgo.EpochOffset) {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	client.SetOffsets(map[string]map[int32]kgo.EpochOffset{key.topic: {key.id: at}})
+}
+
+// minLeap is the shortest run of finished records that costs more to fetch than to leap over.
+const minLeap = 2000
+
+// leapOverFinished stops fetching long runs of records that earlier lanes finished. Behind one record that has waited
+// for a day, each new lane would otherwise read that whole day again. It must be called while rebalances are blocked.
+func (s *Source) leapOverFinished(ctx context.Context, client *kgo.Client) {
+	leaps := make(map[*partition]kgo.EpochOffset)
+	s.mu.Lock()
+	for _, p := range s.partitions {
+		span, found := p.progress.inherited.Around(p.expected)
+		if found && span.To-p.expected >= minLeap {
+			leaps[p] = kgo.EpochOffset{Epoch: p.progress.epoch, Offset: span.To}
+		}
+	}
+	s.mu.Unlock()
+	for p, to := range leaps {
+		// If the log was truncated, some of those offsets have new records, which only reading them will show.
+		end, err := kafkaadmin.EndOfEpoch(ctx, s.admin, p.topic, p.id, to.Epoch)
+		if err != nil || end < to.Offset {
+			continue
+		}
+		s.mu.Lock()
+		p.skipTo(to.Offset)
+		s.notify()
+		s.mu.Unlock()
+		s.fetchFrom(client, p.partitionKey, to)
 	}
 }
 
@@ -135,13 +170,15 @@ func (s *Source) skipOrStop(key partitionKey, start, end kafkaadmin.Listed) (ski
 		return false
 	case p.guessed: // The group never had an offset here, so nothing counts as lost.
 	case start.Offset > p.expected:
-		lost := start.Offset - p.expected
+		lost := p.progress.inherited.Missing(p.expected, start.Offset)
+		if lost == 0 {
+			break
+		}
 		s.options.Log.Error("messages were deleted before their turn", "partition", p.name, "messages", lost)
 		s.lost = cmp.Or(s.lost, &broker.LostError{Where: "topic " + p.topic})
 		s.lost.Messages += lost
 	default:
 		p.endFound = &end.Offset
-		p.uncommitted = true
 		s.client.PauseFetchPartitions(p.set())
 		s.commitSoon()
 		s.options.Log.Error("a partition is stopped", "partition", p.name, "error", s.pastEnd(p))

@@ -160,19 +160,12 @@ func TestAClusterThatTakesNoRetentionStillGetsCommits(t *testing.T) {
 	require.Equal(t, 4, expiring)
 }
 
-func TestAStuckOffsetIsStoredAsTheFirstReleaseStoredIt(t *testing.T) {
+func TestAnOffsetThatAnEarlierReleaseMarkedAsStuckIsRead(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)
-	b.fill(2, 1, 0)
-	b.commitAs(kadm.Offset{LeaderEpoch: -1, Metadata: "bufferbridge_stuck"})
-	source := b.open()
-	source.maxRequested = 100
-	conformance.Receive(t, source, 1)
-	behind, err := source.Receive(t.Context(), 1)
-	require.NoError(t, err)
-	require.Empty(t, behind)
-	require.NoError(t, source.Close())
-	require.Equal(t, "bufferbridge_stuck", b.stored().Metadata)
+	b.fill(3, 1, 0)
+	b.commitAs(kadm.Offset{At: 1, LeaderEpoch: -1, Metadata: "bufferbridge_stuck"})
+	require.Equal(t, []string{"0/1", "0/2"}, placesOf(drain(t, b.open(), 2)))
 }
 
 func TestABufferThatIsCreatedAgainIsReadFromItsStart(t *testing.T) {

@@ -9,7 +9,11 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 )
 
-const receiveWait = 3 * time.Second
+const (
+	receiveWait = 3 * time.Second
+	// minCapacity is how many records any lane can hold, however few it asks for at a time.
+	minCapacity = 1024
+)
 
 // Receive implements broker.Source.
 func (s *Source) Receive(ctx context.Context, n int) ([]*broker.Delivery, error) {
@@ -52,43 +56,85 @@ func (s *Source) take(ctx context.Context, n int) ([]*broker.Delivery, error) {
 
 // takeFresh appends records from the buffer topic to deliveries, up to n in all. It must be called with s.mu held.
 //
-// It starts with the partitions that have the fewest records in flight. Each partition may have an equal share of what
-// the lane can hold, or the lane's free capacity if that is more. So a partition whose sends are slow cannot crowd out
-// the others.
+// Each partition may have an equal share of what the lane can hold, or the lane's free capacity if that is more. So a
+// partition whose sends are slow cannot crowd out the others.
 func (s *Source) takeFresh(deliveries []*broker.Delivery, n int) []*broker.Delivery {
+	capacity := s.maxRequested
+	first := func(a, b *partition) int { return a.lent - b.lent }
+	if s.options.Ordering != ByPartition {
+		// Records that keep failing stay in the lane. They must cost their partition neither its share nor its turn.
+		capacity = max(capacity, minCapacity)
+		first = func(a, b *partition) int { return cmp.Compare(a.servedAt, b.servedAt) }
+	}
 	var partitions []*partition
-	free := s.maxRequested
+	free := capacity
+	parked := 0
 	for _, p := range s.partitions {
-		if p.topic == s.options.Topic && !p.leaving {
+		if p.topic == s.options.Topic && !p.leaving.Load() {
 			partitions = append(partitions, p)
-			free -= len(p.inFlight)
+			free -= p.lent
+			parked += p.parking.bytes
 		}
 	}
-	slices.SortFunc(partitions, func(a, b *partition) int { return len(a.inFlight) - len(b.inFlight) })
+	slices.SortFunc(partitions, first)
 	bytes := 0
 	for _, p := range partitions {
-		share := 1 + (s.maxRequested-1)/len(partitions)
-		for ; len(deliveries) < n && p.mayDequeue(max(share, free)) && bytes < queuedBytes; free-- {
-			entry, r := p.dequeue()
-			if !isMessage(r) {
-				entry.finish()
-				continue
+		share := 1 + (capacity-1)/len(partitions)
+		parked -= p.parking.bytes
+		maxParked := max(s.fullQueue(), queuedBytes-parked)
+		p.progress.prune()
+		for ; len(deliveries) < n && p.lent < max(share, free) && bytes < queuedBytes; free-- {
+			entry := s.nextFresh(p, maxParked)
+			if entry == nil {
+				break
 			}
-			entry.Delivery = broker.Delivery{Message: messageOf(r), Attempt: 1, Partition: p.name, Movable: s.options.DeferTopic != ""}
-			switch {
-			case s.options.Ordering == ByPartition:
-				entry.Sequence = p.name
-			case s.options.Ordering == ByKey && r.Key != nil:
-				entry.Sequence = p.name + "/" + string(r.Key)
-			}
-			deliveries = append(deliveries, &entry.Delivery)
-			s.held[&entry.Delivery] = entry
-			bytes += len(r.Value)
+			deliveries = append(deliveries, s.lend(entry))
+			bytes += len(entry.Body)
 		}
+		parked += p.parking.bytes
 		s.resume(p)
 	}
 	if len(deliveries) > 0 {
 		s.notify()
 	}
 	return deliveries
+}
+
+// nextFresh returns the partition's next record for the lane, or nil if there is none for now.
+func (s *Source) nextFresh(p *partition, maxParked int) *inFlightRecord {
+	if entry := p.parking.takeReady(); entry != nil {
+		return entry
+	}
+	for p.mayDequeue(s.finishedBits) && p.parking.bytes < maxParked {
+		entry, r := p.dequeue()
+		if entry == nil {
+			continue
+		}
+		if s.options.Ordering != ByPartition {
+			detach(r)
+		}
+		entry.Delivery = broker.Delivery{
+			Message: messageOf(r), Attempt: 1, Partition: p.name, GapsKept: true, Movable: s.options.DeferTopic != "",
+		}
+		switch {
+		case s.options.Ordering == ByPartition:
+			entry.Sequence = p.name
+			return entry
+		case s.options.Ordering == ByKey && r.Key != nil:
+			entry.Sequence = p.name + "/" + string(r.Key)
+		}
+		if p.parking.admit(entry, s.options.MaxPerKey) {
+			return entry
+		}
+	}
+	return nil
+}
+
+// lend records that the lane holds a record. It must be called with s.mu held.
+func (s *Source) lend(entry *inFlightRecord) *broker.Delivery {
+	s.held[&entry.Delivery] = entry
+	s.served++
+	entry.from.lent++
+	entry.from.servedAt = s.served
+	return &entry.Delivery
 }

@@ -92,6 +92,15 @@ func messageOf(r *kgo.Record) broker.Message {
 	return m
 }
 
+// detach copies a record's bytes out of the fetch that brought it. Otherwise each record that waits for long, while its
+// neighbours finish, would keep megabytes in memory.
+func detach(r *kgo.Record) {
+	r.Value = bytes.Clone(r.Value)
+	for i, h := range r.Headers {
+		r.Headers[i].Value = bytes.Clone(h.Value)
+	}
+}
+
 // namesGroup reports whether h is a groupHeader that fill could have written for this record.
 func namesGroup(r *kgo.Record, h kgo.RecordHeader) bool {
 	return h.Key == groupHeader && len(h.Value) > 0 && bytes.Equal(h.Value, r.Key)

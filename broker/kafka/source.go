@@ -40,7 +40,7 @@ type Source struct {
 	end          context.CancelFunc
 	background   sync.WaitGroup
 	committing   sync.Mutex
-	anyGone      atomic.Bool // Some partition was dropped while it had records in flight.
+	anyLeaving   atomic.Bool // Some partition began to leave while it had records in flight.
 	longIdle     atomic.Bool // The last long fetch ended with no record and no fault.
 
 	mu              sync.Mutex
@@ -49,6 +49,8 @@ type Source struct {
 	held            map[*broker.Delivery]*inFlightRecord // the deliveries that the lane holds
 	pendingRewrites []*inFlightRecord                    // deferred records that must move to another tier
 	maxRequested    int                                  // the most messages that one call of Receive has asked for
+	served          int64                                // counts the deliveries
+	finishedBits    int                                  // a commit's room for finished records
 	fault           error                                // returned once, by the next Receive
 	outage          error                                // returned by every Receive that has nothing else to return
 	lost            *broker.LostError
@@ -76,6 +78,7 @@ func NewSource(options SourceOptions) *Source {
 	s := &Source{
 		options:      options,
 		seekable:     true,
+		finishedBits: kafkaadmin.FinishedBits,
 		stopIdling:   func() {},
 		commitWanted: make(chan struct{}, 1),
 		changed:      make(chan struct{}),
@@ -176,7 +179,7 @@ func (s *Source) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
 		entry := s.held[d]
 		entry.finish()
 		if entry.from.gone.Load() {
-			errs[i] = fmt.Errorf("partition %s has gone to another lane: %w", entry.from.name, broker.ErrExpired)
+			errs[i] = entry.from.errGone()
 		}
 		delete(s.held, d)
 	}
@@ -184,9 +187,26 @@ func (s *Source) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
 	return errs
 }
 
-// Expired implements broker.Lender. A delivery has expired if its partition is no longer assigned to this member.
+// Expired implements broker.Lender. A delivery has expired once the group wants its partition for another member. The
+// handover waits for it, so the Ack of a send that has begun still counts.
 func (s *Source) Expired(delivery *broker.Delivery) bool {
-	return s.anyGone.Load() && s.inFlightOf(delivery).from.gone.Load()
+	return s.anyLeaving.Load() && s.inFlightOf(delivery).from.leaving.Load()
+}
+
+// release takes back a delivery that has expired, and leaves it to the partition's next member. It returns an error
+// that wraps broker.ErrExpired.
+func (s *Source) release(delivery *broker.Delivery) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.held[delivery].from
+	p.lent--
+	delete(s.held, delivery)
+	s.notify()
+	return p.errGone()
+}
+
+func (p *partition) errGone() error {
+	return fmt.Errorf("partition %s has gone to another lane: %w", p.name, broker.ErrExpired)
 }
 
 func (s *Source) inFlightOf(delivery *broker.Delivery) *inFlightRecord {

@@ -85,7 +85,7 @@ func (s *Source) noteLayouts(layouts map[string]kafkaadmin.Layout) {
 		}
 		for _, p := range s.partitions {
 			if recreated && p.topic == topic {
-				p.committed = p.position.Offset // Its records are gone, so none can be repeated.
+				p.committed = p.finished // Its records are gone, so none can be repeated.
 				s.drop(p)
 			}
 		}

@@ -33,6 +33,8 @@ type EndType struct {
 	// ReadTopic reads the name of a topic, and refuses one that the broker would refuse. It is nil for a type that has
 	// no topics.
 	ReadTopic func(Value) string
+	// SetDefaults fills in the keys whose defaults depend on the other end. It runs once both ends have been read.
+	SetDefaults func(s *Scheduler)
 	// Check finds the problems that involve other blocks of the file. It runs once the whole scheduler has been read.
 	Check func(top *Block, s *Scheduler)
 	// BodyOnly reports whether the end carries only the bodies of messages, and none of their tags, keys or properties.

@@ -28,6 +28,11 @@ func (r schedulerReader) readEnds(top *Block, s *Scheduler) {
 		s.Source, s.Target = nil, nil
 		return
 	}
+	for _, endType := range []EndType{r.catalog.SourceTypes[from.Type], r.catalog.TargetTypes[to.Type]} {
+		if endType.SetDefaults != nil {
+			endType.SetDefaults(s)
+		}
+	}
 	if from.SameCluster(to) && to.Topic != "" && to.Topic == from.Topic {
 		targetTopic.Fail("that is the buffer, so messages would go round for ever: name another topic")
 	}

@@ -143,7 +143,7 @@ func checkOffsets(ctx context.Context, r *driver.Checkup, conn *kgo.Client) {
 	case err != nil:
 		r.Skip(name, err.Error(), "")
 	case expiring > 0:
-		r.Warn(name, fmt.Sprintf("%d of %d offsets were committed by an older build or another tool, or at a stuck record. Kafka may delete them %s, "+
+		r.Warn(name, fmt.Sprintf("%d of %d offsets were committed by an older build or another tool. Kafka may delete them %s, "+
 			"and their partitions are then forwarded again", expiring, all, expiry),
 			"any lane renews them: let a window open before then, or run `bufferbridge release "+s.Name+" 1`")
 	default:

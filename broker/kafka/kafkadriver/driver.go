@@ -22,7 +22,8 @@ func New() driver.Driver {
 	return driver.Driver{
 		Type: config.BrokerKafka,
 		Source: &config.EndType{
-			Read: readSource, ReadTopic: readTopic, Keys: sourceKeys, Example: sourceExample, Check: checkSourceKeys,
+			Read: readSource, ReadTopic: readTopic, Keys: sourceKeys, Example: sourceExample,
+			SetDefaults: setDefaultOrdering, Check: checkSourceKeys,
 			DefaultDeadLetterTopic: warnOfNoDeadLetterTopic, NeedsDeadLetterTopic: true,
 			UsualRetention: func(*config.End) time.Duration { return kafkaadmin.DefaultRetention },
 		},
@@ -91,10 +92,18 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 	return kafka.NewSource(kafka.SourceOptions{
 		Endpoint: endpoint, Topic: s.Source.Topic, Group: s.Source.Group, Ordering: kafka.Ordering(s.Source.Ordering),
 		CommitInterval: time.Duration(s.Source.CommitInterval), PollPeriod: time.Duration(s.Source.PollPeriod),
-		JoinEarly: lane.Window != "", Alone: s.Lanes == 1,
+		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, MaxPerKey: maxPerKey(s.Target),
 		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: s.Source.DeferTopic, DivertTopics: s.DivertTopics(),
 		Log: c.Log.With("scheduler", s.Name),
 	}), nil
+}
+
+// maxPerKey is small for a target that takes one message of a key at a time. It is enough that the next is at hand.
+func maxPerKey(target *config.End) int {
+	if target.Type == httpTarget || target.Type == config.BrokerRocketMQ {
+		return 8
+	}
+	return 0
 }
 
 func (c *client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Sink, error) {

@@ -1,14 +1,19 @@
 package kafkadriver
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
-const longestTopic = 249
+const (
+	longestTopic               = 249
+	httpTarget   config.Broker = "http"
+)
 
-// The first of each list is the default.
+// The first of each list is the default, but see setDefaultOrdering.
 var (
 	compressions = []string{"auto", "none", "snappy", "gzip", "lz4", "zstd"}
 	orderings    = []string{"partition", "key", "none"}
@@ -32,10 +37,22 @@ func readConnection(b *config.Block, end *config.End) {
 func readSource(b *config.Block, end *config.End) {
 	readConnection(b, end)
 	end.Group = b.Require("group", "orders-bridge").Text()
-	end.Ordering = config.Choice(b.Get("ordering"), orderings...)
+	if ordering := b.Get("ordering"); !ordering.Absent() {
+		end.Ordering = config.Choice(ordering, orderings...)
+	}
 	end.CommitInterval = b.Get("commit_interval").Duration(10*time.Millisecond, time.Hour)
 	end.PollPeriod = b.Get("poll_period").Duration(0, time.Hour)
 	end.DeferTopic = readTopic(b.Get("defer_topic"))
+}
+
+// setDefaultOrdering keeps the order of a partition only for a target that can keep it too. An API has no partitions,
+// and there one failing request would hold up every other key.
+func setDefaultOrdering(s *config.Scheduler) {
+	ordering := kafka.ByPartition
+	if s.Target.Type == httpTarget {
+		ordering = kafka.ByKey
+	}
+	s.Source.Ordering = cmp.Or(s.Source.Ordering, string(ordering))
 }
 
 func readTarget(b *config.Block, end *config.End) {
@@ -46,7 +63,7 @@ func readTarget(b *config.Block, end *config.End) {
 
 // warnOfNoDeadLetterTopic gives no default, since Kafka often does not create a topic on first use.
 func warnOfNoDeadLetterTopic(key config.Value, _ *config.End) string {
-	key.Warn("is not given, so a message that the target refuses holds up its partition: create a topic for those, and name it here")
+	key.Warn("is not given, so a message that the target refuses holds up those behind it: create a topic for those, and name it here")
 	return ""
 }
 

@@ -36,7 +36,7 @@ var (
 
 	sourceKeys = slices.Concat(connectionKeys, schema.Keys{
 		schema.Text("group", "A consumer group that no other program or scheduler uses.").Required(),
-		schema.Choice("ordering", "Which records are sent in sequence. The default is partition.", orderings...),
+		schema.Choice("ordering", "Which records are sent in sequence. The default is key for an HTTP target, and else partition.", orderings...),
 		schema.Text("commit_interval", "How often offsets are committed. A crash repeats up to one interval. The default is 1s."),
 		schema.Text("poll_period", "The least time between two polls that return records."),
 		schema.Text("defer_topic", "Where records wait while a rule defers them."),

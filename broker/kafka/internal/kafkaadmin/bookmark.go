@@ -7,8 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
-// stuckMetadata is the whole metadata of a stuck offset. Older builds compare it exactly, so nothing can be added.
-const stuckMetadata = "bufferbridge_stuck"
+// FinishedBits is the room for a bookmark's Finished. With the other fields, its text fits in 4,096 bytes, the default
+// of the broker's offset.metadata.max.bytes.
+const FinishedBits = 3700 * 6
 
 // Bookmark is a group's committed offset in one partition, with what BufferBridge keeps in the commit's metadata.
 type Bookmark struct {
@@ -23,9 +24,11 @@ type Bookmark struct {
 	// offset at that time. Without it, a later lane would see nothing wrong once the partition has grown past Offset,
 	// and would skip the records in between.
 	EndFound *int64 `json:"end_found,omitempty"`
-	// Stuck is true if the record at Offset could be neither sent nor dead-lettered, or if later records were sent
-	// before it.
-	Stuck bool `json:"-"`
+	// Finished has the records past Offset that need not be read again.
+	Finished Spans `json:"-"`
+	// FinishedEpoch is the latest leader epoch among those. A record of a later epoch at one of their offsets is a new
+	// one, written after Kafka truncated the log.
+	FinishedEpoch int32 `json:"finished_epoch,omitempty"`
 }
 
 // metadata is the JSON in a commit's metadata. It is a stored format: fields may be added, but none may change.
@@ -34,6 +37,7 @@ type metadata struct {
 	Cluster string `json:"cluster"`
 	TopicID string `json:"topic_id,omitempty"`
 	Bookmark
+	FinishedText string `json:"finished,omitempty"`
 }
 
 func idText(id kadm.TopicID) string {
@@ -45,10 +49,11 @@ func idText(id kadm.TopicID) string {
 
 // Metadata returns the text to commit with a bookmark in this topic.
 func (l Layout) Metadata(b Bookmark) string {
-	if b.Stuck && b.EndFound == nil {
-		return stuckMetadata
+	if len(b.Finished) == 0 {
+		b.FinishedEpoch = 0
 	}
-	text, _ := json.Marshal(metadata{Version: 1, Cluster: l.Cluster, TopicID: idText(l.ID), Bookmark: b}) // Text and numbers always encode.
+	m := metadata{Version: 1, Cluster: l.Cluster, TopicID: idText(l.ID), Bookmark: b, FinishedText: b.Finished.text(b.Offset)}
+	text, _ := json.Marshal(m) // Text and numbers always encode.
 	return string(text)
 }
 
@@ -59,11 +64,12 @@ func (l Layout) Bookmark(offset int64, epoch int32, text string) Bookmark {
 	err := json.Unmarshal([]byte(text), &m)
 	// Tools that move an offset, or mirror it to another cluster, can copy metadata that then no longer applies.
 	if err != nil || m.Version == 0 || m.Offset != offset || m.Cluster != l.Cluster {
-		return Bookmark{Offset: offset, Epoch: epoch, Stuck: text == stuckMetadata}
+		return Bookmark{Offset: offset, Epoch: epoch}
 	}
 	if m.TopicID != "" && idText(l.ID) != "" && m.TopicID != idText(l.ID) {
 		return Bookmark{Offset: -1, Epoch: -1}
 	}
+	m.Finished = parseSpans(m.FinishedText, offset)
 	return m.Bookmark
 }
 

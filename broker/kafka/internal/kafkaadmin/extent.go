@@ -28,7 +28,15 @@ func (e Extent) Next() int64 {
 }
 
 // Waiting is how many records the group could read now.
-func (e Extent) Waiting() int64 { return max(e.StableEnd-e.Next(), 0) }
+func (e Extent) Waiting() int64 { return e.Committed.Finished.Missing(e.Next(), e.StableEnd) }
+
+// Lost is how many records Kafka deleted before the group had finished them.
+func (e Extent) Lost() int64 {
+	if e.Committed.Offset < 0 {
+		return 0
+	}
+	return e.Committed.Finished.Missing(e.Committed.Offset, e.Start)
+}
 
 // pastEnd reports whether the group's offset is past the end of the partition, or was when a lane last looked. end is
 // where the partition ended at that time.

@@ -170,3 +170,24 @@ func (l Layout) listAt(ctx context.Context, client *kgo.Client, leader int32, pl
 	}
 	return listed
 }
+
+// EndOfEpoch returns the offset after the last record that a partition has from a leader epoch or an earlier one.
+func EndOfEpoch(ctx context.Context, client *kgo.Client, topic string, partition, epoch int32) (int64, error) {
+	asked := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+	asked.Partition = partition
+	asked.LeaderEpoch = epoch
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID = -1
+	request.Topics = []kmsg.OffsetForLeaderEpochRequestTopic{
+		{Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{asked}},
+	}
+	answer, err := ask[*kmsg.OffsetForLeaderEpochResponse](ctx, client, request)
+	if err != nil {
+		return 0, err
+	}
+	if len(answer.Topics) == 0 || len(answer.Topics[0].Partitions) == 0 {
+		return 0, kerr.UnknownTopicOrPartition
+	}
+	p := answer.Topics[0].Partitions[0]
+	return p.EndOffset, kerr.ErrorForCode(p.ErrorCode)
+}
