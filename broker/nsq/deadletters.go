@@ -31,9 +31,9 @@ func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLet
 
 // TakeDeadLetters implements broker.DeadLetterStore.
 func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report func(broker.Redriven)) error {
-	buffer := NewSink(s.options.sink())
+	buffer := s.newRedriveSink(ctx)
 	defer buffer.Close()
-	taker := letters.NewTaker(s.owner(), what, buffer, report)
+	taker := letters.NewTaker(s.owner(), what, buffer, buffer.noting(report))
 	taker.Report()
 	missed, err := s.passOverDeadLetters(ctx, func(letter *broker.DeadLetter) (bool, error) {
 		taker.Report() // The earlier letters have been settled by now, so a crash leaves no count too high.
@@ -50,9 +50,7 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 // the others. Those come round again, so the pass ends when it has seen as many letters as nsqd counted at the start.
 func (s *Source) passOverDeadLetters(ctx context.Context, visit func(*broker.DeadLetter) (taken bool, _ error)) (missed []string, err error) {
 	o := s.options
-	cluster := o.Endpoint.cluster()
-	cluster.HTTPAddress = o.HTTPAddress
-	stats, err := cluster.Inspect(ctx, o.DeadLetterTopic, o.Channel)
+	stats, err := o.admin().Inspect(ctx, o.DeadLetterTopic, o.Channel)
 	if err != nil {
 		return nil, err
 	}
@@ -119,10 +117,11 @@ func (s *Source) visitAndSettle(ctx context.Context, d *broker.Delivery, letter 
 
 // restored returns the message that a dead letter was made from, or nil if it cannot.
 func (s *Source) restored(deadLetter *broker.Delivery) *broker.Message {
+	message := letters.Restored(deadLetter)
 	// A buffer without envelopes stores only the body. So a dead letter can be restored even if it has no valid
 	// envelope, because it was too large for one or was dead-lettered for lacking one.
-	if !s.options.Envelope {
+	if message == nil && !s.options.Envelope {
 		return &deadLetter.Message
 	}
-	return letters.Restored(deadLetter)
+	return message
 }

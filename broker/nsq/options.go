@@ -44,7 +44,7 @@ type SourceOptions struct {
 	DeadLetterTopic string
 	DivertTopics    []string
 	// HTTPAddress has the nsqds' HTTP ports, in the order of the Endpoint's Address, if they are not the ports after the
-	// TCP ones. Only the methods of broker.DeadLetterStore use it.
+	// TCP ones. Only the methods for dead letters use it.
 	HTTPAddress string
 
 	Log *slog.Logger
@@ -53,6 +53,13 @@ type SourceOptions struct {
 // sink returns the options for publishing to the buffer itself.
 func (o SourceOptions) sink() SinkOptions {
 	return SinkOptions{Endpoint: o.Endpoint, Topic: o.Topic, Envelope: o.Envelope, MaxMessageBytes: o.MaxMessageBytes}
+}
+
+// admin returns the HTTP ports of the buffer's servers.
+func (o SourceOptions) admin() nsqadmin.Cluster {
+	cluster := o.Endpoint.cluster()
+	cluster.HTTPAddress = o.HTTPAddress
+	return cluster
 }
 
 const (

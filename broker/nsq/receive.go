@@ -47,6 +47,8 @@ func (s *Source) arrived(from *subscription, m *gonsq.Message) {
 	}
 	if s.options.Envelope {
 		l.Defect = unseal(&l.Message)
+	} else {
+		unlabel(&l.Message)
 	}
 	s.mu.Lock()
 	closed := s.life.Err() != nil

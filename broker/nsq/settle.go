@@ -135,12 +135,12 @@ func (s *Source) deadLetters() *Source {
 // Redrive implements broker.Redriver. It reads the dead letters on a channel with the same name as the buffer's
 // channel.
 func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriven)) (err error) {
-	buffer := NewSink(s.options.sink())
+	buffer := s.newRedriveSink(ctx)
 	defer buffer.Close()
 	dead := s.deadLetters()
 	defer func() { err = errors.Join(err, dead.Close()) }()
 
-	redrive := letters.NewRedrive(buffer, s.owner(), n, report)
+	redrive := letters.NewRedrive(buffer, s.owner(), n, buffer.noting(report))
 	redrive.Restore = s.restored
 	err = dead.Open(ctx)
 	switch {

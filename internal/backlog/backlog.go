@@ -24,7 +24,10 @@ type Reader struct {
 type Reading struct {
 	// Cohorts are the waiting messages, oldest first.
 	Cohorts []Cohort
-	// OmitsDelivered is true if the messages that lanes have received, and not yet settled, are not among them.
+	// Deferred counts the messages that wait apart from the Cohorts, each for a time of its own.
+	Deferred int64
+	// OmitsDelivered is true if the messages that lanes have received are not counted, until they are delivered again.
+	// That includes those that a lane has deferred.
 	OmitsDelivered bool
 	Inflow         Inflow
 	// Retention is how long the broker keeps a message, or 0 for ever.
@@ -54,8 +57,15 @@ type Cohort struct {
 // average is needed because a nightly window must also carry what arrives at noon.
 type Inflow struct{ Hour, Day float64 }
 
+// Hides reports whether deferred messages may wait that the reading does not count. deferredUntil is the latest time to
+// which a lane has deferred one.
+func (r Reading) Hides(deferredUntil, now time.Time) bool {
+	return r.OmitsDelivered && deferredUntil.After(now)
+}
+
 // Messages returns how many messages wait.
-func (r Reading) Messages() (n int64) {
+func (r Reading) Messages() int64 {
+	n := r.Deferred
 	for _, c := range r.Cohorts {
 		n += c.Messages
 	}

@@ -18,8 +18,12 @@ func backlogRows(b status.Backlog, at func(time.Time) string) [][2]string {
 	if b.Messages > 0 {
 		waiting = plural(int(b.Messages), "message")
 	}
-	if len(b.Unreadable) > 0 {
+	partial := len(b.Unreadable) > 0 || !b.HiddenUntil.IsZero()
+	if partial {
 		waiting = "at least " + plural(int(b.Messages), "message")
+	}
+	if b.Deferred > 0 {
+		waiting += fmt.Sprintf(", %d of them deferred", b.Deferred)
 	}
 	if !b.Oldest.IsZero() {
 		waiting += ", the oldest from " + at(b.Oldest)
@@ -29,7 +33,7 @@ func backlogRows(b status.Backlog, at func(time.Time) string) [][2]string {
 		{"inflow", fmt.Sprintf("%s msg/s over the last hour, %s over the last day",
 			describeInflow(b.Inflow), describeInflow(b.DayInflow))},
 	}
-	if b.Messages > 0 || len(b.Unreadable) > 0 {
+	if b.Messages > 0 || partial {
 		rows = append(rows, [2]string{"forecast", b.Forecast})
 	}
 	for _, warning := range b.Warnings {

@@ -30,15 +30,19 @@ func backlogOf(c *config.Scheduler, s starter.Status, r result, now time.Time) B
 // Assess forecasts when a backlog will clear, and whether the broker may delete messages first. Pass the zero Status to
 // assume that the scheduler runs as its config says.
 func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.Time) *Known {
-	f := forecast.Predict(r, c.MaxAge(), usableOpenings(c, s, now), now)
-	unknown := whyUnpredictable(s, r)
+	due := r
+	due.Deferred = 0 // Nothing tells when those are due.
+	f := forecast.Predict(due, c.MaxAge(), usableOpenings(c, s, now), now)
+	a := assessment{Forecast: f, config: c, reading: r, status: s, now: now, zone: zoneOf(c)}
+	unknown := cmp.Or(whyUnpredictable(s, r), a.deferrals())
 	if unknown != "" {
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
 	}
-	a := assessment{Forecast: f, config: c, reading: r, status: s, now: now, zone: zoneOf(c)}
 	return &Known{
 		ReadAt:           now,
 		Messages:         r.Messages(),
+		Deferred:         r.Deferred,
+		HiddenUntil:      a.hiddenUntil(),
 		Lost:             r.Lost,
 		DeadLetters:      r.DeadLetters,
 		Unreadable:       r.Unreadable,
@@ -165,7 +169,7 @@ type assessment struct {
 func (a assessment) summary() string {
 	const days = float64(forecast.Horizon / (24 * time.Hour))
 	switch {
-	case a.reading.Messages() == 0:
+	case a.reading.Messages() == 0 && a.hiddenUntil().IsZero():
 		return "nothing waits"
 	case haltReason(a.status) != "":
 		return "does not clear " + haltReason(a.status)
@@ -184,6 +188,30 @@ func (a assessment) summary() string {
 		text = a.draining() + "; if messages keep coming as they have, it " + text
 	}
 	return text + a.proviso()
+}
+
+// hiddenUntil is zero unless deferred messages may wait that the reading does not count.
+func (a assessment) hiddenUntil() time.Time {
+	if a.reading.Hides(a.status.Counts.DeferredUntil, a.now) {
+		return a.status.Counts.DeferredUntil
+	}
+	return time.Time{}
+}
+
+// deferrals returns what to say in place of a forecast that would leave deferred messages out. It returns "" if there are
+// none, or if the others alone keep the buffer from clearing.
+func (a assessment) deferrals() string {
+	const text = "depends on when the deferred messages come back"
+	switch {
+	case a.reading.Deferred == 0 && a.hiddenUntil().IsZero(), haltReason(a.status) != "":
+		return ""
+	case a.reading.Messages() == a.reading.Deferred:
+		return text
+	case a.ClearsAt.IsZero():
+		return ""
+	default:
+		return text + "; the others have left by " + a.at(a.DrainsAt)
+	}
 }
 
 func (a assessment) draining() string { return "those that wait now have left by " + a.at(a.DrainsAt) }

@@ -173,3 +173,27 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 			known.DrainsAt.IsZero(), name)
 	}
 }
+
+func TestDeferredMessagesCountAsWaiting(t *testing.T) {
+	now := time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
+	c := &config.Scheduler{Timezone: "UTC", Windows: []config.Window{
+		{ID: "noon", Start: 13 * 3600, End: 14 * 3600, Enable: true, Limiter: &config.Limiter{Limit: limiter.Limit{Rate: 10, Burst: 1}}},
+	}}
+	const depends = "depends on when the deferred messages come back"
+
+	b := Assess(c, starter.Status{}, backlog.Reading{Deferred: 18_000}, now)
+	require.EqualValues(t, 18_000, b.Messages)
+	require.Equal(t, depends, b.Forecast)
+
+	b = Assess(c, starter.Status{}, backlog.Reading{Deferred: 18_000, Cohorts: []backlog.Cohort{{Messages: 600}}}, now)
+	require.EqualValues(t, 18_600, b.Messages)
+	require.Equal(t, depends+"; the others have left by Mon 2027-03-01 13:01:00 UTC (in 1h1m)", b.Forecast)
+	require.Zero(t, b.ClearsAt)
+
+	var hiding starter.Status
+	hiding.Counts.DeferredUntil = now.Add(time.Hour)
+	b = Assess(c, hiding, backlog.Reading{OmitsDelivered: true}, now)
+	require.Equal(t, hiding.Counts.DeferredUntil, b.HiddenUntil)
+	require.Equal(t, depends, b.Forecast)
+	require.Equal(t, "nothing waits", Assess(c, hiding, backlog.Reading{OmitsDelivered: true}, now.Add(time.Hour)).Forecast)
+}

@@ -89,6 +89,10 @@ func (b Backlog) RetentionRisk() *Risk {
 type Known struct {
 	ReadAt   time.Time `json:"read_at"`
 	Messages int64     `json:"messages"`
+	// Deferred is how many of the Messages have been deferred, if the broker keeps those apart.
+	Deferred int64 `json:"deferred,omitempty"`
+	// HiddenUntil is set while deferred messages wait that the broker cannot count. Messages is then a lower bound.
+	HiddenUntil time.Time `json:"hidden_until,omitzero"`
 	// Lost is how many messages, at most, the broker has deleted that no lane has missed yet.
 	Lost int64 `json:"lost,omitempty"`
 	// DeadLetters is how many wait now, if that is known. A shared topic's count has those of other schedulers too.

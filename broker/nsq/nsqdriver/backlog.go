@@ -4,30 +4,35 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
-func (client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
-	read := func(ctx context.Context) (backlog.Reading, error) { return readBacklog(ctx, s.Source) }
+func (c client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
+	read := func(ctx context.Context) (backlog.Reading, error) { return c.readBacklog(ctx, s.Source) }
 	return backlog.Reader{Cluster: s.Source.Cluster(), Read: read}, nil
 }
 
 // readBacklog gives no ages, because nsqd does not report them. It gives no retention, because nsqd keeps a message
 // for ever.
-func readBacklog(ctx context.Context, buffer *config.End) (backlog.Reading, error) {
-	stats, err := adminOf(buffer).Inspect(ctx, buffer.Topic, buffer.Group)
+func (c client) readBacklog(ctx context.Context, buffer *config.End) (backlog.Reading, error) {
+	stats, err := c.roster.Inspect(ctx, adminOf(buffer), buffer.Topic, buffer.Group)
 	if err != nil {
 		return backlog.Reading{}, err
 	}
 	r := backlog.Reading{Inflow: backlog.Inflow{Hour: stats.Inflow, Day: stats.Inflow}, Warnings: warnings("buffer", stats.BufferRisks())}
-	if stats.Waiting > 0 {
-		r.Cohorts = []backlog.Cohort{{Messages: stats.Waiting}}
+	r.Deferred = stats.Deferred
+	if stats.Waiting > stats.Deferred {
+		r.Cohorts = []backlog.Cohort{{Messages: stats.Waiting - stats.Deferred}}
 	}
 	for _, outage := range stats.Outages {
 		r.Unreadable = append(r.Unreadable, outage.Server)
+	}
+	for _, missing := range stats.Missing {
+		r.Unreadable = append(r.Unreadable, fmt.Sprintf("%s, which had %d messages when nsqlookupd last listed it", missing.Node, missing.Waiting))
 	}
 	return r, nil
 }
@@ -37,9 +42,14 @@ func (client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (int64,
 	return stats.Waiting, cmp.Or(err, stats.Silent)
 }
 
-// Lag counts the channel's messages that are queued, in flight or deferred.
-func (client) Lag(ctx context.Context, s *config.Scheduler, channel string) (backlog.Lag, error) {
-	stats, err := adminOf(s.Target).Inspect(ctx, s.Target.Topic, channel)
+// missingLagLife is how long the lag on an nsqd that has gone still counts. It is bounded, because that lag holds the
+// scheduler back, and the nsqd may have been retired.
+const missingLagLife = 15 * time.Minute
+
+// Lag counts the channel's messages that are queued, in flight or deferred. Nobody can publish to an nsqd that has gone,
+// or consume from it, so its last figures are still current.
+func (c client) Lag(ctx context.Context, s *config.Scheduler, channel string) (backlog.Lag, error) {
+	stats, err := c.roster.Inspect(ctx, adminOf(s.Target), s.Target.Topic, channel)
 	switch {
 	case err != nil:
 		return backlog.Lag{}, err
@@ -47,9 +57,14 @@ func (client) Lag(ctx context.Context, s *config.Scheduler, channel string) (bac
 		return backlog.Lag{}, stats.Silent
 	case stats.Channels == 0:
 		return backlog.Lag{}, fmt.Errorf("topic %q has no channel %q: start its consumer, or correct its name", s.Target.Topic, channel)
-	default:
-		return backlog.Lag{Messages: stats.Waiting, Consumed: stats.Published - stats.Waiting}, nil
 	}
+	for _, missing := range stats.Missing {
+		if time.Since(missing.SeenAt) < missingLagLife {
+			stats.Waiting += missing.Waiting
+			stats.Published += missing.Published
+		}
+	}
+	return backlog.Lag{Messages: stats.Waiting, Consumed: stats.Published - stats.Waiting}, nil
 }
 
 func (client) TargetWarnings(ctx context.Context, target *config.End) []string {

@@ -1,12 +1,15 @@
 package nsqdriver
 
 import (
+	"errors"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/nsqio/go-nsq"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
@@ -104,4 +107,46 @@ func TestAnNSQServerThatDoesNotAnswerLeavesTheRestCounted(t *testing.T) {
 	defer c.Nodes[0].Freeze(t)()
 	testenv.Eventually(t, "the second's are counted", func() bool { return p.read().Messages() == 100 })
 	require.Equal(t, []string{"nsqlookupd at " + absent, "nsqd at " + c.Nodes[0].TCP}, p.read().Unreadable)
+}
+
+func TestMessagesDoNotSeemConsumedWhenTheirServerLeavesLookupd(t *testing.T) {
+	t.Parallel()
+	c := testenv.StartNSQ(t, 2)
+	p := newNSQPipe(t, c)
+	p.target = p.source
+	scheduler := &config.Scheduler{Source: p.source, Target: p.target}
+	client := client{roster: new(nsqadmin.Roster)}
+	read := func() (backlog.Reading, backlog.Lag, error) {
+		reading, errBacklog := client.readBacklog(t.Context(), p.source)
+		lag, errLag := client.Lag(t.Context(), scheduler, "channel")
+		return reading, lag, errors.Join(errBacklog, errLag)
+	}
+	c.Store(t, p.source.Topic, make([]testenv.Stored, 130)...) // 100 to the second nsqd, and 30 to the first
+	testenv.Eventually(t, "all are counted", func() bool {
+		reading, lag, err := read()
+		return err == nil && reading.Messages() == 130 && lag.Messages == 130
+	})
+
+	c.Nodes[1].Stop(t)
+	testenv.Eventually(t, "nsqlookupd has dropped it", func() bool { return len(p.read().Unreadable) == 0 })
+	reading, lag, err := read()
+	require.NoError(t, err)
+	require.EqualValues(t, 30, reading.Messages())
+	require.Equal(t, []string{"nsqd at " + c.Nodes[1].TCP + ", which had 100 messages when nsqlookupd last listed it"}, reading.Unreadable)
+	require.Equal(t, backlog.Lag{Messages: 130}, lag)
+}
+
+func TestDeferredMessagesCountAsWaiting(t *testing.T) {
+	t.Parallel()
+	p := newNSQPipe(t, testenv.StartNSQ(t, 1))
+	producer, err := nsq.NewProducer(p.cluster.Nodes[0].TCP, nsq.NewConfig())
+	require.NoError(t, err)
+	defer producer.Stop()
+	producer.SetLogger(nil, nsq.LogLevelMax)
+	require.NoError(t, producer.Publish(p.source.Topic, []byte("now")))
+	require.NoError(t, producer.DeferredPublish(p.source.Topic, time.Hour, []byte("later")))
+	testenv.Eventually(t, "one of two is deferred", func() bool {
+		reading := p.read()
+		return reading.Messages() == 2 && reading.Deferred == 1
+	})
 }

@@ -27,11 +27,14 @@ func New() driver.Driver {
 			Read: readConnection, ReadTopic: readName, Keys: connectionKeys, Example: targetExample,
 			BodyOnly: bodyOnly, Check: warnOfNoEnvelope, ReadLagGroup: readLagChannel,
 		},
-		NewClient: func(env driver.Environment) driver.Client { return client{env} },
+		NewClient: func(env driver.Environment) driver.Client { return client{env, new(nsqadmin.Roster)} },
 	}
 }
 
-type client struct{ driver.Environment }
+type client struct {
+	driver.Environment
+	roster *nsqadmin.Roster
+}
 
 var _ interface {
 	driver.SourceClient

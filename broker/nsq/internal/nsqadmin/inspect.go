@@ -19,6 +19,8 @@ type Stats struct {
 	Unread int
 	// Waiting counts the channel's messages that are queued, in flight or deferred.
 	Waiting int64
+	// Deferred is how many of those are deferred.
+	Deferred int64
 	// Published counts the messages that were published since each nsqd started.
 	Published int64
 	// Inflow is the average number of messages published per second since each nsqd started.
@@ -27,9 +29,13 @@ type Stats struct {
 	Outages []Outage
 	// Silent is the error of an nsqd among the Outages. It is nil if only nsqlookupds are.
 	Silent error
+	// Missing are the nsqds that had waiting messages, and that neither answer nor are listed now. The other fields leave
+	// them out. Only a Roster knows of them.
+	Missing []Missing
 
 	topic, channel string
 	perNode        []nodeStats
+	silent         []Node
 }
 
 // nodeStats has one nsqd's statistics for a topic.
@@ -79,6 +85,19 @@ func (t topicStats) channel(name string) (channelStats, bool) {
 	return t.Channels[i], true
 }
 
+// HasOtherChannels reports whether some nsqd has another channel of the topic.
+func (s Stats) HasOtherChannels() bool {
+	return slices.ContainsFunc(s.perNode, func(node nodeStats) bool {
+		return slices.ContainsFunc(node.Channels, func(c channelStats) bool { return c.Name != s.channel })
+	})
+}
+
+// waiting counts a channel's messages that are queued, in flight or deferred.
+func (t topicStats) waiting(channel string) int64 {
+	c, _ := t.channel(channel)
+	return t.Depth + c.Depth + c.InFlight + c.Deferred
+}
+
 // Inspect reads a topic's statistics from the nsqds' HTTP ports. It fails if no nsqlookupd answers, or if none of the
 // nsqds that may have the topic answers.
 func (c Cluster) Inspect(ctx context.Context, topic, channel string) (Stats, error) {
@@ -102,6 +121,7 @@ func (c Cluster) Inspect(ctx context.Context, topic, channel string) (Stats, err
 		if errs[i] != nil {
 			stats.Outages = append(stats.Outages, Outage{Server: n.String(), Err: errs[i]})
 			stats.Silent = errs[i]
+			stats.silent = append(stats.silent, n)
 		} else if perNode[i] != nil {
 			stats.add(*perNode[i])
 		}
@@ -149,7 +169,8 @@ func (s *Stats) add(node nodeStats) {
 	uptime := max(time.Since(node.started), time.Hour)
 	s.Inflow += float64(node.Published) / uptime.Seconds()
 	c, exists := node.channel(s.channel)
-	s.Waiting += node.Depth + c.Depth + c.InFlight + c.Deferred
+	s.Waiting += node.waiting(s.channel)
+	s.Deferred += c.Deferred
 	if exists {
 		s.Channels++
 	}
