@@ -123,6 +123,7 @@ func TestACalendarChoosesTheDayAndTheRateClimbs(t *testing.T) {
 	s := newSite(t)
 	p, now := rig.NewPipe(t, testenv.RocketMQ(t), false), rig.Opening(0, time.Hour)
 	today := now.Opens.UTC()
+	p.TopLevel = "accept_retention_loss: true" // Its windows open on two days of the week.
 	s.Save(p, rig.With(rig.Between("a", now, "local", "rate: 100"), "except_dates: ["+today.Format(time.DateOnly)+"]"))
 	published := p.Publish(900, nil)
 	s.Start("run")

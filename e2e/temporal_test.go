@@ -163,6 +163,7 @@ func TestContinuingAsNewUnderLoadDropsNoSignalAndNoMessage(t *testing.T) {
 func TestApplyUndoesNothingUnlessForced(t *testing.T) {
 	s := newSite(t)
 	p := rig.NewPipe(t, testenv.StartStandIn(t), false)
+	p.RocketMQKeys = "accept_skipped_backlog: true"
 	s.Write("conf/conf.yml", fmt.Sprintf("schedulers: [{name: %s, config_file: %[1]s.yml}]", s.Name))
 	s.Save(p, rig.AllDay("local", "rate: 1"))
 	s.Env = []string{"TZ=Asia/Tokyo"}

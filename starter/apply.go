@@ -39,6 +39,9 @@ type Outcome struct {
 	// Detail explains the action, if it needs an explanation.
 	Detail  string `json:"detail,omitempty"`
 	Warning string `json:"warning,omitempty"`
+
+	// unsafe is true if the action is Failed because the config would lose messages.
+	unsafe bool
 }
 
 // ApplyOptions widen what Apply does.
@@ -49,6 +52,14 @@ type ApplyOptions struct {
 	Prune bool
 	// Backlogs gives the warning for a scheduler that is removed. It may be nil.
 	Backlogs Backlogs
+	// Retention refuses a new config whose closed stretches outlast the broker's retention. It may be nil.
+	Retention RetentionGuard
+}
+
+// RetentionGuard knows how long brokers keep messages.
+type RetentionGuard interface {
+	// CheckConfig returns why a config is refused, or nil. current returns the config that it would replace, or nil.
+	CheckConfig(ctx context.Context, next *config.Scheduler, current func() *config.Scheduler) error
 }
 
 // Apply starts, signals or stops one workflow for each entry. It is idempotent.
@@ -63,7 +74,7 @@ func (s Starter) Apply(ctx context.Context, entries []config.Entry, options Appl
 		unlisted, err = s.unlisted(ctx, entries)
 		steps = append(steps, unlisted...)
 	}
-	outcomes := s.applySteps(ctx, steps, options.Backlogs)
+	outcomes := s.applySteps(ctx, steps, options)
 	s.awaitVerdicts(ctx, steps, outcomes)
 	return outcomes, err
 }
@@ -75,7 +86,7 @@ type step struct {
 }
 
 // applySteps applies the steps concurrently, and returns their outcomes in the same order.
-func (s Starter) applySteps(ctx context.Context, steps []step, backlogs Backlogs) []Outcome {
+func (s Starter) applySteps(ctx context.Context, steps []step, options ApplyOptions) []Outcome {
 	outcomes := make([]Outcome, len(steps))
 	var group errgroup.Group
 	group.SetLimit(maxConcurrent)
@@ -83,12 +94,12 @@ func (s Starter) applySteps(ctx context.Context, steps []step, backlogs Backlogs
 		group.Go(func() error {
 			call, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
-			outcome, err := s.applyOne(call, step)
+			outcome, err := s.applyOne(call, step, options.Retention)
 			if err != nil {
 				outcome = Outcome{Action: Failed, Detail: err.Error()}
 			}
-			if step.removed && outcome.Action == Stopped && backlogs != nil {
-				outcome.Warning = backlogs.RemovalWarning(ctx, step.Name)
+			if step.removed && outcome.Action == Stopped && options.Backlogs != nil {
+				outcome.Warning = options.Backlogs.RemovalWarning(ctx, step.Name)
 			}
 			outcome.Scheduler = step.Name
 			outcomes[i] = outcome
@@ -99,7 +110,7 @@ func (s Starter) applySteps(ctx context.Context, steps []step, backlogs Backlogs
 	return outcomes
 }
 
-func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
+func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) (Outcome, error) {
 	e, err := s.describe(ctx, step.Name)
 	known := err == nil
 	if known {
@@ -127,6 +138,22 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 	}
 	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
 	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest
+	reread := !sameFile && e.memo(workflows.MemoFileDigest) == step.LooseDigest() // An earlier release applied this file.
+	if reread && e.running() && !step.force {
+		drifted, err := s.hasDrifted(ctx, step.Name)
+		if drifted || err != nil {
+			return Outcome{Action: Unchanged, Detail: "it keeps the config that was sent by signal"}, err
+		}
+	}
+	if !sameFile && !reread && guard != nil {
+		err := guard.CheckConfig(ctx, &scheduler, func() *config.Scheduler {
+			current, _ := s.configOf(ctx, step.Name) // Without an answer, the config is judged as a first one.
+			return current
+		})
+		if err != nil {
+			return Outcome{Action: Failed, Detail: "its config is refused: " + err.Error(), unsafe: true}, nil //nolint:nilerr // A refusal is an outcome.
+		}
+	}
 	switch {
 	case !e.running():
 		outcome.Action = Started
@@ -147,7 +174,7 @@ func (s Starter) applyOne(ctx context.Context, step step) (Outcome, error) {
 		// A plain signal cannot start the workflow again, if it has been stopped since.
 		err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalUpdateConfig, input)
 		if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
-			return s.applyOne(ctx, step)
+			return s.applyOne(ctx, step, guard)
 		}
 		return outcome, err
 	}
@@ -175,6 +202,30 @@ func (s Starter) inherit(ctx context.Context, input *fileInput, ended execution)
 		input.History = &history
 	}
 	return nil
+}
+
+// configOf asks a workflow for its config, which needs a worker.
+func (s Starter) configOf(ctx context.Context, name string) (*config.Scheduler, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	answer, err := s.Client.QueryWorkflow(ctx, workflows.ID(name), "", workflows.QueryConfig)
+	if err != nil {
+		return nil, err
+	}
+	current := new(config.Scheduler)
+	if err := answer.Get(current); err != nil {
+		return nil, err
+	}
+	return current, nil
+}
+
+// hasDrifted reports whether a signal has changed the config since a file was applied.
+func (s Starter) hasDrifted(ctx context.Context, name string) (bool, error) {
+	status, err := s.newStatusReader(ctx).read(ctx, name)
+	if err == nil && status.Generation == 0 {
+		err = fmt.Errorf("an earlier release applied its file, and only a worker can tell whether a signal has changed it since: %s", status.Reason)
+	}
+	return status.Drifted, err
 }
 
 // fileInput is the workflow's input for a config that comes from a file.

@@ -81,15 +81,11 @@ func (s Starter) stopAgain(ctx context.Context, name string, e execution, contro
 		memo[workflows.MemoStopReason] = control.Reason
 		return s.saveRegistration(ctx, name, memo)
 	}
-	var last config.Scheduler
-	answer, err := s.Client.QueryWorkflow(ctx, workflows.ID(name), "", workflows.QueryConfig)
-	if err == nil {
-		err = answer.Get(&last)
-	}
+	last, err := s.configOf(ctx, name)
 	if err != nil {
 		return fmt.Errorf("removing a stopped scheduler needs a worker that can give its config: %w", err)
 	}
-	input := fileInput{&last, workflows.Origin{File: &workflows.File{}}}
+	input := fileInput{last, workflows.Origin{File: &workflows.File{}}}
 	if err := s.inherit(ctx, &input, e); err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ import (
 type Starter struct {
 	Client    client.Client
 	TaskQueue string
+
+	answers *answers // nil unless it is Frugal
 }
 
 const (

@@ -216,6 +216,11 @@ func (r *statusReader) query(ctx context.Context, name string, before execution,
 	if r.timedOut.Load() && !r.answered.Load() && !r.sawHeartbeat.Load() {
 		return nil
 	}
+	asked := time.Now()
+	settled := before.GetPendingWorkflowTask() == nil
+	if kept := r.answers.reusable(name, before.version(r.request), asked); kept != nil && settled {
+		return kept.Get(into)
+	}
 	call, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	answer, err := r.Client.QueryWorkflow(call, workflows.ID(name), "", workflows.QueryStatus, r.request)
@@ -226,13 +231,18 @@ func (r *statusReader) query(ctx context.Context, name string, before execution,
 	switch {
 	case err == nil:
 		r.answered.Store(true)
-		return answer.Get(into)
+		err := answer.Get(into)
+		if settled {
+			r.answers.keep(name, before.version(r.request), answer, into.Opens, asked)
+		}
+		return err
 	case notReady || queryFailed:
 		into.State = StateUnknown
 		into.Reason = fmt.Sprintf("the workflow cannot answer; see its history in the Temporal UI: %v", err)
 		return nil
 	case ctx.Err() == nil && (late || noPoller || call.Err() != nil):
 		r.timedOut.Store(true)
+		r.answers.forget()
 		if r.sawHeartbeat.Load() || r.heartbeatedSince(ctx, name, before) {
 			r.sawHeartbeat.Store(true)
 			into.State = StateUnknown

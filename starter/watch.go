@@ -2,8 +2,10 @@ package starter
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
@@ -21,7 +23,8 @@ const (
 
 // WatchObserver is notified of what Watch does.
 type WatchObserver interface {
-	// Loaded is called each time that the files have been read, with the errors in them.
+	// Loaded is called each time that the files have been read, with the errors in them. It is called again if
+	// some are then refused for the broker's retention.
 	Loaded(errors []string)
 	// Applied is called after each attempt to make Temporal match the files. If settled is false, Watch will try again.
 	Applied(settled bool)
@@ -83,6 +86,8 @@ type watcher struct {
 	options  ApplyOptions
 
 	set            *config.Set
+	fileErrors     []string
+	refusals       int                     // how many valid files the observer has been told are refused
 	applied        map[string]config.Entry // what Temporal is known to match
 	undecidedFiles map[string]bool         // the applied schedulers whose file no worker has yet accepted or refused
 	wait           time.Duration
@@ -93,17 +98,18 @@ func (w *watcher) accept(set *config.Set) {
 	w.set = set
 	w.settled = false
 	w.wait = firstRetry
-	var errors []string
+	w.fileErrors = nil
+	w.refusals = 0
 	for _, problem := range set.Problems {
 		if problem.Warning {
 			problem.Warning = false
 			w.log.Warn("config", "problem", problem.String())
 		} else {
 			w.log.Error("config refused; what runs is left as it is", "problem", problem.String())
-			errors = append(errors, problem.String())
+			w.fileErrors = append(w.fileErrors, problem.String())
 		}
 	}
-	w.observer.Loaded(errors)
+	w.observer.Loaded(w.fileErrors)
 }
 
 func (w *watcher) apply(ctx context.Context) {
@@ -119,7 +125,11 @@ func (w *watcher) apply(ctx context.Context) {
 		}
 		steps = append(steps, unlisted...)
 	}
-	for i, outcome := range w.applySteps(ctx, steps, w.options.Backlogs) {
+	var refusals []string
+	for i, outcome := range w.applySteps(ctx, steps, w.options) {
+		if outcome.unsafe {
+			refusals = append(refusals, fmt.Sprintf("scheduler %q: %s", outcome.Scheduler, outcome.Detail))
+		}
 		log := w.log.With("scheduler", outcome.Scheduler)
 		switch {
 		case ctx.Err() != nil:
@@ -140,6 +150,10 @@ func (w *watcher) apply(ctx context.Context) {
 			w.undecidedFiles[outcome.Scheduler] = true
 		}
 		outcome.log(log)
+	}
+	if len(refusals) != w.refusals { // Their texts may have the time of day, and change at each try.
+		w.refusals = len(refusals)
+		w.observer.Loaded(slices.Concat(w.fileErrors, refusals))
 	}
 	w.options.Force = w.options.Force && !w.settled
 	w.settled = w.settled && len(w.undecidedFiles) == 0

@@ -79,6 +79,7 @@ func (a *app) watch(ctx context.Context, options starter.ApplyOptions, httpFlags
 	ctx = a.untilStopped(ctx)
 	return a.withTemporal(ctx, e, func(temporal client.Client) error {
 		options.Backlogs = status.NewReader(a.starter(temporal), e.clients)
+		options.Retention = a.retentionGuard(e.clients)
 		a.starter(temporal).Watch(ctx, loader, set, options, a.log, e.watchFiles())
 		return nil
 	})
@@ -101,7 +102,9 @@ func (a *app) applyOnce(ctx context.Context, names []string, options starter.App
 		configErr = nil // The errors are in other schedulers' files.
 	}
 	return a.withStarter(ctx, func(s starter.Starter) error {
-		options.Backlogs = status.NewReader(s, a.newClients(secrets))
+		clients := a.newClients(secrets)
+		options.Backlogs = status.NewReader(s, clients)
+		options.Retention = a.retentionGuard(clients)
 		outcomes, err := s.Apply(ctx, entries, options)
 		failures := []error{configErr, err}
 		var rows [][]string

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -49,6 +50,10 @@ type app struct {
 	temporal      *client.Options
 }
 
+// offlineCommands only read files and compute. They watch no context and have nothing to clear up, so a signal ends them
+// at once.
+var offlineCommands = []string{"validate", "render", "plan", "schema"}
+
 // Execute runs the command line, and returns the exit code.
 func Execute(plugins plugin.Registry, work WorkerFunc) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -57,7 +62,11 @@ func Execute(plugins plugin.Registry, work WorkerFunc) int {
 
 	a := &app{plugins: plugins, sources: rulesource.New(plugins.OpenRuleSource), work: work, out: os.Stdout}
 	defer a.sources.Close()
-	if err := a.rootCommand().ExecuteContext(ctx); err != nil {
+	root := a.rootCommand()
+	if cmd, _, err := root.Find(os.Args[1:]); err == nil && slices.Contains(offlineCommands, cmd.Name()) {
+		signal.Reset(os.Interrupt, syscall.SIGTERM)
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "bufferbridge:", err)
 		return 1
 	}

@@ -19,6 +19,8 @@ type control struct {
 	signal string
 	// done describes the result once the signal has taken effect.
 	done func(starter.Status) string
+	// check, if it is set, may refuse the signal for a scheduler before it is sent.
+	check func(ctx context.Context, s starter.Starter, name string) error
 
 	input  workflows.Control
 	length time.Duration
@@ -42,30 +44,9 @@ func (a *app) controlCommands() []*cobra.Command {
 	stop := &control{signal: workflows.SignalStop, done: func(starter.Status) string { return "stopped" }}
 	return []*cobra.Command{
 		a.pauseCommand(), a.controlCommand(resume, "End a pause"), a.controlCommand(stop, "Drain a scheduler and end its workflow"),
-		a.overrideCommand(), a.releaseCommand(), a.seekCommand(),
+		a.overrideCommand(), a.releaseCommand(), a.seekCommand(), a.skipCommand(),
 		a.deadLettersCommand(), a.redriveCommand(), a.discardCommand(), a.findCommand(),
 	}
-}
-
-func (a *app) pauseCommand() *cobra.Command {
-	c := &control{signal: workflows.SignalPause}
-	c.done = func(s starter.Status) string {
-		if s.Pause == nil {
-			return "the pause has ended already"
-		}
-		text := "paused"
-		if !s.Pause.Until.IsZero() {
-			text += " until " + timeFormatterFor(s, time.Now())(s.Pause.Until)
-		}
-		if !s.Pause.Until.Equal(c.input.Until) {
-			text += fmt.Sprintf("; a longer pause holds (%s), unless you give --shorten", firstLine(s.Reason))
-		}
-		return text
-	}
-	cmd := a.controlCommand(c, "Hold messages in the buffer, for a while or until resumed")
-	cmd.Flags().Var((*lengthOfTime)(&c.length), "for", "end the pause by itself after this long, such as 2h")
-	cmd.Flags().BoolVar(&c.input.Shorten, "shorten", false, "let --for replace a pause that would last longer")
-	return cmd
 }
 
 func (a *app) overrideCommand() *cobra.Command {
@@ -150,9 +131,13 @@ func (a *app) controlCommand(c *control, help string) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&c.all, "all", false, "every running scheduler on the task queue")
+	a.addControlFlags(cmd, c)
+	return cmd
+}
+
+func (a *app) addControlFlags(cmd *cobra.Command, c *control) {
 	cmd.Flags().StringVar(&c.input.Reason, "reason", "", "why, for status and for Temporal's own history")
 	a.addJSONFlag(cmd)
-	return cmd
 }
 
 // complete checks the input, and turns --for into an absolute end time. Otherwise a two-hour pause that waits for a
@@ -204,6 +189,11 @@ func (a *app) control(ctx context.Context, s starter.Starter, c *control, names 
 
 func (a *app) controlOne(ctx context.Context, s starter.Starter, c *control, name string) (controlResult, string, error) {
 	result := controlResult{Scheduler: name, Signal: c.signal}
+	if c.check != nil {
+		if err := c.check(ctx, s, name); err != nil {
+			return result, "not done", err
+		}
+	}
 	receipt, err := s.Control(ctx, name, c.signal, c.input)
 	if err != nil {
 		return result, "not done", err

@@ -20,7 +20,10 @@ type diagnosis struct {
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	var worker workerFlags
+	var (
+		worker  workerFlags
+		dataDir string
+	)
 	cmd := &cobra.Command{
 		Use: "doctor [NAME...]", Short: "Check the config files against the live servers, and say how to fix what fails",
 		Long: "Check the config files against the live servers, and say how to fix what fails.\n\n" +
@@ -32,7 +35,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			options.Egress = options.Egress.OrAnyHost() // The URLs come from the user's own files.
 			set := options.Files.Load()
-			in := doctor.Input{Entries: set.Entries, Problems: set.Problems, Worker: options, Now: time.Now}
+			in := doctor.Input{Entries: set.Entries, Problems: set.Problems, Worker: options, DataDir: dataDir, Now: time.Now}
 			if len(names) > 0 {
 				in.Entries, err = selectEntries(set, names)
 				if err != nil {
@@ -53,7 +56,10 @@ func (a *app) doctorCommand() *cobra.Command {
 			return a.printChecks(checks)
 		},
 	}
-	cmd.Flags().AddFlagSet(worker.serverFlags())
+	settings := worker.serverFlags()
+	settings.StringVar(&dataDir, "data-dir", defaultDataDir, "the data folder of run, whose disk is checked if the folder is there")
+	markSettings(settings)
+	cmd.Flags().AddFlagSet(settings)
 	a.addJSONFlag(cmd)
 	return cmd
 }

@@ -16,7 +16,7 @@ func groupCommands(root *cobra.Command) {
 		{"Check the config:", []string{"validate", "plan", "doctor", "render", "schema"}},
 		{"Run in production:", []string{"worker", "apply"}},
 		{"See what happens:", []string{"status", "history", "dead-letters", "find", "explain"}},
-		{"Step in:", []string{"pause", "resume", "override", "release", "redrive", "discard", "seek", "stop"}},
+		{"Step in:", []string{"pause", "resume", "override", "release", "skip", "redrive", "discard", "seek", "stop"}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range root.Commands() {

@@ -27,6 +27,8 @@ type temporalLink struct {
 	namespace string
 	clients   *driver.Clients
 	current   atomic.Pointer[connection]
+	// diskFault has the result of watchDisk's last check. It is nil unless Temporal is embedded.
+	diskFault atomic.Pointer[error]
 }
 
 type connection struct {
@@ -41,7 +43,7 @@ func (l *temporalLink) connect(ctx context.Context, s starter.Starter) {
 	l.current.Store(&connection{
 		Client:   s.Client,
 		starter:  s,
-		reader:   status.NewReader(s, l.clients),
+		reader:   status.NewReader(s.Frugal(), l.clients),
 		stopping: func() bool { return ctx.Err() != nil },
 	})
 }
@@ -75,6 +77,9 @@ func (l *temporalLink) serveReadiness(w http.ResponseWriter, r *http.Request) {
 
 // ready returns nil if the process can take new work now, and otherwise the reason why not.
 func (l *temporalLink) ready(ctx context.Context) error {
+	if fault := l.diskFault.Load(); fault != nil && *fault != nil {
+		return *fault
+	}
 	c := l.current.Load()
 	if c == nil {
 		return errNotConnected

@@ -30,7 +30,7 @@ func (a *app) statusCommand() *cobra.Command {
 			}
 			defer a.warnOfFileErrors()
 			return a.withStarter(cmd.Context(), func(s starter.Starter) error {
-				reader := status.NewReader(s, a.newClients(secrets))
+				reader := status.NewReader(s.Frugal(), a.newClients(secrets))
 				if watch {
 					read := func(ctx context.Context) ([]status.Scheduler, error) { return reader.Read(ctx, names...) }
 					return a.watchStatus(cmd.Context(), read)

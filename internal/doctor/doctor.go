@@ -4,6 +4,8 @@ package doctor
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
@@ -22,6 +25,8 @@ type Input struct {
 	Problems config.Problems
 	// Worker has the settings that the workers are started with.
 	Worker connect.Options
+	// DataDir is where an embedded Temporal would keep its state.
+	DataDir string
 	// Starter is used only if TemporalErr is nil.
 	Starter     starter.Starter
 	TemporalErr error
@@ -47,6 +52,7 @@ func Run(ctx context.Context, in Input) []check.Finding {
 
 	common := c.newReport("")
 	checkFiles(common, in.Problems, len(entries))
+	checkDataDir(common, in.DataDir)
 	workflows := c.checkTemporal(ctx, common, entries)
 
 	reports := make([]*check.Report, len(entries))
@@ -83,6 +89,23 @@ func checkFiles(r *check.Report, problems config.Problems, enabled int) {
 	}
 	if len(problems) == 0 {
 		r.OK(name, "the files are valid; schedulers to check: %d", enabled)
+	}
+}
+
+// checkDataDir says nothing where no Temporal has been embedded.
+func checkDataDir(r *check.Report, dir string) {
+	const name = "data folder"
+	if !datadir.InUse(dir) {
+		return
+	}
+	err := datadir.CheckDisk(dir)
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		r.Skip(name, err.Error(), "run this as the user of `bufferbridge run`")
+	case err != nil:
+		r.Fail(name, err.Error(), "make room on that disk; until then no window opens, and no pause is recorded")
+	default:
+		r.OK(name, "the disk of %s has room", dir)
 	}
 }
 

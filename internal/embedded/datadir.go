@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,8 @@ import (
 	"go.temporal.io/server/common/config"
 	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
 	"go.temporal.io/server/schema/sqlite"
+
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 )
 
 // dataFormat is written to the folder, so that a later release knows what to migrate from. It must
@@ -44,18 +47,40 @@ func openDataDir(dir string) (database *config.SQL, unlock func(), err error) {
 	}
 	unlock = func() { _ = lock.Unlock() }
 
-	path := filepath.Join(dir, "temporal.db")
-	err = checkFormat(filepath.Join(dir, "format"))
+	path := filepath.Join(dir, datadir.Database)
+	err = datadir.CheckDisk(dir)
+	if err == nil {
+		err = checkFormat(filepath.Join(dir, "format"))
+	}
 	if err == nil {
 		err = createDatabase(path)
+	}
+	if err == nil {
+		err = useWAL(path)
 	}
 	if err != nil {
 		unlock()
 		return nil, nil, err
 	}
-	database = sqliteAt(path)
-	database.ConnectAttributes["_journal_mode"] = "wal"
-	return database, unlock, nil
+	return sqliteAt(path), unlock, nil
+}
+
+// useWAL gives the database a write-ahead log, with which a commit takes one sync in place of four. The mode is stored in
+// the file. SQLite answers with the mode in force, and not with an error, if it cannot change it.
+func useWAL(path string) (err error) {
+	db, err := sql.Open("sqlite", "file:"+sqliteAt(path).DatabaseName)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	var mode string
+	if err := db.QueryRow("PRAGMA journal_mode = wal").Scan(&mode); err != nil {
+		return fmt.Errorf("give its database a write-ahead log: %w", err)
+	}
+	if mode != "wal" {
+		return fmt.Errorf("its database stays in the journal mode %q, and not wal: give a --data-dir on a local disk", mode)
+	}
+	return nil
 }
 
 func checkFormat(path string) error {
@@ -91,7 +116,8 @@ func sqliteAt(path string) *config.SQL {
 	return &config.SQL{
 		PluginName: sqliteplugin.PluginName,
 		// The name becomes part of a URI.
-		DatabaseName:      (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath(),
-		ConnectAttributes: map[string]string{"mode": "rwc"},
+		DatabaseName: (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath(),
+		// With less than full, a power cut could undo a commit, and so a pause that was confirmed.
+		ConnectAttributes: map[string]string{"mode": "rwc", "synchronous": "full"},
 	}
 }

@@ -28,7 +28,7 @@ import (
 const (
 	loopback    = "127.0.0.1"
 	clusterName = "active"
-	// retention is how long an ended workflow is kept, and so how long a stop is remembered.
+	// retention is how long an ended workflow is kept, with its history of openings.
 	retention = 90 * 24 * time.Hour
 )
 
