@@ -10,10 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// parse reads a calendar of one file.
+func parse(name string, text []byte, o Options) ([]Day, error) {
+	file, err := NewReader(o, new(Budget)).Read(name, text)
+	return file.Days, err
+}
+
 // datesOf returns a file's dates on one line, with + before the working days.
 func datesOf(t *testing.T, name, text string, o Options) string {
 	t.Helper()
-	days, err := Parse(name, []byte(text), o)
+	days, err := parse(name, []byte(text), o)
 	require.NoError(t, err)
 	var dates []string
 	for _, day := range days {
@@ -26,6 +32,15 @@ func datesOf(t *testing.T, name, text string, o Options) string {
 	return strings.Join(dates, " ")
 }
 
+func namedDaysOff(days []Day) (named []string) {
+	for _, day := range days {
+		if day.Off {
+			named = append(named, string(day.Date)+" "+day.Name)
+		}
+	}
+	return named
+}
+
 type refusal struct {
 	text    string
 	line    int
@@ -36,7 +51,7 @@ func requireRefused(t *testing.T, name string, o Options, cases []refusal) {
 	t.Helper()
 	for _, c := range cases {
 		t.Run(c.message, func(t *testing.T) {
-			_, err := Parse(name, []byte(c.text), o)
+			_, err := parse(name, []byte(c.text), o)
 			var fault *Error
 			require.ErrorAs(t, err, &fault)
 			require.Contains(t, fault.Message, c.message)
@@ -60,12 +75,27 @@ func TestEveryFormatReadsAsOtherSystemsSaveIt(t *testing.T) {
 			if name == "a.JSON" {
 				saved = strings.ReplaceAll(saved, "TRUE", "true")
 			}
-			days, err := Parse(name, []byte(saved), Options{})
+			days, err := parse(name, []byte(saved), Options{})
 			require.NoError(t, err, saved)
 			require.Equal(t, []Day{{Date: "2027-01-01", Off: true, Name: "元旦", Line: 2}}, days, saved)
 		}
-		_, err := Parse(name, []byte("\ufeff"+strings.ReplaceAll(text, "元旦", "\xd4\xaa\xb5\xa9")), Options{Include: []string{"元旦"}})
+		_, err := parse(name, []byte("\ufeff"+strings.ReplaceAll(text, "元旦", "\xd4\xaa\xb5\xa9")), Options{Include: []string{"元旦"}})
 		require.ErrorContains(t, err, "save the file as UTF-8")
+	}
+}
+
+func TestAnotherEncodingIsReadOnlyIfItIsNamed(t *testing.T) {
+	const text = "国民の祝日・休日月日,国民の祝日・休日名称\r\n2027/1/1,元日\r\n2027/1/11,成人の日\r\n"
+	shiftJIS, err := ParseEncoding("Shift_JIS")
+	require.NoError(t, err)
+	saved, err := shiftJIS.NewEncoder().String(text)
+	require.NoError(t, err)
+	requireRefused(t, "a.csv", Options{}, []refusal{{saved, 1, "encoding: shift_jis"}})
+	requireRefused(t, "a.csv", Options{Encoding: shiftJIS}, []refusal{{"2027/1/1\n2027/1/2,\xfd", 2, "not in the calendar's encoding"}})
+	for _, file := range []string{saved, "\ufeff" + text} {
+		days, err := parse("a.csv", []byte(file), Options{Encoding: shiftJIS})
+		require.NoError(t, err)
+		require.Equal(t, []string{"2027-01-01 元日", "2027-01-11 成人の日"}, namedDaysOff(days))
 	}
 }
 
@@ -79,7 +109,7 @@ func TestLimits(t *testing.T) {
 		{years.String(), 55, "20000 days"},
 		{"2027-01-01..2028-01-02", 1, "366 days"},
 	})
-	days, err := Parse("a.txt", []byte("2027-01-01 a\x1b"+strings.Repeat("春", 50)), Options{})
+	days, err := parse("a.txt", []byte("2027-01-01 a\x1b"+strings.Repeat("春", 50)), Options{})
 	require.NoError(t, err)
 	require.Equal(t, "a "+strings.Repeat("春", 32), days[0].Name)
 }
@@ -90,7 +120,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(icalOf("UID:a\nDTSTART;TZID=a:20270101T000000\nDURATION:P1D\nRRULE:FREQ=MONTHLY;BYDAY=1FR;UNTIL=20280101T220000Z"))
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range []string{"a.txt", "a.json", "a.ics"} {
-			if _, err := Parse(name, []byte(text), twoYears); err != nil {
+			if _, err := parse(name, []byte(text), twoYears); err != nil {
 				var fault *Error
 				require.ErrorAs(t, err, &fault)
 				require.Positive(t, fault.Line)

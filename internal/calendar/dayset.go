@@ -12,14 +12,25 @@ import (
 type daySet struct {
 	byDate map[window.Date]Day
 	added  int
+	budget *Budget
 }
 
-func newDaySet() *daySet { return &daySet{byDate: map[window.Date]Day{}} }
+func newDaySet(budget *Budget) *daySet { return &daySet{byDate: map[window.Date]Day{}, budget: budget} }
+
+func checkDayCount(count, line int) error {
+	if count > fileDaysMax {
+		return errorAt(line, "the file gives more than the limit of %d days: remove the years that are past", fileDaysMax)
+	}
+	return nil
+}
 
 func (s *daySet) add(day Day) error {
 	s.added++
-	if s.added > fileDaysMax {
-		return errorAt(day.Line, "the file gives more than the limit of %d days: remove the years that are past", fileDaysMax)
+	if err := checkDayCount(s.added, day.Line); err != nil {
+		return err
+	}
+	if err := s.budget.Spend(1); err != nil {
+		return errorAt(day.Line, "%v", err)
 	}
 	earlier, found := s.byDate[day.Date]
 	switch {
@@ -28,6 +39,9 @@ func (s *daySet) add(day Day) error {
 	case earlier.Off != day.Off:
 		return errorAt(day.Line, "%s is %s here, but %s on line %d: remove one of the two",
 			day.Date, kindOf(day), kindOf(earlier), earlier.Line)
+	case !day.ByRule:
+		earlier.ByRule = false
+		s.byDate[day.Date] = earlier
 	}
 	return nil
 }

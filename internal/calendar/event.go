@@ -24,8 +24,10 @@ type event struct {
 	title, label string
 	// markedAllDay is Outlook's mark on an all-day event that it writes with times.
 	markedAllDay bool
-	// markedSpecial is Apple's mark on the days off and make-up days in a feed that also has festivals.
-	markedSpecial bool
+	// specialDay is Apple's mark on the days off and make-up days in a feed that also has festivals.
+	specialDay string
+	// working is set once the filters have found the event to be a make-up day.
+	working bool
 	// fault is the first thing that was not understood. It counts only if the filters keep the event.
 	fault error
 }
@@ -58,7 +60,7 @@ func (e *event) set(p property) {
 	case "X-MICROSOFT-CDO-ALLDAYEVENT", "X-MICROSOFT-MSNCALENDAR-ALLDAYEVENT":
 		e.markedAllDay = p.word() == "TRUE"
 	case "X-APPLE-SPECIAL-DAY":
-		e.markedSpecial = true
+		e.specialDay = p.word()
 	case "X-MICROSOFT-RRULE":
 		// Outlook writes this in place of RRULE for a series in a lunar or other calendar.
 		e.refuse(p)

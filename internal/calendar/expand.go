@@ -7,12 +7,9 @@ import (
 	ics "github.com/arran4/golang-ical"
 )
 
-// ruleStepsMax bounds the dates that all the rules of a file may examine. A yearly rule takes 365 for each year.
-const ruleStepsMax = 2_000_000
-
 // expand returns the dates on which the rule begins an occurrence, from one date to another. It takes what it examines
-// off steps. The usual library, rrule-go, cannot be stopped: for a rule that never matches it searches to the year 9999.
-func (r rule) expand(from, to time.Time, steps *int) ([]time.Time, error) {
+// off the budget. The usual library, rrule-go, cannot be stopped: for a rule that never matches it searches to the year 9999.
+func (r rule) expand(from, to time.Time, budget *Budget) ([]time.Time, error) {
 	if r.first.After(to) {
 		return nil, nil
 	}
@@ -32,14 +29,13 @@ func (r rule) expand(from, to time.Time, steps *int) ([]time.Time, error) {
 		if begin.After(to) {
 			return dates, nil
 		}
-		*steps--
-		if *steps < 0 {
-			return nil, errorAt(r.line, "the file's recurring events take too long to work out: remove some, or start them in a later year")
+		if err := budget.Spend(1); err != nil {
+			return nil, errorAt(r.line, "%v", err)
 		}
 		if r.Count == 0 && !end.After(from) {
 			continue
 		}
-		*steps -= int(end.Sub(begin) / oneDay)
+		budget.steps += int(end.Sub(begin) / oneDay)
 		for _, date := range r.datesIn(begin, end) {
 			if date.Before(r.first) {
 				continue

@@ -8,41 +8,31 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
-// icalReader turns the events of one file into days.
-type icalReader struct {
-	options Options
-	days    *daySet
-	// steps is what the file's rules have left of ruleStepsMax.
-	steps int
-}
-
-func readICalendar(text string, o Options, days *daySet) error {
+func (r *Reader) readICalendar(text string) error {
 	feeds, err := parseFeeds(text)
 	if err != nil {
 		return err
 	}
-	reader := icalReader{options: o, days: days, steps: ruleStepsMax}
 	for _, f := range feeds {
-		if err := reader.readFeed(f); err != nil {
+		if err := r.readFeed(f); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *icalReader) readFeed(f *feed) error {
+func (r *Reader) readFeed(f *feed) error {
 	seriesOf := groupSeries(f.events)
-	if err := checkVersions(f.events, r.options); err != nil {
+	kept, err := r.choose(f.events)
+	if err != nil {
 		return err
 	}
-	kept := slices.DeleteFunc(f.events, func(e *event) bool {
-		return f.cancelled || e.cancelled() || e.recurrenceID.exists() && seriesOf[e].cancelled || !r.options.keeps(e)
-	})
-	if !r.options.hasFilter() {
-		if err := checkUnmixed(kept); err != nil {
-			return err
-		}
+	if err := checkVersions(f.events, kept); err != nil {
+		return err
 	}
+	kept = slices.DeleteFunc(kept, func(e *event) bool {
+		return f.cancelled || e.cancelled() || e.recurrenceID.exists() && seriesOf[e].cancelled
+	})
 	for _, e := range kept {
 		if err := r.readEvent(e, seriesOf[e], &f.zones); err != nil {
 			return err
@@ -53,17 +43,18 @@ func (r *icalReader) readFeed(f *feed) error {
 
 // checkVersions refuses an event beside a revision of itself, as when two exports were joined. A shared UID alone is
 // allowed, since some feeds give one to all their events.
-func checkVersions(events []*event, o Options) error {
+func checkVersions(events, kept []*event) error {
 	type identity struct{ uid, occurrence string }
 	type version struct {
 		line     int
 		sequence string
 		kept     bool
 	}
+	isKept := setOf(kept)
 	seen := map[identity]version{}
 	for _, e := range events {
 		id := identity{e.uid.text(), e.recurrenceID.word()}
-		this := version{e.line, cmp.Or(e.sequence.word(), "0"), o.keeps(e)}
+		this := version{e.line, cmp.Or(e.sequence.word(), "0"), isKept[e]}
 		earlier, found := seen[id]
 		if found && id.uid != "" && earlier.sequence != this.sequence && (earlier.kept || this.kept) {
 			return errorAt(e.line, "%.40q is another version of the event on line %d: keep the one with the higher SEQUENCE",
@@ -74,7 +65,7 @@ func checkVersions(events []*event, o Options) error {
 	return nil
 }
 
-func (r *icalReader) readEvent(e *event, s *series, z *zones) error {
+func (r *Reader) readEvent(e *event, s *series, z *zones) error {
 	if err := cmp.Or(e.check(), checkNoRange(e.recurrenceID)); err != nil {
 		return err
 	}
@@ -86,7 +77,8 @@ func (r *icalReader) readEvent(e *event, s *series, z *zones) error {
 	if err != nil {
 		return err
 	}
-	day := Day{Off: !isWorkingTitle(e.title, r.options.Working), Name: cleanName(e.title), Line: e.line}
+	day := Day{Off: !e.working, Name: cleanName(e.title), Line: e.line, ByRule: e.recurrenceID.exists() || e.hasLastingRule(first, z)}
+	r.file.HasDated = r.file.HasDated || !day.ByRule
 	for _, start := range starts {
 		for i := range length {
 			date := start.AddDate(0, 0, i)
@@ -103,7 +95,7 @@ func (r *icalReader) readEvent(e *event, s *series, z *zones) error {
 }
 
 // starts returns the first date of each of the event's occurrences that may reach into the years wanted.
-func (r *icalReader) starts(e *event, first time.Time, length int, s *series, z *zones) ([]time.Time, error) {
+func (r *Reader) starts(e *event, first time.Time, length int, s *series, z *zones) ([]time.Time, error) {
 	switch {
 	case e.recurs() && e.recurrenceID.exists():
 		return nil, errorAt(e.recurrenceID.line, "%.40q changes one occurrence, but also recurs: remove its RRULE and RDATE", e.title)
@@ -120,7 +112,7 @@ func (r *icalReader) starts(e *event, first time.Time, length int, s *series, z 
 		if err != nil {
 			return nil, err
 		}
-		starts, err = repeat.expand(from, to, &r.steps)
+		starts, err = repeat.expand(from, to, r.budget)
 		if err != nil {
 			return nil, err
 		}

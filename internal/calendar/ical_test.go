@@ -49,7 +49,7 @@ func TestTimesInUTCUseTheFeedsZones(t *testing.T) {
 }
 
 func TestFoldedAndEscapedTitle(t *testing.T) {
-	days, err := Parse("a.ics", []byte(icalOf("DTSTART:20270101\nSUMMARY;LANGUAGE=zh:a\\, b\\n\xe5\x85\n \x83", "DTSTART:20270102")), twoYears)
+	days, err := parse("a.ics", []byte(icalOf("DTSTART:20270101\nSUMMARY;LANGUAGE=zh:a\\, b\\n\xe5\x85\n \x83", "DTSTART:20270102")), twoYears)
 	require.NoError(t, err)
 	require.Equal(t, []Day{
 		{Date: "2027-01-01", Off: true, Name: "a, b 元", Line: 2},
@@ -100,10 +100,60 @@ func TestFilters(t *testing.T) {
 	require.Equal(t, "2027-01-01", datesOf(t, "a.ics", text, Options{Include: []string{"YEAR"}}))
 	require.Equal(t, "2027-01-01 +2027-02-14", datesOf(t, "a.ics", text, Options{Exclude: []string{"meet"}, Working: []string{"valen"}}))
 	requireRefused(t, "a.ics", twoYears, []refusal{
-		{text, 7, `add description: ["Feiertag"]`},
-		{icalOf("DTSTART:20270101\nDESCRIPTION:Public holiday in: Bavaria"), 2, "some regions"},
-		{icalOf("DTSTART:20270101", "DTSTART:20270102\nX-APPLE-SPECIAL-DAY:WORK-HOLIDAY"), 2, "with include"},
+		{text, 2, `"Feiertag" (1, such as "New Year"), "Gedenktag" (1, such as "Valentine")`},
+		{icalOf("DTSTART:20270101\nDESCRIPTION:Public holiday in: Bavaria"), 2, "in: Bavaria"},
 	})
+}
+
+var withKinds = icalOf(
+	"DTSTART:20270101\nSUMMARY:New Year\nDESCRIPTION:Federal Holiday - The year begins.",
+	"DTSTART:20270201\nSUMMARY:Maple Day (Vermont)\nDESCRIPTION:State Holiday - Sap runs.",
+	"DTSTART:20270301\nSUMMARY:Kite Day\nDESCRIPTION:State Observance - Kites fly.",
+	"DTSTART:20270401\nSUMMARY:Harbor Day\nDESCRIPTION:Local Federal Holiday - Ships come in.",
+)
+
+func TestAFeedIsRefusedUntilEachKindIsDealtWith(t *testing.T) {
+	for _, exclude := range [][]string{nil, {"Kite Day"}, {"Observance", "Local"}} {
+		requireRefused(t, "a.ics", Options{Exclude: exclude}, []refusal{{withKinds, 2, `"State Holiday" (1, such as "Maple Day (Vermont)")`}})
+	}
+	require.Equal(t, "2027-01-01", datesOf(t, "a.ics", withKinds, Options{Exclude: []string{"state", "Harbor"}}))
+	require.Equal(t, "2027-01-01 2027-02-01", datesOf(t, "a.ics", withKinds,
+		Options{Description: []string{"Federal Holiday", "State Holiday"}, Exclude: []string{"Local"}}))
+
+	remarks := icalOf("DTSTART:20270101\nSUMMARY:a\nDESCRIPTION:Office closed", "DTSTART:20270102\nSUMMARY:b\nDESCRIPTION:Office closed",
+		"DTSTART:20270103\nSUMMARY:c\nDESCRIPTION:Office closed", "DTSTART:20270104\nSUMMARY:d\nDESCRIPTION:Have a good holiday, all")
+	require.Equal(t, "2027-01-01 2027-01-02 2027-01-03 2027-01-04", datesOf(t, "a.ics", remarks, Options{}))
+}
+
+func TestADescriptionThatKeepsAnotherKindIsQuestioned(t *testing.T) {
+	for doubts, description := range [][]string{{"Federal Holiday", "Local"}, {"Federal Holiday"}} {
+		file, err := NewReader(Options{Description: description}, new(Budget)).Read("a.ics", []byte(withKinds))
+		require.NoError(t, err)
+		require.Len(t, file.Days, 2)
+		require.Len(t, file.Doubts, doubts)
+	}
+}
+
+func TestAFeedsOwnMarksDecide(t *testing.T) {
+	text := icalOf(
+		"DTSTART:20271001\nDTEND:20271003\nSUMMARY:国庆节(休)\nX-APPLE-SPECIAL-DAY:WORK-HOLIDAY",
+		"DTSTART:20271009\nSUMMARY:国庆节\nX-APPLE-SPECIAL-DAY:ALTERNATE-WORKDAY",
+		"DTSTART:20271008\nSUMMARY:寒露",
+	)
+	require.Equal(t, "2027-10-01 2027-10-02 +2027-10-09", datesOf(t, "a.ics", text, Options{}))
+	requireRefused(t, "a.ics", Options{Include: []string{"（休）", "（班）"}}, []refusal{{text, 13, "keep none of this file's days off"}})
+}
+
+func TestAMakeUpDayMayHaveItsWorkingHours(t *testing.T) {
+	for times, want := range map[string]string{
+		"DTSTART:20270220T090000\nDTEND:20270220T180000":   "+2027-02-20",
+		"DTSTART:20270220T090000\nDURATION:PT9H":           "+2027-02-20",
+		"DTSTART:20270220T010000Z\nDTEND:20270220T100000Z": "+2027-02-20",
+		"DTSTART:20270220T090000\nDTEND:20270221T180000":   "+2027-02-20 +2027-02-21",
+	} {
+		require.Equal(t, want, datesOf(t, "a.ics", icalOf(times+"\nSUMMARY:春节 补班"), twoYears), times)
+	}
+	requireRefused(t, "a.ics", twoYears, []refusal{{icalOf("DTSTART:20270219T230000Z\nDTEND:20270220T080000Z\nSUMMARY:补班"), 3, "cannot be told"}})
 }
 
 func TestICalendarRefusals(t *testing.T) {
@@ -137,6 +187,6 @@ func TestICalendarRefusals(t *testing.T) {
 		{with("RRULE:FREQ=DAILY;UNTIL=20270105T110000Z"), 4, "depends on the zone"},
 		{icalOf("DTSTART:20270101", "DTSTART:20270101\nSUMMARY:补班"), 5, "a day off on line 2"},
 		{icalOf("UID:a\nDTSTART:20270101", "UID:a\nSEQUENCE:1\nDTSTART:20270102"), 6, "another version"},
-		{icalOf(slices.Repeat([]string{"DTSTART:00010102\nRRULE:FREQ=DAILY"}, 100)...), 12, "too long to work out"},
+		{icalOf(slices.Repeat([]string{"DTSTART:00010102\nRRULE:FREQ=DAILY"}, 100)...), 20, "too long to work out"},
 	})
 }

@@ -1,117 +1,140 @@
 package calendar
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
+// headingLinesMax is enough for a title, a source and the columns' headings.
+const headingLinesMax = 5
+
 var (
-	dateHeadings = []string{"date", "dates", "day", "holiday date", "日期"}
-	nameHeadings = []string{"name", "holiday", "holiday name", "title", "description", "summary", "note", "comment",
-		"名称", "名稱", "节日", "節日", "节假日", "假期", "备注"}
-
-	// moreDates matches a name that is really a time, a second date or the end of a range, such as "to 02-12" or "~ 12".
-	moreDates = regexp.MustCompile(`(?i)\d{4}[-/.年]\d\d?[-/.月]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\b\d{8}\b|\d:\d\d` +
-		`|^(\.\.|[-–—~～至到]|to|until|through)\s*\d|^[\d\s/.+-]+$`)
-	// workingName matches a name that would be misread if it were taken for the name of a day off.
-	workingName = regexp.MustCompile(`(?i)^\+|^(true|false|yes|no|班|工作日|work|working)$|^(make-?up )?work(ing)? ?day\b`)
-
+	// heading matches a line that cannot be a date in any spelling, since it has no number but a year.
+	heading     = regexp.MustCompile(`^(\D|\b(19|20)\d\d\b)*$`)
+	bareNumber  = regexp.MustCompile(`^[\d\s/.+-]+$`)
 	compactDate = regexp.MustCompile(`\b(\d{4})(\d\d)(\d\d)\b`)
-	chineseDate = strings.NewReplacer("年", "-", "月", "-", "日", "")
+	chineseDate = regexp.MustCompile(`(\d{4})年(\d\d?)月(\d\d?)日?`)
+	// wordyDates are the spellings with the year last that mean the same in every country.
+	wordyDates = []string{"2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006"}
 )
 
-// readList reads a date or a range from each line, as people type them or spreadsheets save them.
-func readList(text string, days *daySet) error {
-	var separator rune
-	nameFirst := false
-	firstRow := true
+// listReader reads a date or a range from each line, as people type them or spreadsheets save them.
+type listReader struct {
+	table
+	// header is the last line before the first date, and headingLines counts those lines.
+	header       []string
+	headingLines int
+	dateColumn   int
+	// separator is zero unless there is a header of several columns.
+	separator rune
+}
+
+func parseList(text string) (*table, error) {
+	var l listReader
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
 		if err := checkText(number, line); err != nil {
-			return err
+			return nil, err
 		}
-		line = strings.TrimSpace(withoutComment(line))
-		// Excel reads a line such as sep=; as a hint, so some programs write one.
-		isSeparatorHint := firstRow && len(line) <= len("sep=;") && strings.HasPrefix(line, "sep=")
-		if isSeparatorHint || strings.Trim(line, separators) == "" {
-			continue
-		}
-		if firstRow && (strings.EqualFold(line, "BEGIN:VCALENDAR") || line[0] == '{') {
-			return errorAt(number, "this is no list of dates: end the file's name in .ics for iCalendar, or in .json for JSON")
-		}
-		cells, err := splitRow(line, separator)
-		if err != nil {
-			return errorAt(number, "the quotes in %.40q do not match: put quotes around a whole cell, on one line", line)
-		}
-		if len(cells) == 0 || strings.HasPrefix(cells[0], "#") {
-			continue
-		}
-		if firstRow {
-			firstRow = false
-			dateColumn := slices.IndexFunc(cells, isDateHeading)
-			if dateColumn >= 0 && !strings.ContainsAny(cells[0], "0123456789") {
-				if err := checkHeader(number, cells, dateColumn); err != nil {
-					return err
-				}
-				nameFirst = dateColumn == 1
-				if nameFirst {
-					// A name may hold the other separators, so only the header shows which one the file uses.
-					separator = firstSeparator(line)
-				}
-				continue
-			}
-		}
-		if nameFirst {
-			slices.Reverse(cells)
-		}
-		if err := readRow(number, cells, days); err != nil {
-			return err
+		if err := l.read(number, strings.TrimSpace(withoutComment(line))); err != nil {
+			return nil, err
 		}
 	}
-	return nil
-}
-
-func isDateHeading(cell string) bool { return slices.Contains(dateHeadings, strings.ToLower(cell)) }
-
-// checkHeader refuses other columns, since one such as "end" or "isOffDay" would change what a row means.
-func checkHeader(line int, cells []string, dateColumn int) error {
-	for i, cell := range cells {
-		if i > 1 || i != dateColumn && !slices.Contains(nameHeadings, strings.ToLower(cell)) {
-			return errorAt(line, "the column %.30q is not understood: keep only date and name, "+
-				"write a range as 2027-02-05..2027-02-12, and put + before the date of a working day", cell)
-		}
+	if len(l.rows) == 0 && l.headingLines > 0 && !slices.ContainsFunc(l.header, isDateHeading) {
+		return nil, errorAt(1, "the file has no date: a line holds one such as 2027-02-05, and # begins a comment")
 	}
-	return nil
+	return &l.table, nil
 }
 
-func readRow(line int, cells []string, days *daySet) error {
-	text, working := strings.CutPrefix(cells[0], "+")
-	text = compactDate.ReplaceAllString(chineseDate.Replace(text), "$1-$2-$3")
-	dates, err := window.ParseDates(text, eventDaysMax)
+func (l *listReader) read(number int, line string) error {
+	isFirst := len(l.rows) == 0
+	if strings.Trim(line, separators) == "" {
+		return nil
+	}
+	if isFirst && (strings.EqualFold(line, "BEGIN:VCALENDAR") || line[0] == '{' || line[0] == '[') {
+		return errorAt(number, "this is no list of dates: end the file's name in .ics for iCalendar, or in .json for JSON")
+	}
+	cells, err := splitRow(line, l.separator)
 	if err != nil {
-		return errorAt(line, "%v; a line holds a date or a range such as 2027-02-05..2027-02-12, and # begins a comment", err)
+		return errorAt(number, "the quotes in %.60q do not match: put quotes around a whole cell, on one line", line)
 	}
-	name := ""
-	if len(cells) > 1 {
-		name = cleanName(cells[1])
+	if len(cells) == 0 || strings.HasPrefix(cells[0], "#") {
+		return nil
 	}
-	switch {
-	case moreDates.MatchString(name):
-		return errorAt(line, "%.40q looks like a date, a time or a number, not a name: give whole days, one date on a line, "+
-			"or a range such as 2027-02-05..2027-02-12", name)
-	case len(cells) > 2:
-		return errorAt(line, "the row has %d cells: keep only the date and the name, and put quotes around a name with a comma", len(cells))
-	case !working && (workingName.MatchString(name) || isWorkingTitle(name, nil)):
-		return errorAt(line, "%.40q may mean a working day: put + before the date if it is one, or change the name if it is a day off", name)
+	if isFirst && l.headingLines < headingLinesMax && heading.MatchString(line) {
+		l.header, _ = splitRow(line, 0)
+		l.headingLines++
+		l.separator = 0
+		if len(l.header) > 1 && !isDateHeading(l.header[0]) {
+			// A name may come first and hold the other separators, so only the header shows which one the file uses.
+			l.separator = firstSeparator(line)
+		}
+		return nil
 	}
-	for _, date := range dates {
-		if err := days.add(Day{Date: date, Off: !working, Name: name, Line: line}); err != nil {
-			return err
+	if isFirst {
+		l.findDateColumn(cells)
+	}
+	return l.readRow(number, line, cells)
+}
+
+func (l *listReader) findDateColumn(cells []string) {
+	l.dateColumn = max(slices.IndexFunc(cells, func(cell string) bool {
+		_, _, err := parseDateCell(cell)
+		return err == nil
+	}), 0)
+	if len(l.header) < 2 {
+		l.header = nil // It was a title.
+	}
+}
+
+func (l *listReader) readRow(number int, line string, cells []string) error {
+	r := row{line: number, cells: map[string]string{}}
+	var err error
+	r.dates, r.working, err = parseDateCell(cells[min(l.dateColumn, len(cells)-1)])
+	if err != nil {
+		return errorAt(number, "cannot read %.60q: %v; a line holds a date or a range such as 2027-02-05..2027-02-12, and # begins a comment", line, err)
+	}
+	var headings []string
+	for i, cell := range cells {
+		cell = oneLine(cell)
+		name := "column " + strconv.Itoa(i+1)
+		switch {
+		case i == l.dateColumn:
+			continue
+		case i < len(l.header) && l.header[i] != "" && r.cells[l.header[i]] == "":
+			name = l.header[i]
+		case i > l.dateColumn && bareNumber.MatchString(cell) && cell != strconv.Itoa(r.dates[0].Year()), moreDates.MatchString(cell):
+			return notOneDay(number, fmt.Sprintf("%.40q", cell))
+		}
+		if i > l.dateColumn && slices.Contains(nameHeadings, plainHeading(name)) && len(cells) == 2 && moreDates.MatchString(cell) {
+			return notOneDay(number, fmt.Sprintf("%.40q", cell))
+		}
+		r.cells[name] = cell
+		headings = append(headings, name)
+	}
+	return l.add(r, headings)
+}
+
+// parseDateCell reads a date or a range, and the + that marks working days.
+func parseDateCell(cell string) (dates []window.Date, working bool, err error) {
+	text, working := strings.CutPrefix(strings.TrimSpace(cell), "+")
+	for _, layout := range wordyDates {
+		if t, err := time.Parse(layout, text); err == nil {
+			return []window.Date{window.DateOf(t)}, working, nil
 		}
 	}
-	return nil
+	text = compactDate.ReplaceAllString(chineseDate.ReplaceAllString(text, "$1-$2-$3"), "$1-$2-$3")
+	dates, err = window.ParseDates(text, eventDaysMax)
+	return dates, working, err
+}
+
+func isDateHeading(cell string) bool {
+	return slices.Contains([]string{"date", "dates", "holidaydate", "startdate", "datum", "fecha", "日期"}, plainHeading(cell))
 }

@@ -34,7 +34,7 @@ func splitRow(line string, separator rune) ([]string, error) {
 func splitCells(line string, separator rune) ([]string, error) {
 	reader := csv.NewReader(strings.NewReader(line))
 	reader.Comma = separator
-	reader.TrimLeadingSpace = true
+	reader.TrimLeadingSpace = separator != '\t' // It would take the tab after an empty cell too.
 	cells, err := reader.Read()
 	for i, cell := range cells {
 		cells[i] = strings.TrimSpace(cell)

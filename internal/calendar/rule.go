@@ -64,6 +64,19 @@ func parseRule(e *event, first time.Time, z *zones) (rule, error) {
 	return r, err
 }
 
+// hasLastingRule reports whether the event repeats for a year or more. A shorter rule is one holiday of several days.
+func (e *event) hasLastingRule(first time.Time, z *zones) bool {
+	if !e.rule.exists() {
+		return false
+	}
+	r, _ := parseRule(e, first, z) // It has been expanded already.
+	end := r.last
+	if r.Count > 0 {
+		end, _ = r.period((r.Count - 1) * r.Interval)
+	}
+	return end.IsZero() || r.Freq == ics.FrequencyYearly && end.Year() > first.Year() || !end.Before(first.AddDate(1, 0, 0))
+}
+
 func (r rule) inRange() bool {
 	ordinalMax := 0
 	switch {

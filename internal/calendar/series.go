@@ -104,10 +104,10 @@ func checkNoRange(p property) error {
 	return err
 }
 
-func setOf(dates []time.Time) map[time.Time]bool {
-	set := make(map[time.Time]bool, len(dates))
-	for _, date := range dates {
-		set[date] = true
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
 	}
 	return set
 }

@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -64,6 +65,9 @@ func (e *event) span(z *zones) (time.Time, int, error) {
 	}
 	allDay := e.markedAllDay || !start.hasClock
 	first, whole := start.date(z, allDay)
+	if !whole && e.working && !allDay {
+		return e.spanOfShifts(start, z)
+	}
 	if !whole {
 		return time.Time{}, 0, e.notWholeDays(e.start)
 	}
@@ -78,6 +82,25 @@ func (e *event) span(z *zones) (time.Time, int, error) {
 			e.title, eventDaysMax)
 	}
 	// An all-day event with no end lasts one day. So does one that ends on its own date, as many feeds write it.
+	return first, max(length, 1), nil
+}
+
+// spanOfShifts is span for a make-up day that is written with its working hours. A part of a day off would be in doubt,
+// but a day with work in it is a working day.
+func (e *event) spanOfShifts(start stamp, z *zones) (time.Time, int, error) {
+	first, _ := start.date(z, false)
+	if !e.end.exists() {
+		return first, 1, nil
+	}
+	end, err := parseStamp(e.end, e.end.word())
+	if err != nil {
+		return time.Time{}, 0, err
+	}
+	length := int(math.Ceil(float64(end.time.Sub(start.time)) / float64(oneDay)))
+	dependsOnZone := start.utc && z.find(z.home) == nil && !dateOf(end.time).Equal(first)
+	if length < 0 || length > eventDaysMax || dependsOnZone {
+		return time.Time{}, 0, errorAt(e.start.line, "the days of %.40q cannot be told from its times: make it an all-day event", e.title)
+	}
 	return first, max(length, 1), nil
 }
 

@@ -199,7 +199,7 @@ func (p schedulerPlan) printOutlook(w io.Writer, catalog config.Catalog) {
 	}
 	for _, end := range p.config.CalendarEnds(p.from) {
 		if end.RunsOut.Before(p.to) {
-			say(fmt.Sprintf("warning: calendar %s has no days in %d, or too few, so this plan lacks holidays from then on", end.Calendar, end.RunsOut.Year()))
+			say("warning: " + end.String())
 		}
 	}
 }

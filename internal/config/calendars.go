@@ -32,23 +32,38 @@ func (s *Scheduler) HolidayOn(day time.Time) (_ Holiday, found bool) {
 type CalendarEnd struct {
 	Calendar string    `json:"calendar"`
 	RunsOut  time.Time `json:"runs_out"`
+	// Holds is true if its windows stay closed from then on.
+	Holds bool `json:"holds,omitempty"`
 	// Warning is set from calendarNotice before that.
 	Warning string `json:"warning,omitempty"`
+}
+
+// String says what follows from the end, and how to put it off.
+func (e CalendarEnd) String() string {
+	lack := fmt.Sprintf("calendar %s has no days in %d, or too few that are given by date", e.Calendar, e.RunsOut.Year())
+	const cure = "add that year's holidays, or list the year in its `years` if none is missing"
+	if e.Holds {
+		return lack + ", so its windows stay closed in that year: " + cure + "; `when_unknown: weekdays` opens them without"
+	}
+	return lack + ", so its windows open on that year's holidays: " + cure
 }
 
 // calendarNotice is also the bound in the alert BufferBridgeCalendarRunsOut.
 const calendarNotice = 30 * 24 * time.Hour
 
-// CalendarEnds lists the scheduler's calendars by name.
+// CalendarEnds lists the scheduler's calendars that have holidays, by name.
 func (s *Scheduler) CalendarEnds(now time.Time) (ends []CalendarEnd) {
 	if zone, err := time.LoadLocation(s.Timezone); err == nil {
 		now = now.In(zone)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Calendars)) {
-		end := CalendarEnd{Calendar: name, RunsOut: s.Calendars[name].RunsOut(now)}
+		c := s.Calendars[name]
+		if c.IsPlainWeek() {
+			continue
+		}
+		end := CalendarEnd{Calendar: name, RunsOut: c.RunsOut(now), Holds: c.Holds()}
 		if end.RunsOut.Sub(now) < calendarNotice {
-			end.Warning = fmt.Sprintf("calendar %s has no days in %d, or too few, so windows would open on holidays: add that year's to its files",
-				name, end.RunsOut.Year())
+			end.Warning = end.String()
 		}
 		ends = append(ends, end)
 	}

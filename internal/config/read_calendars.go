@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -12,10 +11,7 @@ import (
 )
 
 const (
-	maxCalendarFiles = 100
-	maxTitles        = 100
-	// yearsAhead is how far recurring events are worked out.
-	yearsAhead = 5
+	maxTitles = 100
 
 	usualWeekend = window.Days(1<<time.Saturday | 1<<time.Sunday)
 )
@@ -33,6 +29,7 @@ type calendarReader struct {
 	files *files
 	// fileProblems are those in the calendars' own files. They refuse only the schedulers that use such a calendar.
 	fileProblems Problems
+	budget       calendar.Budget
 }
 
 // read returns the calendars by their names in lower case.
@@ -52,15 +49,33 @@ func (r *calendarReader) readCalendar(b *Block) *window.Calendar {
 			weekend.Fail("name from one to six days, such as [fri, sat]")
 		}
 	}
-	if r.files != nil && !r.readFiles(b, c) {
-		return nil
+	c.Years = b.Get("years").years()
+	c.WhenUnknown = ChoiceUnlessDefault(b.Get("when_unknown"), window.Hold, window.Weekdays)
+	var read calendarFiles
+	if r.files != nil {
+		read = r.readFiles(b, c)
 	}
 	// These two come last, so that they can correct a file.
-	for date, name := range b.Get("days_off").namedDates() {
-		setDay(c, date, name, true)
+	for _, key := range []string{"days_off", "working_days"} {
+		listed := b.Get(key)
+		named := listed.namedDates()
+		if err := r.budget.Spend(len(named)); err != nil && len(named) > 0 {
+			listed.Fail("%v", err)
+			continue
+		}
+		for date, name := range named {
+			setDay(c, date, name, key == "days_off")
+			delete(read.byRule, date)
+		}
 	}
-	for date, name := range b.Get("working_days").namedDates() {
-		setDay(c, date, name, false)
+	if read.failed {
+		return nil
+	}
+	if read.count > 0 {
+		read.question(b.Get("files"), c)
+		if c.Years == nil {
+			c.Years = read.years(c)
+		}
 	}
 	return c
 }
@@ -74,36 +89,25 @@ func setDay(c *window.Calendar, date window.Date, name string, off bool) {
 	to[date] = name
 }
 
-// readFiles adds the days of a calendar's files. Where two files differ on a date, the later file holds, as a later
-// notice does. It returns false if a file has an error.
-func (r *calendarReader) readFiles(b *Block, c *window.Calendar) (ok bool) {
-	year := time.Now().Year()
-	options := calendar.Options{
-		Include: b.Get("include").texts(), Exclude: b.Get("exclude").texts(),
-		Description: b.Get("description").texts(), Working: b.Get("working").texts(),
-		FirstYear: year - 1, LastYear: year + yearsAhead,
+// years reads years and ranges of them, such as 2027..2030. It returns each once, sorted, or nil if the key is absent.
+func (v Value) years() []int {
+	if v.Absent() {
+		return nil
 	}
-	own := &report{file: b.report.file}
-	for _, key := range b.Get("files").items(maxCalendarFiles) {
-		if key.Text() == "" {
-			continue
+	const earliest, latest = 1970, 2199
+	years := []int{}
+	for _, word := range v.words(latest - earliest + 1) {
+		first, last, ok := parseRange(word)
+		if !ok || first < earliest || last > latest {
+			v.Fail("%q is no year: write one such as 2027, or a range such as 2027..2030", shorten(word))
+			return nil
 		}
-		key.report = own
-		path, text, err := r.files.find(key)
-		if err != nil {
-			key.Fail("%v", err)
-			continue
-		}
-		days, err := calendar.Parse(path, text, options)
-		if fault, located := errors.AsType[*calendar.Error](err); located {
-			own.add(Problem{File: path, Line: fault.Line, Message: fault.Message})
-		}
-		for _, day := range days {
-			setDay(c, day.Date, day.Name, day.Off)
+		for year := first; year <= last; year++ {
+			years = append(years, year)
 		}
 	}
-	r.fileProblems = append(r.fileProblems, own.problems...)
-	return own.errors == 0
+	slices.Sort(years)
+	return slices.Compact(years)
 }
 
 // namedDates reads a block of dates with their names, or a list of dates. Either may have ranges.

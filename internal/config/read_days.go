@@ -79,13 +79,8 @@ func (v Value) daysOfMonth() (days []int) {
 		v.Fail("is empty: name the days, or remove the key for every day")
 	}
 	for _, word := range words {
-		from, to, isRange := strings.Cut(word, "..")
-		if !isRange {
-			to = from
-		}
-		first, errFirst := strconv.Atoi(strings.TrimSpace(from))
-		last, errLast := strconv.Atoi(strings.TrimSpace(to))
-		if errFirst != nil || errLast != nil || first < -31 || last > 31 || first > last || first*last <= 0 {
+		first, last, ok := parseRange(word)
+		if !ok || first < -31 || last > 31 || first*last <= 0 {
 			v.Fail("%q is no day of a month: write 1 to 31, -1 for the last day and -2 for the one before, or a rising range with one sign, such as 1..5 or -3..-1", shorten(word))
 			return nil
 		}
@@ -95,4 +90,15 @@ func (v Value) daysOfMonth() (days []int) {
 	}
 	slices.Sort(days)
 	return slices.Compact(days)
+}
+
+// parseRange reads a whole number, or a rising range of them such as 1..5.
+func parseRange(word string) (first, last int, ok bool) {
+	from, to, isRange := strings.Cut(word, "..")
+	if !isRange {
+		to = from
+	}
+	first, errFirst := strconv.Atoi(strings.TrimSpace(from))
+	last, errLast := strconv.Atoi(strings.TrimSpace(to))
+	return first, last, errFirst == nil && errLast == nil && first <= last
 }

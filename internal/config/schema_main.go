@@ -4,6 +4,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/bufferbridge/bufferbridge/internal/config/schema"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 // MainSchema returns the JSON Schema of the main file.
@@ -19,14 +20,19 @@ func (c Catalog) MainSchema() *jsonschema.Schema {
 		schema.Map("budgets", "Rates that several schedulers share, by name.", schema.Block("", "", append(schema.Keys{
 			schema.Number("rate", "Messages a second, over all members.").Required(),
 			burstKey,
+			schema.Bool("strict", "Makes the rate the most in any second. It is the default with no burst."),
 			onErrorKey,
 		}, redisKeys...))),
 		schema.Map("calendars", "Calendars of days off and working days, by name.", schema.Block("", "", schema.Keys{
-			schema.Texts("files", "holiday-cn's JSON, iCalendar files, or lists of dates. Where two differ on a date, the later holds."),
+			schema.Texts("files", "iCalendar, JSON or CSV files of holidays, or lists of dates. Where two differ on a date, the later holds."),
 			schema.Texts("include", "Keeps only the events whose title has one of these texts."),
-			schema.Texts("exclude", "Leaves out the events whose title has one of these texts."),
-			schema.Texts("description", "Keeps only the events whose description has one of these texts in its first line, such as Public holiday."),
+			schema.Texts("exclude", "Leaves out the events whose title or kind has one of these texts."),
+			schema.Texts("description", "Keeps only the events whose kind, or the first line of whose description, has one of these texts, such as Public holiday."),
 			schema.Texts("working", "An event whose title has one of these texts is a working day. The default suits holiday-cn."),
+			schema.Text("encoding", "The encoding of the files that have no byte order mark, such as shift_jis or gbk. The default is utf-8."),
+			schema.Texts("years", "The years whose holidays are complete, such as 2027 or 2027..2030. By default the dates tell."),
+			schema.Choice("when_unknown", "In any other year: hold (the default) keeps the windows closed, weekdays goes by the weekend.",
+				window.Hold, window.Weekdays),
 			schema.Texts("weekend", "The usual rest days. The default is [sat, sun]."),
 			schema.Any("days_off", "More days off: a list of dates, or a block of dates and their names."),
 			schema.Any("working_days", "More working days: a list of dates, or a block of dates and their names."),
@@ -35,7 +41,7 @@ func (c Catalog) MainSchema() *jsonschema.Schema {
 }
 
 var (
-	burstKey   = schema.Number("burst", "The most messages that may go at once. The default is the rate; 1 paces evenly.")
+	burstKey   = schema.Number("burst", "The most messages that may go at once, on top of the rate. Without it, the rate is the most in any second, except inside rate_limiter_config.")
 	onErrorKey = schema.Choice("on_error", "While Redis fails: hold (the default) sends nothing, local counts in each worker, allow has no limit.",
 		OnErrorHold, OnErrorLocal, OnErrorAllow)
 

@@ -74,7 +74,7 @@ func openingsBetween(contenders []Contender, start, end time.Time) []contenderOp
 			}
 			weekly.Windows = append(weekly.Windows, w)
 		}
-		for o := range weekly.Openings(start) {
+		for o := range weekly.UsualOpenings(start) {
 			if !o.Opens.Before(end) {
 				break
 			}

@@ -3,6 +3,7 @@ package window
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"time"
 	_ "time/tzdata" // Pod images often carry no zone files.
@@ -24,17 +25,58 @@ type Schedule struct {
 	Windows []Window
 }
 
-// Openings yields, in order, every opening that closes after from. The sequence is endless, unless there is no window.
+// Openings yields, in order, every opening that closes after from. The sequence ends only if there is no window, or if
+// every window has a calendar that runs out and holds it closed.
 func (s Schedule) Openings(from time.Time) iter.Seq[Opening] {
+	known := make(map[*Calendar][]int)
+	for _, w := range s.Windows {
+		if w.Calendar != nil && w.Calendar.Holds() && known[w.Calendar] == nil {
+			known[w.Calendar] = w.Calendar.KnownYears()
+		}
+	}
+	return s.openings(from, known)
+}
+
+// UsualOpenings is like Openings, but takes a calendar that runs out to have been renewed by then. It is for the checks
+// that may refuse a config, for which the end of a calendar is no reason.
+func (s Schedule) UsualOpenings(from time.Time) iter.Seq[Opening] { return s.openings(from, nil) }
+
+// lastYear returns the last year in which a window can open.
+func (s Schedule) lastYear(known map[*Calendar][]int) int {
+	last := math.MinInt
+	for _, w := range s.Windows {
+		years, holds := known[w.Calendar]
+		if !holds {
+			return math.MaxInt
+		}
+		if len(years) > 0 {
+			last = max(last, slices.Max(years))
+		}
+		if len(w.Also) > 0 {
+			last = max(last, slices.Max(w.Also).Year())
+		}
+	}
+	return last
+}
+
+// openings lets a calendar that is in known open a window only in those years.
+func (s Schedule) openings(from time.Time, known map[*Calendar][]int) iter.Seq[Opening] {
+	lastYear := s.lastYear(known)
 	windows := slices.SortedFunc(slices.Values(s.Windows), func(a, b Window) int {
 		return cmp.Compare(a.Start, b.Start)
 	})
 	year, month, day := from.In(s.Zone).Date()
 	return func(yield func(Opening) bool) {
 		// Yesterday's overnight window may still be open.
-		for d := day - 1; len(windows) > 0; d++ {
+		for d := day - 1; ; d++ {
+			date := time.Date(year, month, d, 0, 0, 0, 0, time.UTC)
+			if date.Year() > lastYear {
+				return
+			}
 			for _, w := range windows {
-				if !w.opensOn(time.Date(year, month, d, 0, 0, 0, 0, time.UTC)) {
+				years, holds := known[w.Calendar]
+				held := holds && !slices.Contains(years, date.Year()) && !has(w.Also, date)
+				if held || !w.opensOn(date) {
 					continue
 				}
 				start, end := w.span()
@@ -51,7 +93,7 @@ func (s Schedule) Openings(from time.Time) iter.Seq[Opening] {
 	}
 }
 
-// LongestGap returns the longest closed stretch that begins within a year of from, or zero times if
+// LongestGap returns the longest stretch between UsualOpenings that begins within a year of from, or zero times if
 // there is none.
 func (s Schedule) LongestGap(from time.Time) (start, end time.Time) {
 	horizon := from.AddDate(1, 0, 0)
@@ -59,7 +101,7 @@ func (s Schedule) LongestGap(from time.Time) (start, end time.Time) {
 		horizon = from.AddDate(0, 0, 8) // All weeks are the same, apart from an hour when clocks change.
 	}
 	var closed time.Time
-	for o := range s.Openings(from) {
+	for o := range s.UsualOpenings(from) {
 		if !closed.IsZero() && o.Opens.Sub(closed) > end.Sub(start) {
 			start, end = closed, o.Opens
 		}

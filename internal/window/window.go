@@ -2,7 +2,6 @@ package window
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"time"
 )
@@ -114,5 +113,5 @@ func (w Window) listedDates() []Date {
 	if w.Calendar == nil {
 		return w.Also
 	}
-	return slices.Concat(w.Also, slices.Collect(maps.Keys(w.Calendar.DaysOff)), slices.Collect(maps.Keys(w.Calendar.WorkingDays)))
+	return slices.Concat(w.Also, w.Calendar.Dates())
 }
