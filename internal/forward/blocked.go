@@ -32,26 +32,37 @@ type blockedState struct {
 
 func (b *blockedState) earnGiveBacks(n int) { b.giveBacks = min(b.giveBacks+n, maxBlocked) }
 
-// countHeldUp counts the waiting messages that cannot use a token. Such a message waits for a rule or for a blocked
-// part of the target, or is behind a message that does.
+// countHeldUp counts the waiting messages that cannot use a token. Such a message waits for a rule, for a retry or for
+// a blocked part of the target, or is behind a message that does.
 func (l *loop) countHeldUp(now time.Time) {
 	l.heldUp = 0
+	l.heldByFailures = 0
 	l.unpartitionedBlocked = 0
-	if len(l.troubled) == 0 && !l.lastHeldUntil.After(now) {
+	if len(l.target.troubled) == 0 && len(l.inFlight.failed) == 0 && !l.lastHeldUntil.After(now) {
 		return
 	}
-	for p := range l.troubled {
+	for p := range l.target.troubled {
 		p.held = 0
 	}
-	mustWait := func(m *heldMessage) bool { return m.heldUntil.After(now) || m.part.blocked() }
+	mustWait := func(m *heldMessage) bool { return m.heldUntil.After(now) || m.part.blocked() || m.evidence != nil }
 	for m, cause := range l.inFlight.heldUp(mustWait) {
-		l.heldUp++
-		if !cause.part.blocked() {
-			continue
+		if m == cause {
+			cause.behind = 0
+		} else {
+			cause.behind++
 		}
-		cause.part.held++
-		if m.Partition == "" {
-			l.unpartitionedBlocked++
+		switch {
+		case cause.part.blocked():
+			l.heldUp++
+			cause.part.held++
+			if m.Partition == "" {
+				l.unpartitionedBlocked++
+			}
+		case cause.heldUntil.After(now):
+			l.heldUp++
+		case !cause.part.failing: // Otherwise it is a probe, or waits to be one.
+			l.heldUp++
+			l.heldByFailures++
 		}
 	}
 }
@@ -77,7 +88,7 @@ func (l *loop) giveBackBlocked(now time.Time) {
 	}
 	for _, m := range chosen {
 		// The call counts as a send to the message's part. On the failing part, that would delay the probes.
-		m.part = l.whole
+		m.part = l.target.whole
 		l.giveBack(m, now.Add(blockedDeferral))
 	}
 	if len(chosen) > 0 {

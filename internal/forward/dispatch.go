@@ -50,39 +50,40 @@ func batchKeyOf(m *heldMessage) batchKey {
 func (l *loop) dispatch(batch []*heldMessage, staleAt time.Time) {
 	now := time.Now()
 	firstPart := batch[0].part
-	isProbe := firstPart.failing
+	l.lastSend++
+	call := sendCall{number: l.lastSend, isProbe: firstPart.failing}
 	unpartitioned := batch[0].Partition == ""
 	for _, m := range batch {
 		l.chargePortion(m)
 		l.callBegan(m, now)
 	}
-	if isProbe {
-		l.probeBegan(now)
+	if call.isProbe {
+		l.probeBegan(firstPart, now)
 	}
 	if unpartitioned {
 		firstPart.unpartitionedBatches++
 	}
 	l.call(func() func() {
-		began := time.Now()
+		call.began = time.Now()
 		receipts, err := l.transmit(batch, staleAt)
-		ended := time.Now()
+		call.ended = time.Now()
 		return func() {
 			if receipts != nil {
-				prompt := ended.Sub(began) < promptSend && receipts[0].Err == nil
+				prompt := call.ended.Sub(call.began) < promptSend && receipts[0].Err == nil
 				firstPart.adaptSends(prompt)
 			}
 			if unpartitioned {
 				firstPart.unpartitionedBatches--
 			}
 			for _, m := range batch {
-				l.callEnded(m, ended)
+				l.callEnded(m, call.ended)
 			}
-			l.reportToPace(len(batch), receipts, began, ended)
+			l.reportToPace(len(batch), receipts, call)
 			if err != nil {
 				l.abort(err)
 				return
 			}
-			l.recordReceipts(batch, receipts, isProbe)
+			l.recordReceipts(batch, receipts, call)
 		}
 	})
 }

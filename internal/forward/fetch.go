@@ -3,7 +3,6 @@ package forward
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -26,11 +25,6 @@ const (
 
 	// freshAge is the age under which a message has not been waiting in a backlog.
 	freshAge = time.Second
-
-	// The lane fetches fresh probes (see freshProbesWanted) without a wait until it has quickFreshProbes messages that
-	// fail. It then fetches one in each MaxBackoff, until it has maxFreshProbes.
-	quickFreshProbes = 4
-	maxFreshProbes   = 64
 )
 
 // fetch begins a receive, if none is in progress and the lane has room for more messages.
@@ -51,7 +45,7 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 		return func() {
 			l.receiving = false
 			for _, d := range deliveries {
-				l.inFlight.add(d, l.partFor(&d.Message))
+				l.inFlight.add(d, l.target.partFor(&d.Message))
 			}
 			l.setDeadlines(l.inFlight.waiting[len(l.inFlight.waiting)-len(deliveries):])
 			lost, isLoss := errors.AsType[*broker.LostError](err)
@@ -129,7 +123,7 @@ func (l *loop) fetchSize(now time.Time) int {
 		// Nothing can be sent. The lane still needs one message that is ready, because it calls the limiter and the
 		// gate only for such a message, and would not otherwise see them recover.
 		return 0
-	case l.whole.failing:
+	case l.target.whole.failing:
 		// An expired message is no probe. If those were cleared one at a time, the lane might never reach a fresh one.
 		return max(l.freshProbesWanted(now), min(l.expiredAhead-waiting, capacity-l.inFlight.size))
 	}
@@ -138,7 +132,9 @@ func (l *loop) fetchSize(now time.Time) int {
 	// Messages that cannot be sent use no tokens, so they do not count towards what the lane wants. Those are the
 	// messages that a rule or a failing part holds up, or all of them if none is ready, as during a back-off.
 	room := want - waiting + l.heldUp
-	if waiting > 0 && l.sends == 0 && !l.anyReady(now) {
+	// A target that runs code can be slow, and then needs many orders under way at once to reach the rate.
+	couldSend := l.sends == 0 || (l.runsCode() && l.freeSlots(now) > 0)
+	if waiting > 0 && couldSend && !l.anyReady(now) {
 		room = want
 	}
 	if room < max(want/4, min(want, 2)) {
@@ -153,26 +149,4 @@ func (l *loop) fetchSize(now time.Time) int {
 func (l *loop) anyReady(now time.Time) bool {
 	ready := l.inFlight.next(1, func(m *heldMessage) bool { return l.waitIsOver(m, now) })
 	return len(ready) > 0
-}
-
-// freshProbesWanted is the fetch size while the whole target is failing: 0 or 1.
-//
-// If every message that could be sent has failed, either the target is down or all those messages are bad. Only a new
-// message can show which. Without one, a few bad messages would look like an outage for ever.
-func (l *loop) freshProbesWanted(now time.Time) int {
-	if l.whole.sends > 0 {
-		return 0
-	}
-	heads := l.inFlight.heads(func(m *heldMessage) bool { return m.part == l.whole && !m.heldUntil.After(now) })
-	haveUntried := slices.ContainsFunc(heads, func(m *heldMessage) bool { return m.failures == 0 })
-	switch {
-	case haveUntried:
-		return 0
-	case len(heads) < quickFreshProbes:
-		return 1
-	case len(heads) < maxFreshProbes && l.messageSuspected(l.whole) && l.dueOrWake(l.receivedAt.Add(l.MaxBackoff), now):
-		return 1
-	default:
-		return 0
-	}
 }

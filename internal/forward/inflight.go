@@ -19,6 +19,8 @@ type heldMessage struct {
 	part *part
 	// defect is why the message must be dead-lettered. It comes with the delivery, or is found later.
 	defect error
+	// givenUp is set if the defect is that its sends have failed. Unlike other defects, that one can pass.
+	givenUp bool
 	// stuck is set if the last attempt to dead-letter the message failed.
 	stuck bool
 	// mayHaveArrived is set once a send has failed in a way that does not rule out that the target took the message.
@@ -28,18 +30,16 @@ type heldMessage struct {
 	deadline time.Time
 	expired  bool
 
-	// retryAt is when its back-off after a failure ends.
-	retryAt time.Time
 	// failures counts its failed sends, and failed attempts to dead-letter it or give it back.
 	failures int
-	// isolatedFailures counts the failed sends that came while other messages to the same part succeeded. It sets the
-	// length of the back-off.
-	isolatedFailures int
-	// suspectFailures counts the isolated failures whose error could be this message's fault. Only these lead to a
-	// dead letter.
-	suspectFailures int
-	// successesSeen is its part's count of successes when this message last failed.
-	successesSeen uint64
+	// retryAt is when its back-off ends, after a failed attempt to dead-letter it or give it back.
+	retryAt time.Time
+	// evidence is nil until a send has failed.
+	evidence *evidence
+	// behind counts the messages that wait behind it since it failed. See countHeldUp.
+	behind int
+	// followsDeadLetter is set if the lane has given up on the message before it in its order.
+	followsDeadLetter bool
 
 	// heldUntil is the time until which a rule holds the message up.
 	heldUntil time.Time
@@ -55,6 +55,14 @@ type heldMessage struct {
 // ordered reports whether the message belongs to an order or to a partition.
 func (m *heldMessage) ordered() bool { return m.Order() != "" || m.Partition != "" }
 
+// gaplessPartition returns the partition whose sends must begin in order, or "" if there is none.
+func (m *heldMessage) gaplessPartition() string {
+	if m.GapsKept {
+		return ""
+	}
+	return m.Partition
+}
+
 // pinned reports whether the message must wait in the lane. Giving it back would lose its place in its order, and its
 // source cannot move it aside.
 func (m *heldMessage) pinned() bool { return m.ordered() && !m.Movable }
@@ -63,12 +71,14 @@ func (m *heldMessage) pinned() bool { return m.ordered() && !m.Movable }
 // without breaking their order. Each message is in one of three states:
 //
 //   - waiting: it is in the waiting list. add and putBack put it there.
-//   - active: a call is sending, diverting, dead-lettering or deferring it. This lasts from activate until deactivate
+//   - active: a call is sending, diverting, dead-lettering or deferring it. This lasts from activate until finish
 //     or putBack. Meanwhile no other message of its order is picked, unless this one has expired.
 //   - awaiting its ack: it only counts towards size and bytes, until forget.
 type inFlight struct {
 	// waiting is in the order in which the messages were received.
 	waiting []*heldMessage
+	// failed has the waiting and active messages that have evidence, in the order of their first failures.
+	failed []*heldMessage
 	// active counts the active messages of each order.
 	active map[string]int
 	// batching is set if several messages of one order may be sent together, in one batch.
@@ -101,7 +111,7 @@ func (f *inFlight) next(n int, eligible func(*heldMessage) bool) []*heldMessage 
 		if len(ready) == n {
 			break
 		}
-		if closedPartitions[m.Partition] {
+		if closedPartitions[m.gaplessPartition()] {
 			continue
 		}
 		order := m.Order()
@@ -109,8 +119,8 @@ func (f *inFlight) next(n int, eligible func(*heldMessage) bool) []*heldMessage 
 		picked := orderIsFree && eligible(m)
 		if picked {
 			ready = append(ready, m)
-		} else if m.Partition != "" {
-			closedPartitions[m.Partition] = true
+		} else if m.gaplessPartition() != "" {
+			closedPartitions[m.gaplessPartition()] = true
 		}
 		if order != "" && (!picked || !f.batching) {
 			closedOrders[order] = true
@@ -137,7 +147,7 @@ func (f *inFlight) heldUp(mustWait func(*heldMessage) bool) iter.Seq2[*heldMessa
 		causeByOrder := make(map[string]*heldMessage)
 		causeByPartition := make(map[string]*heldMessage)
 		for _, m := range f.waiting {
-			cause := cmp.Or(causeByPartition[m.Partition], causeByOrder[m.Order()])
+			cause := cmp.Or(causeByPartition[m.gaplessPartition()], causeByOrder[m.Order()])
 			if cause == nil && mustWait(m) {
 				cause = m
 			}
@@ -147,14 +157,27 @@ func (f *inFlight) heldUp(mustWait func(*heldMessage) bool) iter.Seq2[*heldMessa
 			if m.Order() != "" {
 				causeByOrder[m.Order()] = cause
 			}
-			if m.Partition != "" {
-				causeByPartition[m.Partition] = cause
+			if m.gaplessPartition() != "" {
+				causeByPartition[m.gaplessPartition()] = cause
 			}
 			if !yield(m, cause) {
 				return
 			}
 		}
 	}
+}
+
+// nextOfOrder returns the first waiting message that comes after m in its order, or nil.
+func (f *inFlight) nextOfOrder(m *heldMessage) *heldMessage {
+	if m.Order() == "" {
+		return nil
+	}
+	for _, later := range f.waiting[f.position(m):] {
+		if later != m && later.Order() == m.Order() {
+			return later
+		}
+	}
+	return nil
 }
 
 // activate takes messages out of the waiting list, and makes them active. They must be given in the order of that list.
@@ -204,9 +227,17 @@ func (f *inFlight) forget(d *broker.Delivery) {
 	f.bytes -= len(d.Body)
 }
 
-// remove deactivates and forgets an active message that needs no ack, because it was dead-lettered or given back.
-func (f *inFlight) remove(m *heldMessage) {
+// finish deactivates a message that will not be sent again.
+func (f *inFlight) finish(m *heldMessage) {
 	f.deactivate(m)
+	if m.evidence != nil {
+		f.failed = slices.DeleteFunc(f.failed, func(other *heldMessage) bool { return other == m })
+	}
+}
+
+// remove finishes and forgets an active message that needs no ack, because it was dead-lettered or given back.
+func (f *inFlight) remove(m *heldMessage) {
+	f.finish(m)
 	f.forget(m.Delivery)
 }
 
@@ -227,8 +258,8 @@ func newSequenceSet() sequenceSet {
 
 // add adds the partition and the order of a message, where it has them.
 func (s sequenceSet) add(m *heldMessage) {
-	if m.Partition != "" {
-		s.partitions[m.Partition] = true
+	if m.gaplessPartition() != "" {
+		s.partitions[m.gaplessPartition()] = true
 	}
 	s.addOrder(m)
 }
@@ -241,5 +272,5 @@ func (s sequenceSet) addOrder(m *heldMessage) {
 
 // contains reports whether the set has the partition or the order of a message.
 func (s sequenceSet) contains(m *heldMessage) bool {
-	return s.partitions[m.Partition] || s.orders[m.Order()]
+	return s.partitions[m.gaplessPartition()] || s.orders[m.Order()]
 }

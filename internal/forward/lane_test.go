@@ -418,7 +418,7 @@ func TestNoSendBeginsOnAStaleToken(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		time.Sleep(time.Until(w.Opens))
 		l := newLoop(w.t.Context(), w.Lane)
-		l.inFlight.add(w.backlog[0], l.whole)
+		l.inFlight.add(w.backlog[0], l.target.whole)
 		l.startSends([]*heldMessage{l.inFlight.waiting[0]}, time.Now().Add(-time.Millisecond))
 		l.record(<-l.outcomes)
 		close(l.jobs)

@@ -32,6 +32,7 @@ type loop struct {
 	fatal error
 
 	inFlight inFlight
+	target   health
 
 	// Each of these is declared in the file that uses it most.
 	fetchState
@@ -41,7 +42,7 @@ type loop struct {
 	ruleState
 	settleState
 	portionState
-	targetState
+	retryState
 	blockedState
 	reportState
 }
@@ -62,7 +63,7 @@ func newLoop(ctx context.Context, lane Lane) *loop {
 		paceState:    paceState{pacer: pace.New(lane.Settings)},
 		ruleState:    ruleState{lastSlots: make(map[uint64]keySlots)},
 		portionState: portionState{extendAt: lane.Portion / 2},
-		targetState:  newTargetState(),
+		target:       newHealth(lane.Router),
 		reportState:  reportState{unsaturatedAt: time.Now()},
 	}
 }
@@ -116,11 +117,13 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 	wasThrottled := l.throttled
 	if l.dueOrWake(l.inspectAt, now) {
 		l.inspectAt = now.Add(time.Second)
-		l.findSlowParts(now)
+		l.target.findSlowParts(now)
 		l.readBufferFaults()
+		l.findBlockers(now)
 		l.earnGiveBacks(1)
 	}
 	if l.isOpen(now) {
+		l.releaseLapsed(now)
 		l.clearExpired(now)
 		l.applyPace(now)
 		l.send(ctx, now)

@@ -117,6 +117,8 @@ type Reading struct {
 	Saturated bool `json:"saturated"`
 	// AtMaxInFlight is set, in place of Saturated, if the target's limit on sends in flight is the bottleneck.
 	AtMaxInFlight bool `json:"at_max_in_flight,omitempty"`
+	// AtOrder is set, in place of Saturated, if the bottleneck is that each order has only one send in flight.
+	AtOrder bool `json:"at_order,omitempty"`
 	// Throttled is the total time for which the lane has had messages ready and no tokens for them.
 	Throttled Seconds `json:"throttled_seconds"`
 	// WarmRate is the rate that the warm-up allows now. It is 0 outside a warm-up.
@@ -181,6 +183,8 @@ func (m *Meter) SetState(state State) {
 		r.State = state
 		r.Saturated = false
 		r.AtMaxInFlight = false
+		r.AtOrder = false
+		r.Blocking = nil
 		r.Pace = nil // So readings stay out of the lane's result, which goes into Temporal's history.
 	})
 }

@@ -29,13 +29,20 @@ type paceState struct {
 	slotsFullAt time.Time
 	// sendTime is a moving average of how long a confirmed send takes.
 	sendTime time.Duration
+	// lastThrottled is the message that was last throttled, and loneThrottleUntil the count of successes up to which that
+	// is remembered. See throttleGap.
+	lastThrottled     *heldMessage
+	loneThrottleUntil uint64
 }
 
 const (
 	// throttledAsFailing is how long a throttling target may confirm nothing before it counts as failing. A load
 	// balancer answers 503 for an endpoint that is down, and that needs an operator.
 	throttledAsFailing = time.Minute
-	paceReportPeriod   = 200 * time.Millisecond
+	// throttleGap is how few successes must lie between two throttles that name no time, for the rate to be cut. A lone
+	// one may be about its message.
+	throttleGap      = 20
+	paceReportPeriod = 200 * time.Millisecond
 	// loweredRetry is the longest wait for a token while the rate is lowered, since it may rise again at any time.
 	loweredRetry = 250 * time.Millisecond
 )
@@ -108,11 +115,11 @@ func (l *loop) paceLookahead(now time.Time) int {
 		laneRate := l.allowed.Tokens.Rate / float64(l.Lanes)
 		want = int(min(math.Ceil(laneRate*horizon.Seconds()), float64(want)))
 	}
-	if l.SinkLimits.MaxInFlight == 0 {
+	if !l.runsCode() {
 		return want
 	}
 	rounds := 2
-	if l.successes > 0 {
+	if l.target.successes > 0 {
 		rounds = max(rounds, int(lookahead/max(l.sendTime, time.Millisecond)))
 	}
 	return min(want, rounds*max(l.allowed.Slots, 1))
@@ -121,24 +128,42 @@ func (l *loop) paceLookahead(now time.Time) int {
 // paceHolding reports whether the lane may send nothing, because it cannot agree on its slots with the other lanes.
 func (l *loop) paceHolding() bool { return l.allowed.BoardErr != nil && l.allowed.Slots == 0 }
 
-// reportToPace passes on the outcome of a call that began at the given time. The receipts are nil if the call sent
-// nothing.
-func (l *loop) reportToPace(sends int, receipts []broker.Receipt, began, ended time.Time) {
+// reportToPace passes on the outcome of a call. The receipts are nil if the call sent nothing.
+func (l *loop) reportToPace(sends int, receipts []broker.Receipt, call sendCall) {
 	confirmed := 0
 	for _, receipt := range receipts {
 		if receipt.Err == nil {
 			confirmed++
-			continue
-		}
-		throttled, isThrottled := errors.AsType[*broker.ThrottledError](receipt.Err)
-		if isThrottled && l.SinkLimits.MaxInFlight > 0 {
-			l.pacer.Throttled(began, ended, throttled.RetryAfter, l.allowed.Limit.Rate)
 		}
 	}
 	if confirmed > 0 {
-		l.sendTime += (ended.Sub(began) - l.sendTime) / 8
+		l.sendTime += (call.ended.Sub(call.began) - l.sendTime) / 8
 	}
-	l.pacer.Ended(sends, confirmed, ended)
+	l.pacer.Ended(sends, confirmed, call.ended)
+}
+
+// throttlesAll reports whether a throttle is meant for the whole scheduler, and not for the one message that got it.
+func (l *loop) throttlesAll(m *heldMessage, err error) bool {
+	e := m.evidence
+	again := e != nil && isThrottle(e.err) && (e.isolated || e.overtaken(m.part.results))
+	// A busy target throttles a message twice now and then, but it throttles others in between.
+	singledOut := again && (l.lastThrottled == m || e.failures > 2)
+	if singledOut || !l.runsCode() {
+		return false
+	}
+	followsAnother := l.target.successes < l.loneThrottleUntil
+	l.lastThrottled = m
+	l.loneThrottleUntil = l.target.successes + throttleGap
+	return followsAnother || l.retryAfter(err) > 0
+}
+
+// retryAfter returns the wait that the target has asked for with an error, or 0.
+func (l *loop) retryAfter(err error) time.Duration {
+	throttled, ok := errors.AsType[*broker.ThrottledError](err)
+	if !ok {
+		return 0
+	}
+	return min(throttled.RetryAfter, l.LongestRetryAfter())
 }
 
 // throttledUntil returns when the pause that the target has asked for ends, or zero if there is none.
@@ -151,15 +176,15 @@ func (l *loop) throttledUntil(now time.Time) time.Time {
 
 // waitsForThrottle reports whether the lane is held only because the target has asked for a pause.
 func (l *loop) waitsForThrottle(now time.Time) bool {
-	if l.SinkLimits.MaxInFlight == 0 {
+	if !l.runsCode() {
 		return false
 	}
 	paused := !l.throttledUntil(now).IsZero()
-	if !l.whole.failing {
+	if !l.target.whole.failing {
 		return paused
 	}
-	inFirstPause := paused && l.whole.failedProbes == 0
-	return isThrottle(l.whole.lastError) && (inFirstPause || now.Sub(l.whole.failingSince) < throttledAsFailing)
+	inFirstPause := paused && l.target.whole.failedProbes == 0
+	return isThrottle(l.target.whole.lastError) && (inFirstPause || now.Sub(l.target.whole.failingSince) < throttledAsFailing)
 }
 
 func isThrottle(err error) bool {

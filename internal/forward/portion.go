@@ -47,10 +47,10 @@ func (l *loop) chargePortion(m *heldMessage) {
 	}
 }
 
-// refundPortion undoes the charge after a send that certainly stored nothing. The charge stays if the message has failed
-// before, because the target may have stored that attempt despite its error.
+// refundPortion undoes the charge after a send that certainly stored nothing. The charge stays if the target may have
+// stored an earlier attempt despite its error.
 func (l *loop) refundPortion(m *heldMessage) {
-	if m.failures == 0 {
+	if !m.mayHaveArrived {
 		m.charged = false
 		l.spent--
 	}
@@ -93,9 +93,9 @@ func (l *loop) portionUsed() bool {
 	if l.Portion == 0 || l.spent < l.Portion || l.sends > 0 || l.extending {
 		return false
 	}
-	othersArrive := l.successes > 0 && !l.targetFailing()
+	othersArrive := l.target.successes > 0 && !l.target.failing()
 	worthRetrying := func(m *heldMessage) bool {
-		seemsBad := l.successes > 0 && l.messageSuspected(m.part) && m.failures >= l.MaxAttempts
+		seemsBad := l.target.successes > 0 && m.failures >= l.MaxAttempts && (!m.part.failing || l.messageSuspected(m.part))
 		partIsDown := othersArrive && m.part.blocked() && m.part.failedProbes > 0
 		return m.charged && !seemsBad && !partIsDown
 	}

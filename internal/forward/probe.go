@@ -1,9 +1,12 @@
 package forward
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A probe is an ordinary message that is sent alone to a failing part of the target. If it arrives, the part has
-// recovered.
+// recovered, or else the messages that failed there were all bad.
 
 const (
 	// A part that fails again within relapseTime of its recovery gets quickProbes probes with no back-off. That keeps
@@ -15,31 +18,83 @@ const (
 	// in each longestProbeGap.
 	probeShare      = 0.02
 	longestProbeGap = 10 * time.Second
+
+	// The lane fetches fresh probes (see freshProbesWanted) without a wait until it has quickFreshProbes messages that
+	// fail. It then fetches one in each MaxBackoff, until it has maxFreshProbes.
+	quickFreshProbes = 4
+	maxFreshProbes   = 64
+	// longestBadRun is how many messages the lane fetches to look past a run that may be bad.
+	longestBadRun = maxInFlight / 2
+	// longestRefusedRun is how many refused messages of its own order a probe may overtake. See probeBehindRefusals.
+	longestRefusedRun = 16
 )
 
 // intermittent reports whether the part recovered from an earlier failure only a short time ago.
 func (p *part) intermittent(now time.Time) bool { return now.Sub(p.recoveredAt) < relapseTime }
 
-// probeWait returns the back-off after a part's probe has failed.
-func (l *loop) probeWait(p *part, now time.Time) time.Duration {
-	if p.intermittent(now) && p.failedProbes <= quickProbes {
-		return 0
+// messageSuspected reports whether a part's last failure could be the fault of the message that was sent.
+func (l *loop) messageSuspected(p *part) bool {
+	if l.runsCode() {
+		return !isThrottle(p.lastError)
 	}
-	return l.outageBackoff(p.failedProbes)
+	return mayBeOwnFault(p.lastError)
 }
 
 // probeBegan keeps probes to their share of the rate.
-func (l *loop) probeBegan(now time.Time) {
+func (l *loop) probeBegan(p *part, now time.Time) {
+	p.nextProbe = nil
 	if l.allowed.Limit.Rate > 0 {
 		gap := min(float64(l.Lanes)/(probeShare*l.allowed.Limit.Rate), longestProbeGap.Seconds())
-		l.probePriorityAt = now.Add(time.Duration(gap * float64(time.Second)))
+		l.target.probePriorityAt = now.Add(time.Duration(gap * float64(time.Second)))
+	}
+}
+
+// probeFailed sets the time of the part's next probe.
+func (l *loop) probeFailed(m *heldMessage, now time.Time) {
+	p := m.part
+	p.nextProbe = l.probeBehindRefusals(m)
+	if p.nextProbe != nil {
+		return
+	}
+	p.failedProbes++
+	p.probeAt = now
+	if !p.intermittent(now) || p.failedProbes > quickProbes {
+		p.probeAt = now.Add(l.outageBackoff(p.failedProbes))
+	}
+}
+
+// probeBehindRefusals returns a later message of a refused probe's own order, to be sent at once, or nil.
+//
+// The lane repeats a probe only if it has no untried order. Then nothing but a later message of the same order can show
+// that the target works. If that one arrives, the refused ones must be dead-lettered, as they could only follow it out
+// of order. So it is sent right after a refusal, which leaves a broken target almost no time to be mended between them.
+func (l *loop) probeBehindRefusals(probe *heldMessage) *heldMessage {
+	if !probe.evidence.refused() || probe.evidence.failures == 1 || probe.part.streak >= longestRefusedRun {
+		return nil
+	}
+	next := l.inFlight.nextOfOrder(probe)
+	for next != nil && next.evidence.refused() {
+		next = l.inFlight.nextOfOrder(next)
+	}
+	if next == nil || next.evidence != nil || next.part != probe.part {
+		return nil
+	}
+	return next
+}
+
+// believeRefusalsAhead gives up on the refused messages that a successful probe has overtaken in its order.
+func (l *loop) believeRefusalsAhead(probe *heldMessage) {
+	for _, m := range l.inFlight.waiting[:l.inFlight.position(probe)] {
+		if probe.Order() != "" && m.Order() == probe.Order() && m.evidence.refused() {
+			m.defect = m.evidence.err
+		}
 	}
 }
 
 // dueProbe returns the message to send as the next probe, or nil if no probe is due.
 func (l *loop) dueProbe(now time.Time) *heldMessage {
 	due := make(map[*part]bool)
-	for p := range l.troubled {
+	for p := range l.target.troubled {
 		if p.failing && p.sends == 0 && l.dueOrWake(p.probeAt, now) {
 			due[p] = true
 		}
@@ -47,10 +102,15 @@ func (l *loop) dueProbe(now time.Time) *heldMessage {
 	if len(due) == 0 {
 		return nil
 	}
-	var probe *heldMessage
 	fitsPortion := l.portionFilter()
-	heads := l.inFlight.heads(func(m *heldMessage) bool { return l.waitIsOver(m, now) && fitsPortion(m) })
-	for _, m := range heads {
+	isReady := func(m *heldMessage) bool { return l.waitIsOver(m, now) && fitsPortion(m) }
+	for p := range due {
+		if slices.Contains(l.inFlight.waiting, p.nextProbe) && isReady(p.nextProbe) {
+			return p.nextProbe
+		}
+	}
+	var probe *heldMessage
+	for _, m := range l.inFlight.heads(isReady) {
 		if due[m.part] && (probe == nil || probesBefore(m, probe)) {
 			probe = m
 		}
@@ -58,11 +118,44 @@ func (l *loop) dueProbe(now time.Time) *heldMessage {
 	return probe
 }
 
-// probesBefore reports whether a is a better probe than b. The part that has waited longest goes first. Within a part,
-// the message with the fewest failures goes first, so that one bad message does not hide the part's recovery.
+// probesBefore reports whether a is a better probe than b, which was received before it. The part that has waited
+// longest goes first. Within a part, the message with the fewest failures goes first, so that one bad message does not
+// hide the part's recovery. Bad messages tend to come in runs, so among untried ones the newest is the best.
 func probesBefore(a, b *heldMessage) bool {
-	if a.part != b.part {
+	switch {
+	case a.part != b.part:
 		return a.part.probeAt.Before(b.part.probeAt)
+	case a.failures == 0 && b.failures == 0:
+		return mayBeOwnFault(a.part.lastError)
+	default:
+		return a.failures < b.failures
 	}
-	return a.failures < b.failures
+}
+
+// freshProbesWanted is the fetch size while the whole target is failing.
+//
+// If every message that could be sent has failed, either the target is down or all those messages are bad. Only a new
+// message can show which. Without one, a few bad messages would look like an outage for ever.
+func (l *loop) freshProbesWanted(now time.Time) int {
+	whole := l.target.whole
+	if whole.sends > 0 {
+		return 0
+	}
+	heads := l.inFlight.heads(func(m *heldMessage) bool { return m.part == whole && !m.heldUntil.After(now) })
+	newestIsUntried := len(heads) > 0 && heads[len(heads)-1].failures == 0
+	switch {
+	case newestIsUntried:
+		return 0
+	case l.runsCode() && mayBeOwnFault(whole.lastError):
+		// Each fetch doubles what the lane holds, so a few probes get past a long run.
+		return min(max(l.inFlight.size, 1), longestBadRun-l.inFlight.size)
+	case slices.ContainsFunc(heads, func(m *heldMessage) bool { return m.failures == 0 }):
+		return 0
+	case len(heads) < quickFreshProbes:
+		return 1
+	case len(heads) < maxFreshProbes && l.messageSuspected(whole) && l.dueOrWake(l.receivedAt.Add(l.MaxBackoff), now):
+		return 1
+	default:
+		return 0
+	}
 }

@@ -10,33 +10,40 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 )
 
+// sendCall is one call to the sink.
+type sendCall struct {
+	// number orders the calls by their beginning.
+	number       uint64
+	isProbe      bool
+	began, ended time.Time
+}
+
 // recordReceipts decides what becomes of each message after transmit: an ack, a dead letter or a retry.
-func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, wasProbe bool) {
+func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, call sendCall) {
 	var counts Counts
 	for i, m := range batch {
-		if receipts != nil && receipts[i].Err != nil {
-			m.keepAnswer(receipts[i].Err)
-		}
 		switch {
 		case receipts == nil: // The send never began.
 			l.refundPortion(m)
 			l.putBack(m)
 		case receipts[i].Err == nil:
 			counts.Forwarded++
-			l.sendSucceeded(m, receipts[i].ID)
-		case errors.Is(receipts[i].Err, broker.ErrRefused):
-			m.defect = receipts[i].Err
-			l.refundPortion(m)
-			l.deadLetter(m)
+			l.sendSucceeded(m, receipts[i].ID, call)
 		default:
-			l.sendFailed(m, receipts[i].Err, wasProbe)
+			l.sendFailed(m, receipts[i].Err, call)
 		}
 	}
 	l.Meter.Add(counts)
 }
 
-func (l *loop) sendSucceeded(m *heldMessage, targetID string) {
-	l.partSucceeded(m.part)
+func (l *loop) sendSucceeded(m *heldMessage, targetID string, call sendCall) {
+	if m.part.failedProbes > 0 && !m.part.intermittent(call.ended) {
+		l.Log.Info("the target takes messages again", "part", m.part.name)
+	}
+	l.target.succeeded(m.part, call.number, m.evidence, call.ended)
+	if call.isProbe {
+		l.believeRefusalsAhead(m)
+	}
 	l.earnGiveBacks(giveBacksPerSend)
 	l.queueAck(m)
 	if l.Gate != nil {
@@ -48,44 +55,74 @@ func (l *loop) sendSucceeded(m *heldMessage, targetID string) {
 	}
 }
 
-// sendFailed schedules a retry, or dead-letters a message that has used up its attempts.
-//
-// A failure counts against the message only if other messages have reached the same part of the target since this one
-// last failed. So an outage, however long, dead-letters nothing.
-func (l *loop) sendFailed(m *heldMessage, err error, wasProbe bool) {
-	l.reportError("cannot send to the target", err)
-	l.Meter.Add(Counts{SendFailures: 1})
-	current := l.partFor(&m.Message)
-	if current != m.part { // The target's layout has changed.
-		m.part = current
-		m.successesSeen = current.successes
+// sendFailed dead-letters a message if it is surely at fault, and otherwise keeps it for a retry.
+func (l *loop) sendFailed(m *heldMessage, err error, call sendCall) {
+	refused := errors.Is(err, broker.ErrRefused)
+	m.keepAnswer(err)
+	if refused {
+		l.refundPortion(m)
+	}
+	if refused && !l.SinkLimits.DoubtRefusals {
+		m.defect = err
+		l.deadLetter(m)
+		return
 	}
 
-	// A first failure may be the start of an outage. It counts as an attempt only once a suspect failure has followed.
-	othersSucceeded := m.failures > 0 && m.successesSeen != m.part.successes
-	if othersSucceeded {
-		m.isolatedFailures++
-		if !errors.Is(err, broker.ErrUnavailable) {
-			m.suspectFailures++
-		}
-	}
 	m.failures++
-	m.successesSeen = m.part.successes
-	if slices.Contains(l.Skip, m.SourceID()) {
-		m.defect = fmt.Errorf("skipped by an operator: %w", err)
-		l.deadLetter(m)
-		return
-	}
-	if m.suspectFailures > 0 && m.suspectFailures+1 >= l.MaxAttempts {
-		m.defect = fmt.Errorf("failed %d times while other messages were sent: %w", m.failures, err)
-		l.deadLetter(m)
-		return
+	l.weighFailure(m, err, call)
+	// A doubted refusal is no failure of the target, until the target refuses everything.
+	if !refused || m.part.failing {
+		l.reportError("cannot send to the target", err)
+		l.Meter.Add(Counts{SendFailures: 1})
 	}
 
-	now := time.Now()
-	m.retryAt = now.Add(l.backoff(m.isolatedFailures + 1))
-	l.putBack(m)
-	l.partFailed(m.part, err, wasProbe, now)
+	switch {
+	case slices.Contains(l.Skip, m.SourceID()):
+		l.giveUp(m, fmt.Errorf("skipped by an operator: %w", err))
+	case l.attemptsUsed(m):
+		l.giveUp(m, fmt.Errorf("failed %d times while other messages were sent: %w", m.evidence.failures, err))
+	default:
+		l.putBack(m)
+	}
+}
+
+// weighFailure adds a failure to the evidence against the message, and to that against its part of the target.
+func (l *loop) weighFailure(m *heldMessage, err error, call sendCall) {
+	throttlesAll := isThrottle(err) && l.throttlesAll(m, err)
+	if throttlesAll {
+		l.pacer.Throttled(call.began, call.ended, l.retryAfter(err), l.allowed.Limit.Rate)
+	}
+
+	current := l.target.partFor(&m.Message)
+	if m.evidence == nil {
+		m.evidence = new(evidence)
+		l.inFlight.failed = append(l.inFlight.failed, m)
+	} else if current != m.part { // The target's layout has changed, so the old results say nothing.
+		*m.evidence = evidence{}
+	}
+	m.part = current
+	m.evidence.add(err, call.number, call.isProbe, m.part.results, call.ended)
+
+	if throttlesAll || (!l.runsCode() && !mayBeOwnFault(err)) {
+		l.target.blame(m.part, err, call.ended)
+	} else {
+		l.target.failed(m.part, m.evidence, call.ended)
+	}
+	// Only a failed probe lengthens the back-off, so that many concurrent sends that fail together count as one failure.
+	if call.isProbe && m.part.failing {
+		l.probeFailed(m, call.ended)
+	}
+}
+
+// giveUp dead-letters an active message for the way in which its sends have failed.
+func (l *loop) giveUp(m *heldMessage, reason error) {
+	m.defect = reason
+	m.givenUp = true
+	next := l.inFlight.nextOfOrder(m)
+	if next != nil {
+		next.followsDeadLetter = true
+	}
+	l.deadLetter(m)
 }
 
 // keepAnswer keeps what the target said about a failed send, in case the message becomes a dead letter.

@@ -33,7 +33,8 @@ func (l *loop) report(now time.Time, wasThrottled bool) {
 	state := l.state(now)
 	// A lane that sends faster than it receives is idle between receives, although the buffer has a backlog.
 	betweenReceives := state == Idle && now.Sub(l.receivedAt) < time.Second
-	if state != Forwarding && !betweenReceives {
+	onlyRetrying := l.heldByFailures > 0 && l.inFlight.size == l.heldUp
+	if (state != Forwarding && !betweenReceives) || onlyRetrying {
 		l.unsaturatedAt = now
 	}
 	if l.freeSlots(now) == 0 {
@@ -44,7 +45,9 @@ func (l *loop) report(now time.Time, wasThrottled bool) {
 	l.Meter.update(func(r *Reading) {
 		r.State = state
 		r.AtMaxInFlight = saturated && now.Sub(l.slotsFullAt) < ratePeriod
-		r.Saturated = saturated && !r.AtMaxInFlight
+		r.AtOrder = saturated && !r.AtMaxInFlight && now.Sub(l.orderBoundAt) < ratePeriod
+		r.Saturated = saturated && !r.AtMaxInFlight && !r.AtOrder
+		r.Blocking = l.blockers
 		r.Faults = faults
 		r.Warmth = Warmth(l.allowed.Warmth)
 		r.ThrottledUntil = l.throttledUntil(now)
@@ -72,7 +75,7 @@ func (l *loop) state(now time.Time) State {
 	switch {
 	case l.waitsForThrottle(now):
 		return Throttled
-	case l.targetFailing():
+	case l.target.failing():
 		return TargetFailing
 	case l.stuck > 0:
 		return Stuck
@@ -87,11 +90,11 @@ func (l *loop) state(now time.Time) State {
 		return LimiterFailing
 	case l.receiveFailures > 0:
 		return BufferFailing
-	case len(l.bufferFaults) > 0 || len(l.failingParts()) > 0:
+	case len(l.bufferFaults) > 0 || len(l.target.failingParts()) > 0:
 		return Degraded
 	case idle:
 		return Idle
-	case l.inFlight.size == l.heldUp:
+	case l.inFlight.size == l.heldUp && l.heldByFailures == 0:
 		return Deferring
 	default:
 		return Forwarding
@@ -101,7 +104,7 @@ func (l *loop) state(now time.Time) State {
 // targetFaults lists the failing parts that hold up the most messages.
 func (l *loop) targetFaults() []PartFault {
 	var faults []PartFault
-	for _, p := range l.failingParts() {
+	for _, p := range l.target.failingParts() {
 		faults = append(faults, newPartFault(SideTarget, p.name, p.held+p.sends, p.lastError))
 	}
 	slices.SortFunc(faults, func(a, b PartFault) int {

@@ -12,6 +12,10 @@ import (
 type sendState struct {
 	// sends counts the active messages, over all parts of the target. See part.sends.
 	sends int
+	// lastSend is the number of the latest call to the sink.
+	lastSend uint64
+	// orderBoundAt is when the lane last had room for a send, and every waiting message was behind one being sent.
+	orderBoundAt time.Time
 	// batchSink is the Sink if it takes batches, and otherwise nil.
 	batchSink broker.BatchSink
 
@@ -46,13 +50,13 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 
 	// Stop at the first message that must not be sent. Those behind it must not overtake it before it is settled.
 	unsendable := slices.IndexFunc(ready, func(m *heldMessage) bool {
-		return m.defect != nil || m.expiresBy(now) || l.leaseExpired(m)
+		return m.defect != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || l.leaseExpired(m)
 	})
 	if unsendable == 0 && ready[0].expiresBy(now) {
 		return // clearExpired takes it as soon as it can.
 	}
 	if unsendable == 0 {
-		l.settleUnsendable(ready[0])
+		l.settleUnsendable(ready[0], now)
 		l.wake = now
 		return
 	}
@@ -62,6 +66,9 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 
 	if len(ready) == 0 {
 		l.throttled = false
+		if l.runsCode() && len(l.inFlight.waiting) > l.heldUp {
+			l.orderBoundAt = now
+		}
 		return
 	}
 	if l.Gate != nil {
@@ -72,12 +79,16 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 	l.startSends(ready[:tokens], staleAt)
 }
 
-// settleUnsendable takes a waiting message that has a defect, or whose lease has expired.
-func (l *loop) settleUnsendable(m *heldMessage) {
+// settleUnsendable takes a waiting message that has a defect, whose refusal stands, or whose lease has expired.
+func (l *loop) settleUnsendable(m *heldMessage, now time.Time) {
 	l.inFlight.activate(m)
-	if m.defect != nil {
+	switch {
+	case m.defect != nil:
 		l.deadLetter(m)
-	} else {
+	case m.evidence.refusalStands(m.part, now):
+		m.evidence.refusedAgain = false // If it cannot be dead-lettered, it is sent again.
+		l.giveUp(m, m.evidence.err)
+	default:
 		l.releaseExpired(m)
 	}
 }
@@ -91,15 +102,18 @@ func (l *loop) leaseExpired(m *heldMessage) bool {
 // waitIsOver reports whether neither a back-off nor a rule delays the message. If one does, the loop is set to wake
 // when that delay ends.
 func (l *loop) waitIsOver(m *heldMessage, now time.Time) bool {
-	return l.dueOrWake(m.retryAt, now) && l.dueOrWake(m.heldUntil, now)
+	return l.retryDue(m, now) && l.dueOrWake(m.retryAt, now) && l.dueOrWake(m.heldUntil, now)
 }
 
 // candidates returns up to n messages that could be sent now, if they had tokens. They are either messages for healthy
 // parts of the target, or a single probe for a failing part.
 func (l *loop) candidates(n int, now time.Time) []*heldMessage {
-	healthy := l.healthyCandidates(n, now)
-	healthyGoFirst := len(healthy) > 0 && now.Before(l.probePriorityAt)
-	if len(l.troubled) == 0 || healthyGoFirst {
+	healthy := l.healthyCandidates(n, func(m *heldMessage) bool { return l.deservesToken(m, now) && l.waitIsOver(m, now) })
+	if len(healthy) == 0 && len(l.inFlight.failed) > 0 {
+		healthy = l.healthyCandidates(n, func(m *heldMessage) bool { return l.waitIsOver(m, now) })
+	}
+	healthyGoFirst := len(healthy) > 0 && now.Before(l.target.probePriorityAt)
+	if len(l.target.troubled) == 0 || healthyGoFirst {
 		return healthy
 	}
 	probe := l.dueProbe(now)
@@ -110,26 +124,26 @@ func (l *loop) candidates(n int, now time.Time) []*heldMessage {
 	return []*heldMessage{probe}
 }
 
-// healthyCandidates returns the candidates for the parts that are not failing, as far as those parts have room for
+// healthyCandidates returns the due messages for the parts that are not failing, as far as those parts have room for
 // more sends and the portion covers them.
-func (l *loop) healthyCandidates(n int, now time.Time) []*heldMessage {
+func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMessage {
 	fitsPortion := l.portionFilter()
 	if l.batchSink != nil {
 		return l.inFlight.next(n, func(m *heldMessage) bool {
 			hasRoom := m.Partition != "" || m.part.unpartitionedBatches < maxUnpartitionedBatches
-			return !m.part.failing && hasRoom && l.waitIsOver(m, now) && fitsPortion(m)
+			return !m.part.failing && hasRoom && due(m) && fitsPortion(m)
 		})
 	}
 	free := make(map[*part]int)
 	totalFree := 0
-	for _, p := range l.parts {
+	for _, p := range l.target.parts {
 		if !p.failing {
 			free[p] = l.freeSends(p)
 			totalFree += free[p]
 		}
 	}
 	return l.inFlight.next(min(totalFree, n), func(m *heldMessage) bool {
-		eligible := free[m.part] > 0 && l.waitIsOver(m, now) && fitsPortion(m)
+		eligible := free[m.part] > 0 && due(m) && fitsPortion(m)
 		if eligible {
 			free[m.part]--
 		}

@@ -18,14 +18,20 @@ type settleState struct {
 	acks int
 	// stuck counts the messages that could not be dead-lettered, and are waiting for another attempt.
 	stuck int
+	// leasesCheckAt is when releaseLapsed looks next.
+	leasesCheckAt time.Time
 }
 
-// maxAcks limits the concurrent calls to Ack.
-const maxAcks = 2
+const (
+	// maxAcks limits the concurrent calls to Ack.
+	maxAcks           = 2
+	leasesCheckPeriod = 250 * time.Millisecond
+)
 
 // queueAck adds an active message to the next ack. The next message of its order may be sent at once.
 func (l *loop) queueAck(m *heldMessage) {
-	l.inFlight.deactivate(m)
+	l.setStuck(m, false)
+	l.inFlight.finish(m)
 	l.unacked = append(l.unacked, m.Delivery)
 }
 
@@ -62,8 +68,33 @@ func (l *loop) ack() {
 	})
 }
 
+// releaseLapsed gives back the waiting messages whose leases have expired, wherever they wait. A Kafka partition cannot
+// move to another lane while this one holds a message of it.
+func (l *loop) releaseLapsed(now time.Time) {
+	lender, lends := l.Source.(broker.Lender)
+	if !lends || len(l.inFlight.waiting) == 0 || !l.dueOrWake(l.leasesCheckAt, now) {
+		return
+	}
+	l.leasesCheckAt = now.Add(leasesCheckPeriod)
+	l.wakeBy(l.leasesCheckAt, now)
+	var lapsed []*heldMessage
+	for _, m := range l.inFlight.waiting {
+		if lender.Expired(m.Delivery) {
+			lapsed = append(lapsed, m)
+		}
+	}
+	if len(lapsed) == 0 {
+		return
+	}
+	l.inFlight.activate(lapsed...)
+	for _, m := range lapsed {
+		l.releaseExpired(m)
+	}
+}
+
 // releaseExpired gives back an active message whose lease has expired. Sending it would make a duplicate.
 func (l *loop) releaseExpired(m *heldMessage) {
+	l.setStuck(m, false)
 	l.inFlight.remove(m)
 	l.call(func() func() {
 		ctx, cancel := context.WithTimeout(l.drainCtx, callTimeout)
@@ -107,19 +138,29 @@ func (l *loop) deadLetter(m *heldMessage) {
 			default:
 				l.reportError("cannot dead-letter a message", err)
 			}
-			if m.stuck {
-				l.stuck--
-			}
 			// After ErrExpired the broker has the message again, and will redeliver it.
-			m.stuck = err != nil && !errors.Is(err, broker.ErrExpired)
-			if m.stuck {
-				l.stuck++
-				l.retryLater(m)
+			l.setStuck(m, err != nil && !errors.Is(err, broker.ErrExpired))
+			if !m.stuck {
+				l.inFlight.remove(m)
 				return
 			}
-			l.inFlight.remove(m)
+			if m.givenUp { // It has nowhere else to go, and the target may take it one day.
+				m.givenUp = false
+				m.defect = nil
+			}
+			l.retryLater(m)
 		}
 	})
+}
+
+func (l *loop) setStuck(m *heldMessage, stuck bool) {
+	switch {
+	case stuck && !m.stuck:
+		l.stuck++
+	case !stuck && m.stuck:
+		l.stuck--
+	}
+	m.stuck = stuck
 }
 
 // retryLater makes an active message wait for a back-off, after it could not be dead-lettered or given back.

@@ -49,6 +49,11 @@ func (s *Settings) SendTimeout() time.Duration {
 	return s.SinkLimits.Timeout + time.Second
 }
 
+// LongestRetryAfter bounds a wait that the target asks for.
+func (s *Settings) LongestRetryAfter() time.Duration {
+	return cmp.Or(s.SinkLimits.MaxRetryAfter, time.Hour)
+}
+
 // Pacer tells one lane how fast it may send. It is safe for concurrent use, and only Run blocks.
 type Pacer struct {
 	Settings
@@ -83,7 +88,7 @@ func New(settings Settings) *Pacer {
 		Settings: settings, id: rand.Text()[:12],
 		changed: make(chan struct{}, 1), exchangeNow: make(chan struct{}, 1),
 		warmUp:     warmUp{Warmth: settings.Warmth, length: settings.WarmUp, windowRate: settings.Limit.Rate},
-		throttling: throttling{maxRetryAfter: cmp.Or(settings.SinkLimits.MaxRetryAfter, time.Hour), lanes: settings.Lanes},
+		throttling: throttling{maxRetryAfter: settings.LongestRetryAfter(), lanes: settings.Lanes},
 	}
 	p.chain = []link{&p.warmUp, &p.throttling}
 	for _, settings := range settings.Monitors {

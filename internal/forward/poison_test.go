@@ -1,0 +1,338 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/pace"
+)
+
+// These tests run lanes against a simulated HTTP endpoint, with the default settings for one.
+
+var (
+	err500     = errors.New("500")
+	err422     = fmt.Errorf("%w: 422", broker.ErrRefused)
+	errTimeout = fmt.Errorf("%w: timeout", broker.ErrUnavailable)
+	errLying   = fmt.Errorf("%w: 200", broker.ErrUnconfirmed)
+)
+
+// endpoint makes the target an endpoint that takes 20 ms for a success, and the buffer one partition that keeps gaps.
+// The messages have so many keys in turn, or none. answer is called for one message at a time.
+func (w *world) endpoint(rate float64, keys int, answer func(n int) error) {
+	w.limit(rate, 1)
+	w.Source = struct{ broker.Source }{w} // With no leases to check, hours pass more quickly.
+	w.MaxAttempts = 5
+	w.MaxBackoff = 10 * time.Second
+	w.Board = new(pace.MemoryBoard)
+	w.SinkLimits = broker.SinkLimits{MaxInFlight: 64, Timeout: 30 * time.Second, DoubtRefusals: true}
+	for i, d := range w.backlog {
+		d.Partition = "0"
+		d.GapsKept = true
+		if keys > 0 {
+			d.OrderKey = fmt.Sprint(i % keys)
+		}
+	}
+	var mu sync.Mutex
+	w.respond = func(m *broker.Message) error {
+		n, _ := strconv.Atoi(m.ID)
+		mu.Lock()
+		err := answer(n)
+		mu.Unlock()
+		if err == nil {
+			time.Sleep(20 * time.Millisecond)
+		}
+		return err
+	}
+}
+
+func (w *world) run() {
+	require.NoError(w.t, w.Run(w.t.Context()))
+	w.requireRateKept()
+	w.requireOrderKept()
+}
+
+func (w *world) isBetween(from, to time.Duration) bool {
+	return time.Since(w.Opens) >= from && time.Since(w.Opens) < to
+}
+
+func errIf(condition bool, err error) error {
+	if condition {
+		return err
+	}
+	return nil
+}
+
+func TestGoodMessagesKeepTheRateBesideOnePercentOfPoison(t *testing.T) {
+	for name, c := range map[string]struct {
+		rate float64
+		keys int
+		bad  func(n int) bool
+	}{
+		"many keys":           {50, 997, func(n int) bool { return n%100 == 5 }},
+		"few keys":            {50, 19, func(n int) bool { return n%100 == 5 }},
+		"no order":            {50, 0, func(n int) bool { return n%100 == 5 }},
+		"a low rate":          {2, 997, func(n int) bool { return n%100 == 5 }},
+		"a high rate":         {500, 997, func(n int) bool { return n%100 == 5 }},
+		"one broken customer": {200, 100, func(n int) bool { return n%100 == 5 }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const tokens = 6000
+			inWorld(t, 2*tokens, func(w *world) {
+				w.lasts(time.Duration(tokens/c.rate) * time.Second)
+				w.endpoint(c.rate, c.keys, func(n int) error { return errIf(c.bad(n), err500) })
+				w.run()
+				share := float64(len(w.acked)) / tokens
+				t.Logf("%.1f%% of the rate, %d dead letters", 100*share, len(w.rejected))
+				require.GreaterOrEqual(t, share, 0.95)
+				require.NotEmpty(t, w.rejected)
+				for id := range w.rejected {
+					n, _ := strconv.Atoi(id)
+					require.True(t, c.bad(n), "message %d is good", n)
+				}
+			})
+		})
+	}
+}
+
+func TestOnePoisonMessageIsDeadLetteredHoweverSoonTheBacklogIsGone(t *testing.T) {
+	for _, rate := range []float64{20, 500, 1e6} {
+		inWorld(t, 1000, func(w *world) {
+			w.endpoint(rate, 1000, func(n int) error { return errIf(n == 5, err500) })
+			w.run()
+			require.Len(t, w.acked, 999, "rate %v", rate)
+			require.Equal(t, map[string]string{"5": "failed 5 times while other messages were sent: 500"}, w.rejected)
+		})
+	}
+}
+
+func TestAPassingFaultOfOneMessageCostsNothing(t *testing.T) {
+	inWorld(t, 3000, func(w *world) {
+		w.endpoint(100, 100, func(n int) error { return errIf(n == 5 && w.isBetween(0, 9*time.Second), err500) })
+		w.run()
+		require.Len(t, w.acked, 3000)
+	})
+}
+
+func TestAnHoursOutageDeadLettersNothing(t *testing.T) {
+	for _, fault := range []error{err500, err422, errTimeout, errLying, &broker.ThrottledError{}} {
+		for _, keys := range []int{0, 1, 3, 100} {
+			inWorld(t, 1500, func(w *world) {
+				w.lasts(65 * time.Minute)
+				w.endpoint(50, keys, func(int) error { return errIf(w.isBetween(5*time.Second, time.Hour), fault) })
+				meanwhile := w.readingAt(30 * time.Minute)
+				w.run()
+				outcome := fmt.Sprintf("%v, %d keys: %d sends", fault, keys, len(w.sends))
+				require.Empty(t, w.rejected, outcome)
+				require.Len(t, w.acked, 1500, outcome)
+				require.Equal(t, TargetFailing, meanwhile().State, outcome)
+				require.Less(t, len(w.sends), 1500+2000, outcome)
+				if keys == 100 {
+					require.Empty(t, meanwhile().Blocking, outcome)
+				}
+			})
+		}
+	}
+}
+
+func TestAShortBadDeployDeadLettersNothing(t *testing.T) {
+	for _, rate := range []float64{1, 20, 400} {
+		for length := 10 * time.Millisecond; length < time.Minute; length *= 4 {
+			inWorld(t, int(10*rate), func(w *world) {
+				w.lasts(2 * time.Minute)
+				w.endpoint(rate, 100, func(int) error { return errIf(w.isBetween(3*time.Second, 3*time.Second+length), err422) })
+				w.run()
+				require.Empty(t, w.rejected, "rate %v, for %s", rate, length)
+				require.Len(t, w.acked, int(10*rate))
+			})
+		}
+	}
+}
+
+func TestRandomFailureDeadLettersNothing(t *testing.T) {
+	for seed, c := range []struct {
+		share, rate float64
+		fault       error
+	}{{0.9, 200, err500}, {0.9, 5, err500}, {0.5, 200, err500}, {0.5, 1, err500}, {0.1, 200, err500}, {0.5, 200, err422}} {
+		inWorld(t, 1500, func(w *world) {
+			w.lasts(2 * time.Hour)
+			random := rand.New(rand.NewPCG(uint64(seed), 20))
+			w.endpoint(c.rate, 300, func(n int) error { return errIf(n > 200 && random.Float64() < c.share, c.fault) })
+			w.run()
+			t.Logf("%+v: the last send came after %s", c, w.sends[len(w.sends)-1].Sub(w.Opens))
+			require.Empty(t, w.rejected, "%+v", c)
+			require.Len(t, w.acked, 1500, "%+v", c)
+		})
+	}
+}
+
+func TestARunOfBadMessagesIsNotTakenForAnOutage(t *testing.T) {
+	for _, c := range []struct {
+		fault     error
+		run, keys int
+	}{{err422, 10, 0}, {err422, 10, 1000}, {err422, 10, 1}, {err422, 300, 1000}, {err500, 10, 1000}, {err500, 100, 1000}} {
+		inWorld(t, 1000, func(w *world) {
+			w.lasts(5 * time.Minute)
+			w.endpoint(20, c.keys, func(n int) error { return errIf(n < c.run, c.fault) })
+			w.run()
+			t.Logf("%+v: %d sends, the last after %s", c, len(w.sends), w.sends[len(w.sends)-1].Sub(w.Opens))
+			require.Len(t, w.acked, 1000-c.run, "%+v", c)
+			require.Len(t, w.rejected, c.run, "%+v", c)
+		})
+	}
+}
+
+func TestARefusalAmongSuccessesCostsOneMoreRequest(t *testing.T) {
+	for _, rate := range []float64{1, 1e6} {
+		inWorld(t, 20, func(w *world) {
+			w.endpoint(rate, 0, func(n int) error { return errIf(n%4 == 1, err422) })
+			w.run()
+			require.Len(t, w.rejected, 5)
+			require.Equal(t, err422.Error(), w.rejected["1"])
+			require.Len(t, w.sends, 25)
+		})
+	}
+}
+
+func TestAMessageThatIsNeverAtFaultHoldsUpOnlyItsOrder(t *testing.T) {
+	for _, fault := range []error{&broker.ThrottledError{Reason: "503"}, errTimeout} {
+		inWorld(t, 4000, func(w *world) {
+			w.endpoint(50, 1000, func(n int) error { return errIf(n == 5, fault) })
+			late := w.readingAt(50 * time.Second)
+			w.run()
+			require.Greater(t, len(w.acked), 2950)
+			require.Empty(t, w.rejected)
+			require.Equal(t, Forwarding, late().State)
+			require.Len(t, late().Blocking, 1)
+			require.Equal(t, "5", late().Blocking[0].ID)
+			require.Equal(t, 2, late().Blocking[0].Behind)
+		})
+	}
+}
+
+func TestWithNoOtherTrafficAMessageIsHeldAndNamedUntilItIsSkipped(t *testing.T) {
+	for _, skip := range [][]string{nil, {"3"}} {
+		inWorld(t, 10, func(w *world) {
+			w.endpoint(10, 1, func(n int) error { return errIf(n == 3, err500) })
+			w.Skip = skip
+			late := w.readingAt(50 * time.Second)
+			w.run()
+			if skip != nil {
+				require.Len(t, w.acked, 9)
+				require.Equal(t, map[string]string{"3": "skipped by an operator: 500"}, w.rejected)
+				return
+			}
+			require.Len(t, w.acked, 3)
+			require.Empty(t, w.rejected)
+			require.Len(t, late().Blocking, 1)
+			blocker := late().Blocking[0]
+			require.Equal(t, Blocker{ID: "3", Since: blocker.Since, Failures: blocker.Failures, Behind: 6, Error: "500"}, blocker)
+		})
+	}
+}
+
+func TestAnUnconfirmedMessageIsRetriedSlowly(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.lasts(time.Hour)
+		w.endpoint(50, 0, func(int) error { return errLying })
+		w.run()
+		require.Less(t, len(w.sends), 40)
+	})
+}
+
+// noDeadLetters is a world with no place for dead letters.
+type noDeadLetters struct{ *world }
+
+func (noDeadLetters) Reject(context.Context, *broker.Delivery, string) (string, error) {
+	return "", errors.New("there is no dead_letter_topic")
+}
+
+func TestAMessageThatCannotBeDeadLetteredIsStillRetried(t *testing.T) {
+	for _, fault := range []error{err500, err422} {
+		inWorld(t, 1000, func(w *world) {
+			w.endpoint(50, 100, func(n int) error { return errIf(n == 5 && w.isBetween(0, 40*time.Second), fault) })
+			w.Source = noDeadLetters{w}
+			meanwhile, late := w.readingAt(35*time.Second), w.readingAt(58*time.Second)
+			w.run()
+			require.Equal(t, Stuck, meanwhile().State)
+			require.EqualValues(t, 990, meanwhile().Counts.Forwarded)
+			require.Equal(t, Idle, late().State)
+			require.Len(t, w.acked, 1000)
+		})
+	}
+}
+
+func TestADeadLetterKeepsTheAnswer(t *testing.T) {
+	for first, refused := range map[error]bool{err422: true, errTimeout: false} {
+		inWorld(t, 100, func(w *world) {
+			bad := w.backlog[5]
+			next := first
+			w.endpoint(50, 0, func(n int) error {
+				if n != 5 {
+					return nil
+				}
+				err := &broker.AnswerError{Err: next, Body: make([]byte, 5000)}
+				next = err422
+				return err
+			})
+			w.run()
+			require.Len(t, w.rejected, 1)
+			require.Equal(t, &broker.Answer{Body: make([]byte, broker.MaxAnswerBytes), Refused: refused}, bad.Answer)
+		})
+	}
+}
+
+func TestASlowEndpointGetsTheRateAsFarAsItsOrdersAllow(t *testing.T) {
+	for keys, want := range map[int]float64{100: 4, 8: 1} {
+		inWorld(t, 3000, func(w *world) {
+			w.lasts(3 * time.Minute)
+			w.endpoint(4, 0, nil)
+			random := rand.New(rand.NewPCG(1, 20))
+			for _, d := range w.backlog {
+				d.OrderKey = fmt.Sprint(random.IntN(keys))
+			}
+			w.slowTarget(8 * time.Second)
+			reading := w.readingAt(time.Minute + 4*time.Second)
+			w.run()
+			require.InEpsilon(t, want, w.rateBetween(20*time.Second, 3*time.Minute), 0.03)
+			require.False(t, reading().Saturated)
+			require.Equal(t, want < 4, reading().AtOrder)
+		})
+	}
+}
+
+func TestALapsedLeaseIsGivenBackWhereverTheMessageWaits(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		source := &revoking{world: w}
+		w.endpoint(10, 1, func(int) error { return errLying })
+		w.Source = source
+		w.run()
+		require.Equal(t, 3, source.givenBack)
+		require.WithinRange(t, source.lastGivenBack, w.at(20*time.Second), w.at(20*time.Second+leasesCheckPeriod))
+	})
+}
+
+// revoking is a world whose leases all end 20 s into the opening.
+type revoking struct {
+	*world
+	givenBack     int
+	lastGivenBack time.Time
+}
+
+func (r *revoking) Expired(*broker.Delivery) bool { return time.Since(r.Opens) >= 20*time.Second }
+
+func (r *revoking) Defer(context.Context, *broker.Delivery, time.Time) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.givenBack++
+	r.lastGivenBack = time.Now()
+	return nil
+}

@@ -1,0 +1,135 @@
+package forward
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+)
+
+// A message that has failed waits in the lane, and holds up only the later messages of its order. Each retry uses a
+// token that a good message could have had. So a retry goes ahead of other messages only when it can add to the
+// evidence, and otherwise only when the lane has nothing else to send.
+
+const (
+	// The first quickAttempts at a message need no back-off once the target has taken quickWitnesses other messages.
+	// The evidence must be gathered while there is other traffic, and a backlog can be gone in a moment.
+	quickAttempts  = 4
+	quickWitnesses = 8
+
+	// refusalPause lets the retries of other refused messages show whether the target refuses at random.
+	refusalPause = 250 * time.Millisecond
+
+	// Each retry of an unconfirmed message may make a duplicate. While nothing else arrives, its wait doubles from the
+	// first of these to the second.
+	firstUnconfirmedWait, longestUnconfirmedWait = 5 * time.Second, 2 * time.Minute
+
+	// A last attempt is hurried if crowded messages are held up, or if those behind it have waited with nothing else
+	// moving for standstill.
+	crowded    = maxInFlight / 4
+	standstill = time.Second
+
+	// A message is named as blocking once it has failed for blockingAfter. A Reading names maxBlockers at most.
+	blockingAfter = 5 * time.Second
+	maxBlockers   = 3
+)
+
+// retryState is the loop's state for the messages that have failed.
+type retryState struct {
+	// heldByFailures counts the waiting messages that have failed, or are behind one that has. See countHeldUp.
+	heldByFailures int
+	// blockers is renewed once a second.
+	blockers []Blocker
+}
+
+// runsCode reports whether the target runs code of its own for each message, as an HTTP endpoint does. One message can
+// then cause any error, and the target can fail at random.
+func (l *loop) runsCode() bool { return l.SinkLimits.MaxInFlight > 0 }
+
+// attemptsUsed reports whether the evidence is enough to dead-letter a message.
+func (l *loop) attemptsUsed(m *heldMessage) bool {
+	e := m.evidence
+	if e.counted < l.MaxAttempts || !mayBeOwnFault(e.err) {
+		return false
+	}
+	return !l.runsCode() || e.chance(m.part.results) < mostChance
+}
+
+// awaitsLastAttempt reports whether one more failure may dead-letter the message.
+func (l *loop) awaitsLastAttempt(m *heldMessage) bool {
+	return l.runsCode() && m.evidence.counted+1 >= l.MaxAttempts && mayBeOwnFault(m.evidence.err)
+}
+
+// retryDue reports whether a message has waited long enough after its failure. If not, the loop is set to wake by then.
+func (l *loop) retryDue(m *heldMessage, now time.Time) bool {
+	if m.evidence == nil || m.defect != nil {
+		return true
+	}
+	return l.dueOrWake(m.evidence.failedAt.Add(l.retryWait(m, now)), now)
+}
+
+// retryWait returns the time from a message's latest failure to its next attempt. It shortens as other messages arrive.
+func (l *loop) retryWait(m *heldMessage, now time.Time) time.Duration {
+	e := m.evidence
+	overtaken := e.overtaken(m.part.results)
+	backoff := l.backoff(e.isolatedFailures + 1)
+	switch {
+	case errors.Is(e.err, broker.ErrUnconfirmed) && overtaken:
+		return firstUnconfirmedWait
+	case errors.Is(e.err, broker.ErrUnconfirmed):
+		return min(firstUnconfirmedWait<<min(e.failures-1, 20), longestUnconfirmedWait)
+	case !mayBeOwnFault(e.err):
+		return max(backoff, l.retryAfter(e.err))
+	case e.refusedAgain:
+		return refusalPause
+	case !overtaken:
+		return backoff
+	case l.awaitsLastAttempt(m) && !l.isHurried(m, now):
+		// The attempts so far may have taken only a moment. This gives a passing fault of the message time to end.
+		return l.MaxBackoff
+	case l.runsCode() && e.counted <= quickAttempts && m.part.successes-e.atLatest.successes >= quickWitnesses:
+		return 0
+	default:
+		return backoff
+	}
+}
+
+// isHurried reports whether a wait for this message would keep the lane from its rate.
+func (l *loop) isHurried(m *heldMessage, now time.Time) bool {
+	// A source may lend only a few messages of one order, so a queue behind one can be longer than the lane sees.
+	return l.heldByFailures >= crowded || m.followsDeadLetter || (m.behind > 0 && now.Sub(l.target.succeededAt) >= standstill)
+}
+
+// deservesToken reports whether a message may go ahead of messages that have not failed.
+func (l *loop) deservesToken(m *heldMessage, now time.Time) bool {
+	e := m.evidence
+	switch {
+	case e == nil || m.defect != nil || e.refusedAgain || !l.runsCode():
+		return true
+	case l.awaitsLastAttempt(m) && !e.refused() && e.witnesses(m.part.results) < fewestWitnesses:
+		return false
+	default:
+		return e.overtaken(m.part.results) || now.Sub(e.failedAt) >= l.MaxBackoff
+	}
+}
+
+// findBlockers names the oldest messages that keep failing, unless the target is plainly at fault.
+func (l *loop) findBlockers(now time.Time) {
+	l.blockers = nil
+	failed := slices.DeleteFunc(slices.Clone(l.inFlight.failed), func(m *heldMessage) bool { return m.defect != nil || m.stuck })
+	for _, m := range failed {
+		e := m.evidence
+		targetAtFault := m.part.failing && (len(failed) >= failingStreak || !l.messageSuspected(m.part))
+		verdictIsNear := l.awaitsLastAttempt(m) && e.overtaken(m.part.results) && now.Sub(e.since) < 3*l.MaxBackoff
+		if targetAtFault || verdictIsNear || now.Sub(e.since) < blockingAfter {
+			continue
+		}
+		l.blockers = append(l.blockers, Blocker{
+			ID: m.SourceID(), Since: e.since, Failures: e.failures, Behind: m.behind, Error: shorten(e.err.Error(), 600),
+		})
+		if len(l.blockers) == maxBlockers {
+			return
+		}
+	}
+}
