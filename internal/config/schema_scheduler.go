@@ -35,7 +35,7 @@ func (c Catalog) SchedulerSchema() *jsonschema.Schema {
 		schema.Block("api_rules", "Limits for each app and path.", c.apiKeys()),
 		schema.Bool("accept_retention_loss", "Allows windows and pauses that keep messages waiting until the broker deletes them."),
 		schema.Number("lanes", "How many forwarding loops run in parallel. The default is 1."),
-		schema.Number("max_attempts", "How many failed sends dead-letter a message. The default is 16."),
+		schema.Number("max_attempts", "How many failed sends, each while other messages arrive, dead-letter a message. The default is 16, or 5 for an HTTP target."),
 		schema.Number("worker_threads", "The most concurrent receive calls from a lane to each RocketMQ broker. The default is 32."),
 		schema.Number("scheduler_interval_seconds", "The longest back-off after an error. The default is 10."),
 		optionsKey,
@@ -80,6 +80,7 @@ func (c Catalog) windowKeys() schema.Keys {
 		schema.Block("rate_limiter_config", "The limiter's settings: a block, or JSON in a string.", slices.Concat(schema.Keys{
 			rate,
 			burstKey,
+			schema.Bool("strict", "Makes the rate the most in any second. It is the default for a window's own rate with no burst."),
 			onErrorKey,
 			schema.Text("script_path", "A Lua file to use in place of the built-in script."),
 			schema.Text("script", "The text of a Lua script."),

@@ -1,18 +1,15 @@
 package forward
 
 import (
-	"errors"
 	"math"
 	"time"
-
-	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 // evidence is what a message's failed sends say about it, as opposed to the target. A failure is evidence against the
 // message only if the target has taken another message meanwhile. So an outage, however long, dead-letters nothing.
 type evidence struct {
-	// err is the latest error, and failedAt its time. since is the time of the first.
-	err             error
+	// failure is the latest, and failedAt its time. since is the time of the first.
+	failure
 	since, failedAt time.Time
 	failures        int
 
@@ -42,20 +39,17 @@ const (
 	overturnMemory = time.Minute
 )
 
-// mayBeOwnFault reports whether a message can be dead-lettered for an error.
-func mayBeOwnFault(err error) bool { return !errors.Is(err, broker.ErrUnavailable) }
-
 // add records a failed send. A probe's failure is never counted, because its part is failing for other messages too.
-func (e *evidence) add(err error, send uint64, wasProbe bool, r results, now time.Time) {
+func (e *evidence) add(f failure, send uint64, wasProbe bool, r results, now time.Time) {
 	if e.failures == 0 {
 		e.since = now
 		e.send = send
 	}
 	overtaken := e.overtaken(r)
 	counts := overtaken && !wasProbe
-	e.refusedAgain = counts && e.refused() && errors.Is(err, broker.ErrRefused)
+	e.refusedAgain = counts && e.refused() && f.kind == refused
 	switch {
-	case !mayBeOwnFault(err):
+	case !f.mayBeOwnFault():
 	case e.counted == 0:
 		e.counted = 1
 		e.atFirst = r
@@ -67,7 +61,7 @@ func (e *evidence) add(err error, send uint64, wasProbe bool, r results, now tim
 		e.isolatedFailures++
 	}
 	e.failures++
-	e.err = err
+	e.failure = f
 	e.failedAt = now
 	e.send = send
 	e.atLatest = r
@@ -90,7 +84,7 @@ func (e *evidence) chance(r results) float64 {
 }
 
 // refused reports whether the latest failure was a refusal. The evidence may be nil.
-func (e *evidence) refused() bool { return e != nil && errors.Is(e.err, broker.ErrRefused) }
+func (e *evidence) refused() bool { return e != nil && e.kind == refused }
 
 // refusalStands reports whether a doubted refusal can now be believed. The evidence may be nil.
 func (e *evidence) refusalStands(p *part, now time.Time) bool {

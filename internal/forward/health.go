@@ -120,18 +120,18 @@ func (h *health) failed(p *part, e *evidence, now time.Time) {
 	}
 	failsAlone := e.failures > 1 && p.sends == 0
 	if p.failing || p.streak >= failingStreak || failsAlone {
-		h.blame(p, e.err, now)
+		h.blame(p, e.failure, now)
 	}
 }
 
 // blame marks a part as failing.
-func (h *health) blame(p *part, err error, now time.Time) {
+func (h *health) blame(p *part, f failure, now time.Time) {
 	if !p.failing {
 		h.successesAtFailure = h.successes
 		p.failingSince = now
 	}
 	p.failing = true
-	p.lastError = err
+	p.lastFailure = f
 	h.note(p)
 }
 

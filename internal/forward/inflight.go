@@ -77,8 +77,8 @@ func (m *heldMessage) pinned() bool { return m.ordered() && !m.Movable }
 type inFlight struct {
 	// waiting is in the order in which the messages were received.
 	waiting []*heldMessage
-	// failed has the waiting and active messages that have evidence, in the order of their first failures.
-	failed []*heldMessage
+	// failed has the waiting and active messages that have evidence.
+	failed map[*heldMessage]bool
 	// active counts the active messages of each order.
 	active map[string]int
 	// batching is set if several messages of one order may be sent together, in one batch.
@@ -89,7 +89,7 @@ type inFlight struct {
 }
 
 func newInFlight(batching bool) inFlight {
-	return inFlight{active: make(map[string]int), batching: batching}
+	return inFlight{failed: make(map[*heldMessage]bool), active: make(map[string]int), batching: batching}
 }
 
 // add puts a message that was just received at the end of the waiting list.
@@ -230,9 +230,7 @@ func (f *inFlight) forget(d *broker.Delivery) {
 // finish deactivates a message that will not be sent again.
 func (f *inFlight) finish(m *heldMessage) {
 	f.deactivate(m)
-	if m.evidence != nil {
-		f.failed = slices.DeleteFunc(f.failed, func(other *heldMessage) bool { return other == m })
-	}
+	delete(f.failed, m)
 }
 
 // remove finishes and forgets an active message that needs no ack, because it was dead-lettered or given back.

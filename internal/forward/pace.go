@@ -2,7 +2,6 @@ package forward
 
 import (
 	"context"
-	"errors"
 	"math"
 	"time"
 
@@ -143,9 +142,9 @@ func (l *loop) reportToPace(sends int, receipts []broker.Receipt, call sendCall)
 }
 
 // throttlesAll reports whether a throttle is meant for the whole scheduler, and not for the one message that got it.
-func (l *loop) throttlesAll(m *heldMessage, err error) bool {
+func (l *loop) throttlesAll(m *heldMessage, f failure) bool {
 	e := m.evidence
-	again := e != nil && isThrottle(e.err) && (e.isolated || e.overtaken(m.part.results))
+	again := e != nil && e.kind == throttled && (e.isolated || e.overtaken(m.part.results))
 	// A busy target throttles a message twice now and then, but it throttles others in between.
 	singledOut := again && (l.lastThrottled == m || e.failures > 2)
 	if singledOut || !l.runsCode() {
@@ -154,16 +153,7 @@ func (l *loop) throttlesAll(m *heldMessage, err error) bool {
 	followsAnother := l.target.successes < l.loneThrottleUntil
 	l.lastThrottled = m
 	l.loneThrottleUntil = l.target.successes + throttleGap
-	return followsAnother || l.retryAfter(err) > 0
-}
-
-// retryAfter returns the wait that the target has asked for with an error, or 0.
-func (l *loop) retryAfter(err error) time.Duration {
-	throttled, ok := errors.AsType[*broker.ThrottledError](err)
-	if !ok {
-		return 0
-	}
-	return min(throttled.RetryAfter, l.LongestRetryAfter())
+	return followsAnother || f.retryAfter > 0
 }
 
 // throttledUntil returns when the pause that the target has asked for ends, or zero if there is none.
@@ -184,10 +174,5 @@ func (l *loop) waitsForThrottle(now time.Time) bool {
 		return paused
 	}
 	inFirstPause := paused && l.target.whole.failedProbes == 0
-	return isThrottle(l.target.whole.lastError) && (inFirstPause || now.Sub(l.target.whole.failingSince) < throttledAsFailing)
-}
-
-func isThrottle(err error) bool {
-	_, throttled := errors.AsType[*broker.ThrottledError](err)
-	return throttled
+	return l.target.whole.lastFailure.kind == throttled && (inFirstPause || now.Sub(l.target.whole.failingSince) < throttledAsFailing)
 }

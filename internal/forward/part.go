@@ -30,7 +30,7 @@ type part struct {
 	probeAt      time.Time    // the earliest time for the next probe
 	nextProbe    *heldMessage // nil unless the next probe is already chosen
 	recoveredAt  time.Time
-	lastError    error
+	lastFailure  failure
 
 	// held counts the messages that wait for this part, or are behind a message that does.
 	held int

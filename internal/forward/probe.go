@@ -35,18 +35,24 @@ func (p *part) intermittent(now time.Time) bool { return now.Sub(p.recoveredAt) 
 // messageSuspected reports whether a part's last failure could be the fault of the message that was sent.
 func (l *loop) messageSuspected(p *part) bool {
 	if l.runsCode() {
-		return !isThrottle(p.lastError)
+		return p.lastFailure.kind != throttled
 	}
-	return mayBeOwnFault(p.lastError)
+	return p.lastFailure.mayBeOwnFault()
 }
 
 // probeBegan keeps probes to their share of the rate.
 func (l *loop) probeBegan(p *part, now time.Time) {
 	p.nextProbe = nil
-	if l.allowed.Limit.Rate > 0 {
-		gap := min(float64(l.Lanes)/(probeShare*l.allowed.Limit.Rate), longestProbeGap.Seconds())
-		l.target.probePriorityAt = now.Add(time.Duration(gap * float64(time.Second)))
+	l.target.probePriorityAt = now.Add(l.probeGap())
+}
+
+// probeGap returns the time in which the lane's probes have earned one token.
+func (l *loop) probeGap() time.Duration {
+	if l.allowed.Limit.Rate == 0 {
+		return 0
 	}
+	gap := min(float64(l.Lanes)/(probeShare*l.allowed.Limit.Rate), longestProbeGap.Seconds())
+	return time.Duration(gap * float64(time.Second))
 }
 
 // probeFailed sets the time of the part's next probe.
@@ -126,7 +132,7 @@ func probesBefore(a, b *heldMessage) bool {
 	case a.part != b.part:
 		return a.part.probeAt.Before(b.part.probeAt)
 	case a.failures == 0 && b.failures == 0:
-		return mayBeOwnFault(a.part.lastError)
+		return a.part.lastFailure.mayBeOwnFault()
 	default:
 		return a.failures < b.failures
 	}
@@ -146,7 +152,7 @@ func (l *loop) freshProbesWanted(now time.Time) int {
 	switch {
 	case newestIsUntried:
 		return 0
-	case l.runsCode() && mayBeOwnFault(whole.lastError):
+	case l.runsCode() && whole.lastFailure.mayBeOwnFault():
 		// Each fetch doubles what the lane holds, so a few probes get past a long run.
 		return min(max(l.inFlight.size, 1), longestBadRun-l.inFlight.size)
 	case slices.ContainsFunc(heads, func(m *heldMessage) bool { return m.failures == 0 }):

@@ -30,7 +30,7 @@ func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, c
 			counts.Forwarded++
 			l.sendSucceeded(m, receipts[i].ID, call)
 		default:
-			l.sendFailed(m, receipts[i].Err, call)
+			l.sendFailed(m, l.failureOf(receipts[i].Err), call)
 		}
 	}
 	l.Meter.Add(counts)
@@ -56,55 +56,54 @@ func (l *loop) sendSucceeded(m *heldMessage, targetID string, call sendCall) {
 }
 
 // sendFailed dead-letters a message if it is surely at fault, and otherwise keeps it for a retry.
-func (l *loop) sendFailed(m *heldMessage, err error, call sendCall) {
-	refused := errors.Is(err, broker.ErrRefused)
-	m.keepAnswer(err)
-	if refused {
+func (l *loop) sendFailed(m *heldMessage, f failure, call sendCall) {
+	m.keepAnswer(f)
+	if f.kind == refused {
 		l.refundPortion(m)
 	}
-	if refused && !l.SinkLimits.DoubtRefusals {
-		m.defect = err
+	if f.kind == refused && !l.SinkLimits.DoubtRefusals {
+		m.defect = f.err
 		l.deadLetter(m)
 		return
 	}
 
 	m.failures++
-	l.weighFailure(m, err, call)
+	l.weighFailure(m, f, call)
 	// A doubted refusal is no failure of the target, until the target refuses everything.
-	if !refused || m.part.failing {
-		l.reportError("cannot send to the target", err)
+	if f.kind != refused || m.part.failing {
+		l.reportError("cannot send to the target", f.err)
 		l.Meter.Add(Counts{SendFailures: 1})
 	}
 
 	switch {
 	case slices.Contains(l.Skip, m.SourceID()):
-		l.giveUp(m, fmt.Errorf("skipped by an operator: %w", err))
+		l.giveUp(m, fmt.Errorf("skipped by an operator: %w", f.err))
 	case l.attemptsUsed(m):
-		l.giveUp(m, fmt.Errorf("failed %d times while other messages were sent: %w", m.evidence.failures, err))
+		l.giveUp(m, fmt.Errorf("failed %d times while other messages were sent: %w", m.evidence.failures, f.err))
 	default:
 		l.putBack(m)
 	}
 }
 
 // weighFailure adds a failure to the evidence against the message, and to that against its part of the target.
-func (l *loop) weighFailure(m *heldMessage, err error, call sendCall) {
-	throttlesAll := isThrottle(err) && l.throttlesAll(m, err)
+func (l *loop) weighFailure(m *heldMessage, f failure, call sendCall) {
+	throttlesAll := f.kind == throttled && l.throttlesAll(m, f)
 	if throttlesAll {
-		l.pacer.Throttled(call.began, call.ended, l.retryAfter(err), l.allowed.Limit.Rate)
+		l.pacer.Throttled(call.began, call.ended, f.retryAfter, l.allowed.Limit.Rate)
 	}
 
 	current := l.target.partFor(&m.Message)
 	if m.evidence == nil {
 		m.evidence = new(evidence)
-		l.inFlight.failed = append(l.inFlight.failed, m)
+		l.inFlight.failed[m] = true
 	} else if current != m.part { // The target's layout has changed, so the old results say nothing.
 		*m.evidence = evidence{}
 	}
 	m.part = current
-	m.evidence.add(err, call.number, call.isProbe, m.part.results, call.ended)
+	m.evidence.add(f, call.number, call.isProbe, m.part.results, call.ended)
 
-	if throttlesAll || (!l.runsCode() && !mayBeOwnFault(err)) {
-		l.target.blame(m.part, err, call.ended)
+	if throttlesAll || l.blamesTarget(f) {
+		l.target.blame(m.part, f, call.ended)
 	} else {
 		l.target.failed(m.part, m.evidence, call.ended)
 	}
@@ -126,14 +125,13 @@ func (l *loop) giveUp(m *heldMessage, reason error) {
 }
 
 // keepAnswer keeps what the target said about a failed send, in case the message becomes a dead letter.
-func (m *heldMessage) keepAnswer(err error) {
-	refused := errors.Is(err, broker.ErrRefused)
-	if !refused && !isThrottle(err) {
+func (m *heldMessage) keepAnswer(f failure) {
+	if !f.rulesOutArrival() {
 		m.mayHaveArrived = true
 	}
-	answer, ok := errors.AsType[*broker.AnswerError](err)
+	answer, ok := errors.AsType[*broker.AnswerError](f.err)
 	if ok {
 		body := answer.Body[:min(len(answer.Body), broker.MaxAnswerBytes)]
-		m.Answer = &broker.Answer{Body: slices.Clone(body), Refused: refused && !m.mayHaveArrived}
+		m.Answer = &broker.Answer{Body: slices.Clone(body), Refused: f.kind == refused && !m.mayHaveArrived}
 	}
 }

@@ -105,7 +105,7 @@ func (l *loop) state(now time.Time) State {
 func (l *loop) targetFaults() []PartFault {
 	var faults []PartFault
 	for _, p := range l.target.failingParts() {
-		faults = append(faults, newPartFault(SideTarget, p.name, p.held+p.sends, p.lastError))
+		faults = append(faults, newPartFault(SideTarget, p.name, p.held+p.sends, p.lastFailure.err))
 	}
 	slices.SortFunc(faults, func(a, b PartFault) int {
 		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(a.Part, b.Part))

@@ -1,11 +1,9 @@
 package forward
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 	"time"
-
-	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 // A message that has failed waits in the lane, and holds up only the later messages of its order. Each retry uses a
@@ -47,10 +45,13 @@ type retryState struct {
 // then cause any error, and the target can fail at random.
 func (l *loop) runsCode() bool { return l.SinkLimits.MaxInFlight > 0 }
 
+// blamesTarget reports whether one such failure is enough to show that the target is at fault.
+func (l *loop) blamesTarget(f failure) bool { return !l.runsCode() && !f.mayBeOwnFault() }
+
 // attemptsUsed reports whether the evidence is enough to dead-letter a message.
 func (l *loop) attemptsUsed(m *heldMessage) bool {
 	e := m.evidence
-	if e.counted < l.MaxAttempts || !mayBeOwnFault(e.err) {
+	if e.counted < l.MaxAttempts || !e.mayBeOwnFault() {
 		return false
 	}
 	return !l.runsCode() || e.chance(m.part.results) < mostChance
@@ -58,7 +59,7 @@ func (l *loop) attemptsUsed(m *heldMessage) bool {
 
 // awaitsLastAttempt reports whether one more failure may dead-letter the message.
 func (l *loop) awaitsLastAttempt(m *heldMessage) bool {
-	return l.runsCode() && m.evidence.counted+1 >= l.MaxAttempts && mayBeOwnFault(m.evidence.err)
+	return l.runsCode() && m.evidence.counted+1 >= l.MaxAttempts && m.evidence.mayBeOwnFault()
 }
 
 // retryDue reports whether a message has waited long enough after its failure. If not, the loop is set to wake by then.
@@ -75,12 +76,12 @@ func (l *loop) retryWait(m *heldMessage, now time.Time) time.Duration {
 	overtaken := e.overtaken(m.part.results)
 	backoff := l.backoff(e.isolatedFailures + 1)
 	switch {
-	case errors.Is(e.err, broker.ErrUnconfirmed) && overtaken:
+	case e.kind == unconfirmed && overtaken:
 		return firstUnconfirmedWait
-	case errors.Is(e.err, broker.ErrUnconfirmed):
+	case e.kind == unconfirmed:
 		return min(firstUnconfirmedWait<<min(e.failures-1, 20), longestUnconfirmedWait)
-	case !mayBeOwnFault(e.err):
-		return max(backoff, l.retryAfter(e.err))
+	case !e.mayBeOwnFault():
+		return max(backoff, e.retryAfter)
 	case e.refusedAgain:
 		return refusalPause
 	case !overtaken:
@@ -105,31 +106,39 @@ func (l *loop) isHurried(m *heldMessage, now time.Time) bool {
 func (l *loop) deservesToken(m *heldMessage, now time.Time) bool {
 	e := m.evidence
 	switch {
-	case e == nil || m.defect != nil || e.refusedAgain || !l.runsCode():
+	case e == nil || m.defect != nil || e.refusedAgain || l.blamesTarget(e.failure):
 		return true
 	case l.awaitsLastAttempt(m) && !e.refused() && e.witnesses(m.part.results) < fewestWitnesses:
 		return false
+	case e.overtaken(m.part.results) && !m.stuck && (e.mayBeOwnFault() || e.isolatedFailures < quickAttempts):
+		return true
 	default:
-		return e.overtaken(m.part.results) || now.Sub(e.failedAt) >= l.MaxBackoff
+		// Retries that can settle nothing share the part of the rate that probes get.
+		return now.Sub(e.failedAt) >= time.Duration(len(l.inFlight.failed))*l.probeGap()
 	}
 }
 
-// findBlockers names the oldest messages that keep failing, unless the target is plainly at fault.
+// findBlockers names the messages that have been failing for longest, unless the target is plainly at fault.
 func (l *loop) findBlockers(now time.Time) {
-	l.blockers = nil
-	failed := slices.DeleteFunc(slices.Clone(l.inFlight.failed), func(m *heldMessage) bool { return m.defect != nil || m.stuck })
-	for _, m := range failed {
-		e := m.evidence
-		targetAtFault := m.part.failing && (len(failed) >= failingStreak || !l.messageSuspected(m.part))
-		verdictIsNear := l.awaitsLastAttempt(m) && e.overtaken(m.part.results) && now.Sub(e.since) < 3*l.MaxBackoff
-		if targetAtFault || verdictIsNear || now.Sub(e.since) < blockingAfter {
-			continue
-		}
-		l.blockers = append(l.blockers, Blocker{
-			ID: m.SourceID(), Since: e.since, Failures: e.failures, Behind: m.behind, Error: shorten(e.err.Error(), 600),
-		})
-		if len(l.blockers) == maxBlockers {
-			return
+	var blockers []Blocker
+	for m := range l.inFlight.failed {
+		if l.blocks(m, now) {
+			e := m.evidence
+			blockers = append(blockers, Blocker{
+				ID: m.SourceID(), Since: e.since, Failures: e.failures, Behind: m.behind, Error: shorten(e.err.Error(), 600),
+			})
 		}
 	}
+	slices.SortFunc(blockers, func(a, b Blocker) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
+	l.blockers = blockers[:min(len(blockers), maxBlockers)]
+}
+
+// blocks reports whether a message that has failed needs an operator. Skipping would not help one that is stuck.
+func (l *loop) blocks(m *heldMessage, now time.Time) bool {
+	e := m.evidence
+	age := now.Sub(e.since)
+	manyFail := m.part.failing && (len(l.inFlight.failed) >= failingStreak || !l.messageSuspected(m.part))
+	targetAtFault := manyFail || l.blamesTarget(e.failure)
+	verdictIsNear := l.awaitsLastAttempt(m) && e.overtaken(m.part.results) && age < 3*l.MaxBackoff
+	return age >= blockingAfter && m.defect == nil && !m.stuck && !targetAtFault && !verdictIsNear
 }
