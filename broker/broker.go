@@ -41,9 +41,9 @@ type Sink interface {
 	// Send makes one attempt to send a message, and succeeds only once the target has confirmed it. It returns the
 	// message's id at the target. Send is called concurrently, but never for two messages of the same Order.
 	//
-	// If the error wraps ErrRefused, the message is dead-lettered. Any other error is taken for a failure of the
-	// target, and the message is retried. A message that keeps failing while others succeed is dead-lettered in the
-	// end, unless the error wraps ErrUnavailable.
+	// If the error wraps ErrRefused, the message is dead-lettered. After any other error it is retried, and holds up only
+	// its own Order. A message that keeps failing while others succeed is dead-lettered in the end, unless the error
+	// wraps ErrUnavailable.
 	Send(ctx context.Context, message *Message) (id string, err error)
 }
 

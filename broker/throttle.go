@@ -26,6 +26,7 @@ type SinkLimits struct {
 
 // ThrottledError is the error of a LimitedSink whose target asks for fewer messages. All of the scheduler's lanes wait
 // for RetryAfter, and then resume at a lower rate. It matches ErrUnavailable, so the message uses no attempt.
+// If the target throttles one message and takes the others, only that message waits.
 type ThrottledError struct {
 	// RetryAfter is 0 if the target names no time.
 	RetryAfter time.Duration

@@ -47,13 +47,14 @@ func (r schedulerReader) read(top *Block, s *Scheduler) {
 	s.Lanes = top.Get("lanes").Integer(1, MaxLanes, max(s.Lanes, 1))
 	s.WorkerThreads = top.Get("worker_threads").Integer(0, maxThreads, 0)
 	s.IntervalSeconds = top.Get("scheduler_interval_seconds").Integer(1, 86_400, 10)
-	s.MaxAttempts = top.Get("max_attempts").Integer(2, 1_000_000, 16)
+	s.MaxAttempts = top.Get("max_attempts").Integer(2, 1_000_000, 0) // The target may have a default of its own.
 
 	if check, isPlugin := r.catalog.Schedulers[s.Type]; isPlugin {
 		s.Options = top.Get("options").Options(check)
 	} else {
 		r.readEnds(top, s)
 	}
+	s.MaxAttempts = cmp.Or(s.MaxAttempts, 16)
 	if r.files == nil {
 		r.calendars = new(calendarReader).read(top.Get("calendars"))
 	}

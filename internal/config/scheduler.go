@@ -231,12 +231,14 @@ func (w *Window) Limit() *limiter.Limit {
 }
 
 // LimitAt returns the window's limit at another rate. The burst is scaled with the rate, so that an evenly paced window
-// stays evenly paced. It is at most one second of the rate, and at least 1.
+// stays evenly paced. It is at most one second of the rate, and at least 1. With a strict limit, or none, the result is
+// strict.
 func (w *Window) LimitAt(rate float64) limiter.Limit {
-	seconds := 1.0
-	if own := w.Limit(); own != nil {
-		seconds = min(own.Burst/own.Rate, 1)
+	own := w.Limit()
+	if own == nil || own.Strict {
+		return limiter.PerSecond(rate)
 	}
+	seconds := min(own.Burst/own.Rate, 1)
 	return limiter.Limit{Rate: rate, Burst: max(math.Round(rate*seconds), 1)}
 }
 

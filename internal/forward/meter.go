@@ -93,6 +93,14 @@ type Blocker struct {
 	Error  string `json:"error"`
 }
 
+// String describes the message in one line, for an operator.
+func (b Blocker) String() string {
+	if b.Behind == 0 {
+		return fmt.Sprintf("%s has failed %d times: %s", b.ID, b.Failures, b.Error)
+	}
+	return fmt.Sprintf("%s has failed %d times, with at least %d behind it: %s", b.ID, b.Failures, b.Behind, b.Error)
+}
+
 // Later returns the more recent of two faults, either of which may be nil.
 func Later(a, b *Fault) *Fault {
 	if a == nil || (b != nil && b.At.After(a.At)) {

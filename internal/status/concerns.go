@@ -65,7 +65,8 @@ var laneConcerns = map[forward.State]Concern{
 
 // concernsOf returns why a scheduler needs attention, as far as one read can tell.
 func concernsOf(s Scheduler, now time.Time) []Concern {
-	concerns := slices.Concat(obstacles(s), paceConcerns(s.Pace), backlogConcerns(s, now), bufferConcerns(s))
+	concerns := slices.Concat(obstacles(s), blockingConcerns(s.Status), deepCutConcerns(s.Status), paceConcerns(s.Pace),
+		backlogConcerns(s, now), bufferConcerns(s))
 	lost := s.Counts.Lost
 	if s.Backlog.Known != nil {
 		lost = max(lost, s.Backlog.Lost) // Both may count the same messages, until the lane has committed.
@@ -146,6 +147,42 @@ func failingLanes(s starter.Status) []Concern {
 		concerns = append(concerns, concern)
 	}
 	return concerns
+}
+
+// blockingConcerns names the messages that keep failing, and that no lane can dead-letter by itself.
+func blockingConcerns(s starter.Status) []Concern {
+	var details []string
+	level := Warning
+	for _, lane := range s.Lanes {
+		if lane.Reading == nil {
+			continue
+		}
+		for _, b := range lane.Blocking {
+			details = append(details, b.String())
+			if b.Behind > 0 {
+				level = Trouble
+			}
+		}
+	}
+	if len(details) == 0 {
+		return nil
+	}
+	return []Concern{{
+		Level: level, Title: "Message blocking", Detail: strings.Join(details, "; "),
+		Advice: "It is retried until it arrives, or until other messages show that it is at fault. `bufferbridge skip NAME ID` dead-letters it.",
+	}}
+}
+
+// deepCutConcerns tells of a target that throttles the scheduler to under half of the window's rate.
+func deepCutConcerns(s starter.Status) []Concern {
+	if s.SlowedRate == 0 || s.SlowedRate >= s.WindowRate()/2 || s.AnyLane(forward.Throttled) || s.AnyLane(forward.TargetFailing) {
+		return nil
+	}
+	return []Concern{{
+		Level: Warning, Title: "Target throttling",
+		Detail: fmt.Sprintf("the rate is cut to %.3g of %.6g msg/s", s.SlowedRate, s.WindowRate()),
+		Advice: "The rate climbs again while the target takes it. If the target's limit is this low, write that as the window's `rate`.",
+	}}
 }
 
 func describeFaults(faults []forward.PartFault) string {

@@ -24,6 +24,7 @@ export function lanesPanel(s, now) {
       ? table(["Lane", "State", "Rate", "Worker"], s.lanes.map((lane) => ({ key: lane.activity_id, cells: cells(lane, now) })))
       : h("p", { class: "muted" }, "None runs. Lanes start a few seconds before a window opens."),
     s.capped_by_lanes && h("p", { class: "advice" }, prose("The lanes cap the rate, not the limit. Raise `lanes`, unless the workers' CPU or the brokers are busy.")),
+    s.capped_by_order && h("p", { class: "advice" }, prose("The order caps the rate, not the limit: each key or partition has one request in flight. More keys, or a looser `ordering`, raise it.")),
     s.capped_by_max_in_flight && h("p", { class: "advice" }, prose("The target's `max_in_flight` caps the rate, not the limit. Raise it if the target can take more.")),
     s.idle_workers && h("p", { class: "advice" }, "No lane of this scheduler runs on ", quoted(s.idle_workers.join(", ")), "."));
 }
