@@ -96,8 +96,11 @@ func (c *connections) try(request *http.Request) (*http.Response, bool, error) {
 // request by itself, but also after a PROTOCOL_ERROR, which promises nothing, and up to a minute after its turn.
 func wasNotProcessed(err error) bool {
 	text := err.Error()
-	return strings.HasPrefix(text, "http2: Transport: cannot retry err") &&
-		(strings.Contains(text, "graceful shutdown GOAWAY") || strings.Contains(text, "REFUSED_STREAM"))
+	if strings.HasPrefix(text, "http2: Transport: cannot retry err") {
+		return strings.Contains(text, "graceful shutdown GOAWAY") || strings.Contains(text, "REFUSED_STREAM")
+	}
+	// Go says this of a POST only if it found the connection unusable before it wrote anything.
+	return text == "net/http: cannot rewind body after connection loss"
 }
 
 func (c *connections) transport() *http.Transport {

@@ -135,8 +135,7 @@ func (s *Sink) Open(ctx context.Context) error {
 }
 
 func (s *Sink) tryConnection(ctx context.Context) error {
-	defaultPort := map[string]string{"http": "80", "https": "443"}[s.url.Scheme]
-	conn, err := s.options.Dial(ctx, "tcp", net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), defaultPort)))
+	conn, err := s.options.Dial(ctx, "tcp", egress.Address(s.url))
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,8 @@ func (a *app) runCommand() *cobra.Command {
 		Long: "Run a worker and keep it in step with the config files.\n\n" +
 			"Unless --temporal-address, TEMPORAL_ADDRESS or the temporal CLI's profile names a server, it embeds Temporal\n" +
 			"and its UI on loopback, with their state in --data-dir. --temporal-address \"\" embeds them in any case.\n" +
-			"With the embedded Temporal, --failover-timeout defaults to 30s, --stagger to 25s, and --allow-http to any host.",
+			"With the embedded Temporal, --failover-timeout defaults to 30s, and --stagger to 25s.\n" +
+			"Without --allow-http, it calls only the hosts that the files name.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := a.workerOptions(worker)
 			if err != nil {
@@ -58,7 +59,6 @@ func (a *app) runCommand() *cobra.Command {
 				httpFlags.temporalUI = cmp.Or(httpFlags.temporalUI, server.UI)
 				apply.Prune = true // No other config files can have been applied to an embedded Temporal.
 				options.Embedded = true
-				options.Egress = options.Egress.OrAnyHost()
 				if !cmd.Flags().Changed("stagger") {
 					options.Stagger = embeddedStagger
 				}
@@ -100,6 +100,8 @@ func loadToWatch(loader config.Loader) (*config.Set, error) {
 func (a *app) serve(ctx context.Context, e *endpoint, options connect.Options, set *config.Set,
 	apply starter.ApplyOptions,
 ) error {
+	hosts := a.hostsInFiles(options.Secrets)
+	options.Egress = options.Egress.OrNamed(hosts)
 	return a.withTemporal(ctx, e, func(temporal client.Client) error {
 		if options.Embedded {
 			// This is the only worker, so any activity that Temporal shows as running died with the previous process.
@@ -111,7 +113,7 @@ func (a *app) serve(ctx context.Context, e *endpoint, options connect.Options, s
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return a.work(ctx, temporal, a.taskQueue, options) })
 		apply.Backlogs = status.NewReader(a.starter(temporal), e.clients)
-		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, e.watchFiles())
+		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, hostsWatcher{e.watchFiles(), hosts})
 		return group.Wait()
 	})
 }

@@ -30,6 +30,8 @@ type Set struct {
 	MainValid bool
 	Problems  Problems
 	Snapshot  Snapshot
+
+	urls []namedURL
 }
 
 // Entry is one scheduler of a Set.
@@ -280,6 +282,7 @@ func (l Loader) readScheduler(set *Set, e *Entry) {
 		reader.read(top, s)
 	}
 	set.Problems = append(set.Problems, r.sortedByLine()...)
+	set.urls = append(set.urls, r.urls...)
 	if r.errors > 0 {
 		return
 	}

@@ -67,6 +67,7 @@ type report struct {
 	errors   int
 	// text is that of a scheduler's file, and empty for other documents.
 	text []byte
+	urls []namedURL
 }
 
 const (

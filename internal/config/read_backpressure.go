@@ -105,6 +105,7 @@ func ReadURL(b *Block, example string, hasTLS bool) (string, secret.Ref) {
 	if (text == "") == (ref == "") {
 		v.Fail("give one of url, such as %s, and url_ref, for a URL that is a secret", example)
 	}
+	v.NamesURL(text, ref)
 	if text == "" {
 		return "", ref
 	}

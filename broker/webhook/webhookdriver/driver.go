@@ -59,7 +59,7 @@ func (c client) newSink(target *config.End, secrets secret.Resolver) (*webhook.S
 	options.Header, errHeader = resolveHeader(s, secrets)
 	options.SigningSecret, errSigning = secrets.Resolve(s.SigningSecret)
 	if s.OAuth2 != nil {
-		options.Tokens, errTokens = oauth.NewSource(s.OAuth2, c.Secrets, c.Egress.DialContext)
+		options.Tokens, errTokens = oauth.New(s.OAuth2, c.Secrets, oauth.Route{Allowed: c.Egress})
 	}
 	err = errors.Join(errTLS, errURL, errHeader, errSigning, errTokens)
 	if err != nil {
@@ -110,6 +110,6 @@ func (c client) CheckTarget(ctx context.Context, r *driver.Checkup) {
 		"once it is applied, pause it and run `bufferbridge release "+r.Config.Name+" 1`")
 	if c.Egress.IsAnyHost() {
 		r.Skip("target allowed", "a worker calls only the hosts in its --allow-http, and this command was given none",
-			"give this command the workers' --allow-http; `run` with its embedded Temporal needs none")
+			"give this command the workers' --allow-http; `run` needs none for the hosts that its files name")
 	}
 }

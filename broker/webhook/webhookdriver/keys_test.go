@@ -14,6 +14,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
 var catalog = plugin.Registry{Drivers: []driver.Driver{nsqdriver.New(), New()}}.Catalog()
@@ -42,7 +43,8 @@ func loadFiles(t *testing.T, files map[string]string) *config.Set {
 func TestEveryKeySurvivesASignalAndAHistory(t *testing.T) {
 	s, problems := load(t,
 		"url_ref: file:url", "Method: put", "headers: {content-type: a/b, X-Count: 5}", "header_refs: {X-Api-Key: file:key}",
-		"signing_secret_ref: file:whsec", "oauth2: {token_url: 'https://login/token', client_id: c, client_secret_ref: file:s, scopes: [a]}",
+		"signing_secret_ref: file:whsec",
+		"oauth2: {token_url: 'https://login/token', client_id: c, client_secret_ref: file:s, scopes: [a], params: {Audience: x}, tls: true}",
 		"tls: {ca_ref: file:ca}", "timeout: 5s", "max_in_flight: '8'", "max_retry_after: 1h", "refuse_on: [422, 404, 422]", "throttle_on: []",
 		"hold_if_all_refused: no", "send_properties: false", "confirm_on: [409]",
 		"response:", "  success_if: response.body.ok", "  refuse_if: '!body.ok'", "  throttle_if: |", "    true ||", "    false")
@@ -57,7 +59,8 @@ func TestEveryKeySurvivesASignalAndAHistory(t *testing.T) {
 	require.JSONEq(t, `{
 		"type": "http", "url_ref": "file:url", "method": "PUT", "headers": {"Content-Type": "a/b", "X-Count": "5"},
 		"header_refs": {"X-Api-Key": "file:key"}, "signing_secret_ref": "file:whsec",
-		"oauth2": {"token_url": "https://login/token", "client_id": "c", "client_secret_ref": "file:s", "scopes": ["a"]},
+		"oauth2": {"token_url": "https://login/token", "client_id": "c", "client_secret_ref": "file:s", "scopes": ["a"],
+			"params": {"Audience": "x"}, "tls": {}},
 		"tls": {"ca_ref": "file:ca"}, "timeout": "5s", "max_in_flight": 8, "max_retry_after": "1h0m0s", "refuse_on": [404, 422],
 		"throttle_on": [], "hold_if_all_refused": false, "send_properties": false, "confirm_on": [409],
 		"response": {"success_if": "response.body.ok", "refuse_if": "!body.ok", "throttle_if": "true ||\nfalse"}
@@ -94,6 +97,7 @@ time_windows: [{id: 1, start: "00:00", end: "24:00", enable: true, rate_limiter_
 
 func TestProblemsNameTheFixAndQuoteNoSecret(t *testing.T) {
 	const url = "url: https://api/send"
+	const login = "oauth2: {token_url: 'http://localhost/token', client_id: c, client_secret_ref: file:s, "
 	for want, lines := range map[string][]string{
 		"target.url: give one of url":                        {"timeout: 1s"},
 		"and url_ref, for a URL that is a secret":            {"url: https://api/hunter2", "url_ref: file:url"},
@@ -117,6 +121,8 @@ func TestProblemsNameTheFixAndQuoteNoSecret(t *testing.T) {
 		"begins with !":                                      {url, "response:", "  refuse_if: ! response.body.ok"},
 		"has a placeholder":                                  {"url: 'https://api/hunter2/{id}'"},
 		"is never sent":                                      {"url: 'https://api/send?channel=#hunter2'"},
+		"use client_secret_ref":                              {url, login + "params: {client_secret: hunter2}}"},
+		"since token_url begins with http://":                {url, login + "tls: true}"},
 		"from 300 to 599":                                    {url, "refuse_on: [200]"},
 		`the nearest is "max_in_flight"`:                     {url, "max_inflight: 5"},
 		"which the 3 lanes cannot share":                     {url, "max_in_flight: 2", "lanes: 3"},
@@ -127,4 +133,20 @@ func TestProblemsNameTheFixAndQuoteNoSecret(t *testing.T) {
 		require.Contains(t, problems.String(), want)
 		require.NotContains(t, problems.String(), "hunter2")
 	}
+}
+
+func TestAFileNamesItsURLsEvenIfItIsRefused(t *testing.T) {
+	t.Setenv("BUFFERBRIDGE_HOOK", "https://hook/secret")
+	set := loadFiles(t, map[string]string{
+		"conf.yml": "{timezone: UTC, schedulers: [{name: s, config_file: s.yml}]}",
+		"s.yml": `source: {type: nsq, address: "127.0.0.1:4150", topic: t, channel: c}
+target: {type: http, url_ref: "env:BUFFERBRIDGE_HOOK", oauth2: {token_url: "https://login/token"}}
+backpressure: [{type: health, url: "http://health:8080/"}]`,
+	})
+	require.Nil(t, set.Entries[0].Scheduler)
+	var hosts []string
+	for _, named := range set.URLs(secret.Store{}) {
+		hosts = append(hosts, named.Host)
+	}
+	require.ElementsMatch(t, []string{"hook", "login", "health:8080"}, hosts)
 }

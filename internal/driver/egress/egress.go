@@ -1,5 +1,5 @@
 // Package egress decides which addresses a worker may call over HTTP. Whoever can signal Temporal chooses a
-// scheduler's URLs, so the decision must come from the worker's own flags.
+// scheduler's URLs, so the decision must come from the worker's own flags or files.
 package egress
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,12 +19,14 @@ import (
 // The reasons for a refusal. They name no host, since a URL may be a secret.
 var (
 	ErrNotListed = errors.New("this worker may not call it: add its host to the worker's --allow-http")
+	ErrNotNamed  = errors.New("no config file here names its host and port: put the scheduler in the files, or list the host with --allow-http")
 	ErrLinkLocal = errors.New("it is a link-local or cloud metadata address: to allow that, give the worker that address itself with --allow-http")
 )
 
 // Policy is an allow-list. The zero value allows nothing.
 type Policy struct {
 	anyHost bool
+	named   *NamedHosts
 	entries []entry
 }
 
@@ -34,13 +37,21 @@ type entry struct {
 	port    uint16 // 0 for any
 }
 
-// AnyHost allows every address but the link-local ones. It is for a process that trusts its own config files.
+// AnyHost allows every address but the link-local ones. It is for a process that takes no config from Temporal.
 func AnyHost() Policy { return Policy{anyHost: true} }
 
 // OrAnyHost returns AnyHost if the policy is empty, and otherwise the policy itself.
 func (p Policy) OrAnyHost() Policy {
 	if p.isEmpty() {
 		return AnyHost()
+	}
+	return p
+}
+
+// OrNamed returns the policy itself, unless it is empty. It then allows the named hosts, but for link-local addresses.
+func (p Policy) OrNamed(hosts *NamedHosts) Policy {
+	if p.isEmpty() {
+		return Policy{named: hosts}
 	}
 	return p
 }
@@ -90,7 +101,7 @@ func parseEntry(text string) (entry, bool) {
 // plain removes the spellings that would hide an address from a network's Contains.
 func plain(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 
-func (p Policy) isEmpty() bool { return !p.anyHost && len(p.entries) == 0 }
+func (p Policy) isEmpty() bool { return !p.anyHost && p.named == nil && len(p.entries) == 0 }
 
 // IsAnyHost reports whether the policy is that of AnyHost.
 func (p Policy) IsAnyHost() bool { return p.anyHost }
@@ -119,11 +130,30 @@ func (p Policy) Check(host string, address netip.AddrPort) error {
 		return nil
 	case linkLocal:
 		return ErrLinkLocal
-	case p.anyHost:
-		return nil
+	case p.anyHost || p.named != nil:
+		return p.checkNamed(net.JoinHostPort(host, strconv.Itoa(int(address.Port()))))
 	default:
 		return ErrNotListed
 	}
+}
+
+// checkNamed refuses only under a policy of named hosts.
+func (p Policy) checkNamed(address string) error {
+	if p.named != nil && !p.named.has(address) {
+		return ErrNotNamed
+	}
+	return nil
+}
+
+// CheckProxied judges a call that a proxy will make. Only the proxy resolves a name, so a network allows none.
+func (p Policy) CheckProxied(target *url.URL) error {
+	_, portText, _ := net.SplitHostPort(Address(target)) // Address has joined the two.
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return ErrNotListed
+	}
+	ip, _ := netip.ParseAddr(target.Hostname()) // A name gives the zero address, which is in no network.
+	return p.Check(target.Hostname(), netip.AddrPortFrom(ip, uint16(port)))
 }
 
 const dialTimeout = 10 * time.Second
@@ -135,8 +165,13 @@ func (p Policy) DialContext(ctx context.Context, network, address string) (net.C
 	if err != nil {
 		return nil, err
 	}
+	// A name that is sure to be refused is not looked up.
 	if p.isEmpty() {
-		return nil, ErrNotListed // There is no need to look the name up.
+		return nil, ErrNotListed
+	}
+	err = p.checkNamed(address)
+	if err != nil {
+		return nil, err
 	}
 	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
 		addrPort, err := netip.ParseAddrPort(resolved)

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -38,10 +39,16 @@ func ParseURL(text string) (*url.URL, error) {
 	}
 }
 
+// Address returns the host and the port of a URL that ParseURL has accepted.
+func Address(u *url.URL) string {
+	usualPort := map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), usualPort))
+}
+
 // Unreachable describes why a request got no answer. It never passes on the text of Go's errors, which can have the
 // endpoint's host name, or bytes that the server sent.
 func Unreachable(err error) error {
-	for _, refusal := range []error{ErrNotListed, ErrLinkLocal} {
+	for _, refusal := range []error{ErrNotListed, ErrNotNamed, ErrLinkLocal} {
 		if errors.Is(err, refusal) {
 			return fmt.Errorf("cannot reach the endpoint: %w", refusal)
 		}

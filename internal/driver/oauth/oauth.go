@@ -4,10 +4,12 @@ package oauth
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -17,6 +19,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
@@ -25,30 +28,43 @@ import (
 type Source struct {
 	client  *config.OAuth2
 	secrets secret.Store
-	http    *http.Client
+	route   Route
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// grant remembers whether the server takes the client's secret in a header or in the form. To find that out costs a
+	// failed login, which some servers count towards a lockout.
+	grant   clientcredentials.Config
 	token   string
 	renewAt time.Time
 	// expiresAt is zero if the token names no expiry, or was discarded.
 	expiresAt time.Time
 }
 
+// Route says how the token server may be reached.
+type Route struct {
+	Allowed egress.Policy
+	// Proxy is as in an http.Transport.
+	Proxy func(*http.Request) (*url.URL, error)
+}
+
 const requestTimeout = 5 * time.Second
 
-// NewSource fails if the client secret cannot be read now. It reads the secret again for each token, so that a
-// rotation needs no restart. If dial is nil, it connects as Go does by default, which may be through a proxy.
-func NewSource(client *config.OAuth2, secrets secret.Store, dial func(ctx context.Context, network, address string) (net.Conn, error)) (*Source, error) {
-	s := &Source{client: client, secrets: secrets, http: &http.Client{
-		Timeout: requestTimeout,
-		// A redirect would take the client secret to a place that the config does not name.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+// New fails if the client's secrets cannot be read now. It reads them again for each token, so that a rotation needs no
+// restart.
+func New(client *config.OAuth2, secrets secret.Store, route Route) (*Source, error) {
+	s := &Source{client: client, secrets: secrets, route: route, grant: clientcredentials.Config{
+		TokenURL: client.TokenURL, ClientID: client.ClientID, Scopes: client.Scopes, EndpointParams: make(url.Values),
 	}}
-	if dial != nil {
-		s.http.Transport = &http.Transport{DialContext: dial, DisableKeepAlives: true}
+	for name, value := range client.Params {
+		s.grant.EndpointParams.Set(name, value)
 	}
-	_, err := secrets.Resolve(client.ClientSecret)
+	_, err := driver.ResolveCredentials(secrets, client.ClientSecret, client.TLS)
 	return s, err
+}
+
+// NewSource is New with no limit on hosts.
+func NewSource(client *config.OAuth2, secrets secret.Store, _ *Route) (*Source, error) {
+	return New(client, secrets, Route{Allowed: egress.AnyHost(), Proxy: http.ProxyFromEnvironment})
 }
 
 // Token renews a token after half its life. A Kafka broker has a connection log in again shortly before its token
@@ -74,16 +90,45 @@ func (s *Source) Token(ctx context.Context) (string, error) {
 }
 
 func (s *Source) request(ctx context.Context) (*oauth2.Token, error) {
-	clientSecret, err := s.secrets.Resolve(s.client.ClientSecret)
+	credentials, err := driver.ResolveCredentials(s.secrets, s.client.ClientSecret, s.client.TLS)
 	if err != nil {
 		return nil, err
 	}
-	request := clientcredentials.Config{TokenURL: s.client.TokenURL, ClientID: s.client.ClientID, ClientSecret: clientSecret, Scopes: s.client.Scopes}
-	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, s.http))
+	client := &http.Client{
+		Timeout: requestTimeout, Transport: transport{route: s.route, tls: credentials.TLS},
+		// A redirect would take the client secret to a place that the config does not name.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	s.grant.ClientSecret = credentials.Password
+	token, err := s.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	if err != nil {
 		return nil, withoutBody(err, s.client.TokenURL)
 	}
 	return token, nil
+}
+
+// transport sends each request on a connection of its own, to an allowed host.
+type transport struct {
+	route Route
+	tls   *tls.Config
+}
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	once := &http.Transport{DialContext: t.route.Allowed.DialContext, TLSClientConfig: t.tls, DisableKeepAlives: true}
+	if t.route.Proxy == nil {
+		return once.RoundTrip(request)
+	}
+	proxy, err := t.route.Proxy(request)
+	if err == nil && proxy != nil {
+		// The proxy is the worker's own choice, so it is the host behind it that must be allowed.
+		once.Proxy = http.ProxyURL(proxy)
+		once.DialContext = nil
+		err = t.route.Allowed.CheckProxied(request.URL)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return once.RoundTrip(request)
 }
 
 // Discard has the next call of Token get a new one, unless the given token has been replaced already.
@@ -104,11 +149,14 @@ func withoutBody(err error, tokenURL string) error {
 	refusal, refused := errors.AsType[*oauth2.RetrieveError](err)
 	_, cannotConnect := errors.AsType[*net.OpError](err)
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	notAllowed := errors.Is(err, egress.ErrNotListed) || errors.Is(err, egress.ErrNotNamed) || errors.Is(err, egress.ErrLinkLocal)
 	switch {
 	case refused:
 		answer := fmt.Sprint(refusal.Response.StatusCode, " ", grantErrors.FindString(refusal.ErrorCode))
 		return fmt.Errorf("%s answers %s", tokenURL, strings.TrimSpace(answer))
-	case cannotConnect || badCertificate || errors.Is(err, egress.ErrNotListed) || errors.Is(err, context.DeadlineExceeded):
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return fmt.Errorf("the certificate of %s is signed by an unknown authority: give oauth2 a tls block with a ca_ref", tokenURL)
+	case cannotConnect || badCertificate || notAllowed || errors.Is(err, context.DeadlineExceeded):
 		return err
 	default:
 		return fmt.Errorf("%s gives no answer that has a token", tokenURL)

@@ -1,6 +1,8 @@
 package testenv
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Nginx is a real server that limits the rate of requests to an Endpoint.
+// Nginx is a real server in front of an Endpoint.
 type Nginx struct {
 	Address string
 	Kill    func()
@@ -19,8 +21,7 @@ type Nginx struct {
 	dir string
 }
 
-// The burst is a tenth of a second's requests. The user counts only if root starts nginx, whose default of nobody may
-// have no group.
+// The user counts only if root starts nginx, whose default of nobody may have no group.
 const nginxConfig = `
 daemon off;
 master_process off;
@@ -35,17 +36,15 @@ http {
   scgi_temp_path temp;
   log_format answers '$msec $status';
   access_log answers.log answers;
-  limit_req_zone $server_port zone=all:1m rate=%[3]dr/s;
+  %[3]s
   upstream endpoint {
     server %[2]s;
     keepalive 64;
   }
   server {
     listen %[1]s;
+    %[4]s
     location / {
-      limit_req zone=all burst=%[4]d nodelay;
-      limit_req_status 429;
-      add_header Retry-After %[5]q always;
       proxy_http_version 1.1;
       proxy_set_header Connection "";
       proxy_pass http://endpoint;
@@ -58,12 +57,34 @@ http {
 // that is empty.
 func StartNginx(tb testing.TB, behind *Endpoint, rate int, retryAfter string) *Nginx {
 	tb.Helper()
+	zone := fmt.Sprintf("limit_req_zone $server_port zone=all:1m rate=%dr/s;", rate)
+	burst := rate / 10
+	limit := fmt.Sprintf("limit_req zone=all burst=%d nodelay; limit_req_status 429; add_header Retry-After %q always;", burst, retryAfter)
 	n := &Nginx{Address: FreeAddress(tb), dir: tb.TempDir()}
-	config := fmt.Sprintf(nginxConfig, n.Address, behind.Address, rate, rate/10, retryAfter)
+	n.configure(tb, behind, n.Address, zone, limit)
+	return n
+}
+
+// StartHTTP2Nginx puts nginx in front of an endpoint, with TLS. It ends each connection after so many requests, with a
+// GOAWAY. The result trusts its certificate.
+func StartHTTP2Nginx(tb testing.TB, behind *Endpoint, requestsEach int) (*Nginx, *tls.Config) {
+	tb.Helper()
+	id := NewIdentity(tb, "nginx")
+	n := &Nginx{Address: FreeAddress(tb), dir: tb.TempDir()}
+	server := fmt.Sprintf("http2 on; ssl_certificate %q; ssl_certificate_key %q; keepalive_requests %d;", id.CertPath, id.KeyPath, requestsEach)
+	n.configure(tb, behind, n.Address+" ssl", "", server)
+	trusted := x509.NewCertPool()
+	trusted.AddCert(id.pair.Leaf)
+	return n, &tls.Config{RootCAs: trusted, ServerName: "nginx"}
+}
+
+// configure starts nginx with further directives for its http and server blocks.
+func (n *Nginx) configure(tb testing.TB, behind *Endpoint, listen, inHTTP, inServer string) {
+	tb.Helper()
+	config := fmt.Sprintf(nginxConfig, listen, behind.Address, inHTTP, inServer)
 	require.NoError(tb, os.WriteFile(filepath.Join(n.dir, "nginx.conf"), []byte(config), 0o600))
 	n.Start(tb)
 	behind.Front = n.Address
-	return n
 }
 
 // Start starts the server again after Kill.
