@@ -65,8 +65,8 @@ func (c Config) check() error {
 func (r Rule) check() error {
 	length := r.Period.Length()
 	switch {
-	case r.Period < Month:
-		return errors.New("the period is a multiple of Day, Week or Month, which are not lengths: " +
+	case length != 0 && length < time.Microsecond:
+		return errors.New("the period is under a microsecond, or a multiple of Day, Week or Month, which are not lengths: " +
 			"for seven days, write Sliding(7 * 24 * time.Hour)")
 	case length < time.Millisecond || length > longest:
 		return fmt.Errorf("the period is %s: %w", r.Period, errPeriod)

@@ -2,6 +2,9 @@ package frequency_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"go/token"
+	"go/types"
 	"testing"
 	"time"
 
@@ -45,10 +48,16 @@ rules = [{name = "burst", period = "1min", threshold = 4, code = 7, fields = ["u
 }
 
 func TestAMultipleOfACalendarPeriodIsRefused(t *testing.T) {
-	for _, period := range []frequency.Period{7 * frequency.Day, 2 * frequency.Week, 2 * frequency.Month} {
-		rules := []frequency.Rule{{Period: period, Threshold: 1, Fields: []string{"uid"}}}
-		_, err := frequency.New(frequency.Config{Resource: "r", Rules: rules}, frequency.Options{})
-		require.ErrorContains(t, err, "a multiple of Day, Week or Month")
+	for _, period := range []frequency.Period{frequency.Day, frequency.Week, frequency.Month} {
+		source := fmt.Sprintf("2 * int64(%d)", period)
+		_, err := types.Eval(token.NewFileSet(), nil, token.NoPos, source)
+		require.ErrorContains(t, err, "overflows", "a constant multiple does not compile")
+
+		for n := frequency.Period(2); n < 100; n++ {
+			rules := []frequency.Rule{{Period: n * period, Threshold: 1, Fields: []string{"uid"}}}
+			_, err := frequency.New(frequency.Config{Resource: "r", Rules: rules}, frequency.Options{})
+			require.ErrorContains(t, err, "a multiple of Day, Week or Month")
+		}
 	}
 }
 

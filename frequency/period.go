@@ -2,6 +2,7 @@ package frequency
 
 import (
 	"errors"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,12 +19,13 @@ func Sliding(length time.Duration) Period { return Period(max(length, 0)) }
 
 // The calendar periods. Each begins at midnight in the limiter's zone, and a week begins on Monday.
 //
-// They are markers and not lengths, so do not multiply them. For two days, write Sliding(48 * time.Hour). New refuses
-// every multiple except 2*Day and 3*Day, which it cannot tell from Week and Month.
+// They are not lengths, and 2*Day does not compile. For two days, write Sliding(48 * time.Hour).
 const (
-	Day Period = -1 - iota
-	Week
-	Month
+	// The values are so low that a constant multiple overflows. The primes keep a multiple that wraps round at run time
+	// from being another of them, so that New refuses it.
+	Day   Period = math.MinInt64 + 2
+	Week  Period = math.MinInt64 + 3
+	Month Period = math.MinInt64 + 5
 )
 
 // parts returns the length of a sliding period, or the unit of a calendar period. The other result is zero.
