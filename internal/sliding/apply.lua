@@ -8,10 +8,12 @@
 --   claim:  member, former member or "", time or 0, whether it is a copy, the number of logs, the shape of each
 -- Answer, for each claim: for each window its count, its wait (-1 for never), the number of entries and
 -- each one's member and score; and then whether it was repeated.
+--
+-- A key is passed around as its index in KEYS. Some proxies read the script, and refuse a call whose key is a variable.
 local RECORD, DESCRIBE, FORGET, CONFIRM = 0, 2, 3, 4
 -- A calendar's day can end with a million entries in one log, and removing those at once would block Redis.
 local MOST_TRIMMED = 100
-local call, cursor = redis.call, 0
+local cursor = 0
 
 local function number()
   cursor = cursor + 1
@@ -53,7 +55,7 @@ end
 -- Answers for one window, and returns whether it is full. own is the score of the claim's entry, if any.
 local function read(key, window, now, member, own)
   local since, ends = span(window, now)
-  local count, wait = call("ZCOUNT", key, since, "+inf"), 0
+  local count, wait = redis.call("ZCOUNT", KEYS[key], since, "+inf"), 0
   if own and own >= since then
     count = count - 1
   end
@@ -63,10 +65,10 @@ local function read(key, window, now, member, own)
     wait = ends - now
   elseif count >= window.threshold then
     local rank = window.threshold - 1
-    if own and call("ZREVRANK", key, member) <= rank then
+    if own and redis.call("ZREVRANK", KEYS[key], member) <= rank then
       rank = rank + 1
     end
-    wait = call("ZREVRANGE", key, rank, rank, "WITHSCORES")[2] - since + 1
+    wait = redis.call("ZREVRANGE", KEYS[key], rank, rank, "WITHSCORES")[2] - since + 1
     wait = lead > 0 and math.min(wait, window.length) or wait
   end
   local wanted = (wait ~= 0 or verb == DESCRIBE) and math.min(detail, count) or 0
@@ -74,7 +76,7 @@ local function read(key, window, now, member, own)
   say(wait)
   say(wanted)
   if wanted > 0 then
-    local newest = call("ZREVRANGE", key, 0, wanted, "WITHSCORES")
+    local newest = redis.call("ZREVRANGE", KEYS[key], 0, wanted, "WITHSCORES")
     for i = 1, #newest, 2 do
       if wanted > 0 and newest[i] ~= member then
         say(newest[i])
@@ -88,12 +90,12 @@ end
 
 local function trim(key, shape, oldest)
   if not shape.large then
-    call("ZREMRANGEBYSCORE", key, "-inf", oldest - 1)
+    redis.call("ZREMRANGEBYSCORE", KEYS[key], "-inf", oldest - 1)
     return
   end
-  local old = math.min(call("ZCOUNT", key, "-inf", oldest - 1), MOST_TRIMMED)
+  local old = math.min(redis.call("ZCOUNT", KEYS[key], "-inf", oldest - 1), MOST_TRIMMED)
   if old > 0 then
-    call("ZREMRANGEBYRANK", key, 0, old - 1)
+    redis.call("ZREMRANGEBYRANK", KEYS[key], 0, old - 1)
   end
 end
 
@@ -105,25 +107,25 @@ local function enter(key, shape, now, dated, member)
     oldest, latest = math.min(oldest, (span(window, now))), math.max(latest, ends)
   end
   -- ZADD is first because a Redis that is out of memory refuses only a script that has not yet written.
-  call("ZADD", key, dated, member)
+  redis.call("ZADD", KEYS[key], dated, member)
   trim(key, shape, oldest)
   local life = math.ceil((latest - now) / 1000) + 1
-  call("PEXPIRE", key, life)
+  redis.call("PEXPIRE", KEYS[key], life)
   return life
 end
 
 -- Gives an earlier copy's entry to this one, unless that entry is still pending. Returns whether it did.
 local function hand_over(key, earlier, member, now)
-  local score = call("ZSCORE", key, earlier)
-  if not score or tonumber(score) > now or call("ZSCORE", key, member) then
+  local score = redis.call("ZSCORE", KEYS[key], earlier)
+  if not score or tonumber(score) > now or redis.call("ZSCORE", KEYS[key], member) then
     return false
   end
-  call("ZADD", key, score, member)
-  call("ZREM", key, earlier)
+  redis.call("ZADD", KEYS[key], score, member)
+  redis.call("ZREM", KEYS[key], earlier)
   return true
 end
 
-local time = call("TIME")
+local time = redis.call("TIME")
 local clock, used = time[1] * 1000000 + time[2], 0
 while cursor < #ARGV do
   cursor = cursor + 2
@@ -135,31 +137,31 @@ while cursor < #ARGV do
   local unconfirmed, earlier
   if is_copy then
     used = used + 1
-    unconfirmed = KEYS[used]
-    earlier = call("GET", unconfirmed)
+    unconfirmed = used
+    earlier = redis.call("GET", KEYS[unconfirmed])
   end
   if earlier == member and (verb == FORGET or verb == CONFIRM) then
-    call("DEL", unconfirmed)
+    redis.call("DEL", KEYS[unconfirmed])
   end
   for l = 1, verb == RECORD and earlier and earlier ~= member and logs or 0 do
-    if hand_over(KEYS[used + l], earlier, member, now) then
-      call("SET", unconfirmed, member, "PX", math.max(call("PTTL", unconfirmed), 1))
+    if hand_over(used + l, earlier, member, now) then
+      redis.call("SET", KEYS[unconfirmed], member, "PX", math.max(redis.call("PTTL", KEYS[unconfirmed]), 1))
     end
   end
   for l = 1, verb == RECORD and former ~= "" and logs or 0 do
-    hand_over(KEYS[used + l], former, member, math.huge)
+    hand_over(used + l, former, member, math.huge)
   end
   local roomy, admitted, repeated = {}, true, 0
   for l = 1, logs do
-    local key, shape = KEYS[used + l], shapes[number()]
+    local key, shape = used + l, shapes[number()]
     if verb == FORGET then
-      call("ZREM", key, member)
+      redis.call("ZREM", KEYS[key], member)
     elseif verb == CONFIRM then
-      if not shape.advisory or call("ZSCORE", key, member) then
+      if not shape.advisory or redis.call("ZSCORE", KEYS[key], member) then
         enter(key, shape, now, now, member)
       end
     else
-      local own, full = tonumber(call("ZSCORE", key, member)), false
+      local own, full = tonumber(redis.call("ZSCORE", KEYS[key], member)), false
       for _, window in ipairs(shape) do
         full = read(key, window, now, member, own) or full
       end
@@ -170,11 +172,11 @@ while cursor < #ARGV do
   local life = 0
   for l = 1, verb == RECORD and admitted and logs or 0 do
     if roomy[l] then
-      life = math.max(life, enter(KEYS[used + l], roomy[l], now, now + lead, member))
+      life = math.max(life, enter(used + l, roomy[l], now, now + lead, member))
     end
   end
   if is_copy and life > 0 then
-    call("SET", unconfirmed, member, "PX", string.format("%d", life))
+    redis.call("SET", KEYS[unconfirmed], member, "PX", string.format("%d", life))
   end
   say(repeated)
   used = used + logs
