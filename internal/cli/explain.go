@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/rules"
+	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
 )
 
@@ -47,11 +49,11 @@ func (a *app) explainCommand() *cobra.Command {
 				return err
 			}
 			defer release()
-			standings, err := gate.Explain(cmd.Context(), values)
+			standings, err := explainEitherSpelling(cmd.Context(), gate, values)
 			if err != nil {
 				return err
 			}
-			if len(standings) > 0 && !slices.ContainsFunc(standings, func(s rules.Standing) bool { return s.Count > 0 }) {
+			if len(standings) > 0 && !hasEntries(standings) {
 				const noEntry = "this key has no entry under the --redis-key-prefix %q, which must be the workers'"
 				notes = append(notes, fmt.Sprintf(noEntry, options.Redis.KeyPrefix))
 			}
@@ -64,6 +66,24 @@ func (a *app) explainCommand() *cobra.Command {
 	cmd.Flags().AddFlagSet(worker.serverFlags())
 	a.addJSONFlag(cmd)
 	return cmd
+}
+
+// explainEitherSpelling reads the values as a JSON body's, where 42.0 is 42. If that key has no entry, it takes them as
+// typed, since a property or a JSON string is counted letter for letter.
+func explainEitherSpelling(ctx context.Context, gate *rules.Gate, typed map[string]string) ([]rules.Standing, error) {
+	asJSON := make(map[string]string, len(typed))
+	for name, value := range typed {
+		asJSON[name] = field.ParseValue(value)
+	}
+	standings, err := gate.Explain(ctx, asJSON)
+	if err != nil || hasEntries(standings) || maps.Equal(asJSON, typed) {
+		return standings, err
+	}
+	return gate.Explain(ctx, typed)
+}
+
+func hasEntries(standings []rules.Standing) bool {
+	return slices.ContainsFunc(standings, func(s rules.Standing) bool { return s.Count > 0 })
 }
 
 type explanation struct {
