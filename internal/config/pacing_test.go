@@ -120,10 +120,7 @@ func TestBackpressureGetsItsDefaults(t *testing.T) {
 
 func TestWhatCannotWorkIsRefusedWithTheReason(t *testing.T) {
 	const lag, last = "\nbackpressure: [{type: lag, group: DB, max: 5}]", "enable: true"
-	const admin, withAdmin = "rocketmq:", "rocketmq:\n  admin_address: ns:9876"
-	require.Contains(t, load(t, last, last+lag).Problems.Errors().String(), "give the target its name server")
-	require.Empty(t, load(t, last, last+lag, admin, withAdmin).Problems)
-	require.NotEmpty(t, load(t, last, last+lag, admin, withAdmin, `producer_access_point: "127.0.0.1`, `producer_access_point: "other`).Problems.Errors())
+	require.Empty(t, load(t, last, last+lag).Problems)
 
 	const nsq = "type: nsq\n  lookupd: l:4161\n  topic: orders\n  envelope: json"
 	require.Contains(t, withEnds(t, nsq, "type: http\n  url: http://h"+lag).Load().Problems.String(), "has no consumer group")
@@ -132,7 +129,6 @@ func TestWhatCannotWorkIsRefusedWithTheReason(t *testing.T) {
 	require.Contains(t, withEnds(t, ", rate_limiter_config: {rate: 1}}]", "}]\nbackpressure: [{type: prometheus, url: 'http://p', query: up, max: 1}]").
 		Load().Problems.String(), `window "1" has no rate`)
 
-	require.Contains(t, load(t, last, last+"\n    spread: true").Problems.String(), "warning: rocketmq: has no admin_address")
 	requireRoundTrip(t, mustLoad(t, last, last+"\n    spread: true").Scheduler, "time_windows.spread")
 	require.Contains(t, load(t, last, last+"\nbudget: sms", `"burst": 300`, `"script_path": "my.lua"`).Problems.String(), "cannot have a script")
 }

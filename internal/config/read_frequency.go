@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
 	"github.com/bufferbridge/bufferbridge/frequency"
@@ -43,11 +42,6 @@ func (r schedulerReader) readFrequencyRules(v Value, s *Scheduler) *FrequencyRul
 			ruleBlock.Get("name").Warn("another rule has this name, so their hits are counted together")
 		}
 		f.Rules = append(f.Rules, rule)
-	}
-	overAnHour := func(rule FrequencyRule) bool { return rule.Period.Length() > time.Hour }
-	if f.Store == StoreMemory && slices.ContainsFunc(f.Rules, overAnHour) {
-		b.Get("store").Warn("memory forgets its counts when the worker restarts or the lane moves: " +
-			"for periods over an hour, write store: redis")
 	}
 	return f
 }

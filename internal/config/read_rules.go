@@ -85,6 +85,7 @@ func (r schedulerReader) readRuleStore(b *Block, s *Scheduler, owner RedisOwner)
 			}
 		}
 	}
+	store.AcceptLostCounts = b.Get("accept_lost_counts").Bool(false)
 	store.OnError = Choice(b.Get("on_error"), OnErrorHold, OnErrorLocal, OnErrorAllow)
 	return store
 }

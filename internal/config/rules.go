@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
 	"github.com/bufferbridge/bufferbridge/frequency"
@@ -49,7 +50,52 @@ type APIRules struct {
 // RuleStore is where a block of rules keeps its counts.
 type RuleStore struct {
 	Store string `json:"store"`
+	// AcceptLostCounts allows long periods in a store that can lose its counts.
+	AcceptLostCounts bool `json:"accept_lost_counts,omitempty"`
 	RedisPool
+}
+
+// RuleBlock is what frequency_rules and api_rules have in common.
+type RuleBlock struct {
+	// Key is the block's key in the file.
+	Key      string
+	Owner    RedisOwner
+	Resource string
+	RuleStore
+	// LongestPeriod leaves out the rules that only observe, and those that admit nothing whatever the count is.
+	LongestPeriod time.Duration
+}
+
+// NeedsLastingCounts reports whether the block's store must keep its counts through a restart.
+func (b RuleBlock) NeedsLastingCounts() bool {
+	return b.LongestPeriod > time.Hour && !b.AcceptLostCounts
+}
+
+// RuleBlocks returns the blocks of rules that the scheduler has.
+func (s *Scheduler) RuleBlocks() (blocks []RuleBlock) {
+	if f := s.FrequencyRules; f != nil {
+		block := RuleBlock{Key: "frequency_rules", Owner: OwnerFrequencyRules, Resource: f.Resource, RuleStore: f.RuleStore}
+		for _, rule := range f.Rules {
+			block.include(rule.Period.Length(), rule.Threshold, rule.Action)
+		}
+		blocks = append(blocks, block)
+	}
+	if a := s.APIRules; a != nil {
+		block := RuleBlock{Key: "api_rules", Owner: OwnerAPIRules, Resource: a.Resource, RuleStore: a.RuleStore}
+		for _, app := range a.Rules().Configs {
+			for _, limit := range app.Limits {
+				block.include(time.Duration(limit.Unit)*time.Second, limit.Limit, limit.Action)
+			}
+		}
+		blocks = append(blocks, block)
+	}
+	return blocks
+}
+
+func (b *RuleBlock) include(period time.Duration, threshold int, action apilimit.Action) {
+	if threshold > 0 && action != apilimit.Observe {
+		b.LongestPeriod = max(b.LongestPeriod, period)
+	}
 }
 
 // The values of store. The value redis_cluster is read as redis with redis_mode: cluster.

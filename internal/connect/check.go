@@ -26,11 +26,10 @@ func (c *Connector) CheckRedis(ctx context.Context, lane driver.Lane) error {
 	} else if w.UsesRedis() {
 		check(config.RedisOwner(w.ID), w.Limiter.OnError, c.BucketKey(lane))
 	}
-	if f := s.FrequencyRules; f != nil && f.Store == config.StoreRedis {
-		check(config.OwnerFrequencyRules, f.OnError, sliding.KeyPrefix(c.Redis.KeyPrefix, f.Resource))
-	}
-	if a := s.APIRules; a != nil && a.Store == config.StoreRedis {
-		check(config.OwnerAPIRules, a.OnError, sliding.KeyPrefix(c.Redis.KeyPrefix, a.Resource))
+	for _, block := range s.RuleBlocks() {
+		if block.Store == config.StoreRedis {
+			check(block.Owner, block.OnError, sliding.KeyPrefix(c.Redis.KeyPrefix, block.Resource))
+		}
 	}
 	return cmp.Or(errs...)
 }

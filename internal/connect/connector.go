@@ -32,6 +32,9 @@ type Options struct {
 	Stagger time.Duration
 	// Embedded is true if Temporal runs in this process. There is then no other worker to take over.
 	Embedded bool
+	// Journals gives a scheduler's place in the data folder, for the counts of rules that have store: memory. It is nil
+	// if there is no data folder.
+	Journals func(scheduler string) sliding.Journal
 	// Files loads the worker's own copy of the config. It is used only to find inline passwords.
 	Files config.Loader
 	Log   *slog.Logger
@@ -60,9 +63,12 @@ type Connector struct {
 
 	startedAt time.Time
 
+	// memoriesMu is apart from mu, because restoring a store can take seconds.
+	memoriesMu sync.Mutex
+	memories   map[string]*sliding.Memory // by scheduler
+
 	mu         sync.Mutex
 	buckets    map[laneBucket]*limiter.Local
-	memories   map[string]*sliding.Memory   // by scheduler
 	boards     map[string]*pace.MemoryBoard // by scheduler
 	lastTokens map[string]*lastToken        // by scheduler
 	passwords  map[passwordKey]string

@@ -21,7 +21,10 @@ func (c *Connector) Gate(s *config.Scheduler, sendTimeout time.Duration) (_ *rul
 		}
 	}
 	newStore := func(settings config.RuleStore, owner config.RedisOwner) (*rules.Store, error) {
-		local := c.memoryStore(s.Name)
+		local, err := c.memoryStore(s.Name)
+		if err != nil {
+			return nil, err
+		}
 		store := &rules.Store{Name: "memory", Usual: local, Local: local, OnError: settings.OnError}
 		if settings.Store != config.StoreRedis {
 			return store, nil
@@ -58,12 +61,20 @@ func (c *Connector) Gate(s *config.Scheduler, sendTimeout time.Duration) (_ *rul
 }
 
 // memoryStore returns a scheduler's in-memory store on this worker. The connector keeps it, so that the counts survive
-// the restart of a lane.
-func (c *Connector) memoryStore(scheduler string) sliding.Store {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.memories[scheduler] == nil {
+// the restart of a lane. With a data folder they survive the worker too.
+func (c *Connector) memoryStore(scheduler string) (sliding.Store, error) {
+	c.memoriesMu.Lock()
+	defer c.memoriesMu.Unlock()
+	switch {
+	case c.memories[scheduler] != nil:
+	case c.Journals == nil:
 		c.memories[scheduler] = sliding.NewMemory()
+	default:
+		restored, err := sliding.Restore(c.Journals(scheduler))
+		if err != nil {
+			return nil, fmt.Errorf("read the rules' counts: %w", err)
+		}
+		c.memories[scheduler] = restored
 	}
-	return c.memories[scheduler]
+	return c.memories[scheduler], nil
 }

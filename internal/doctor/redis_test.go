@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -40,6 +41,16 @@ func TestARedisThatEvicts(t *testing.T) {
 				require.Regexp(t, "^"+c.want, found[check], check)
 			}
 		})
+	}
+}
+
+func TestWhatARedisKeepsOfALongRulesCounts(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]check.Result{"--appendonly yes": check.OK, "--appendonly no": check.Warning, "--save ": check.Failed} {
+		server := testenv.StartRedis(t, strings.Split(args, " ")...)
+		v := visit{t: t, dir: t.TempDir(), Pipe: rig.NewPipe(t, testenv.StartStandIn(t), false), window: rig.AllDay("local", "rate: 10")}
+		v.TopLevel = fmt.Sprintf("frequency_rules: {redis_address: %q, rules: [{period: day, threshold: 1, fields: [uid]}]}", server.Address)
+		require.Equal(t, want, v.examine()["frequency rules' persistence"].Result, args)
 	}
 }
 

@@ -21,6 +21,10 @@ type Memory struct {
 	unconfirmed map[eventKey]unconfirmedCopy
 	bytes       int
 	sweeping    bool
+
+	// journal is nil unless the store is from Restore. unwritten has the changes that it lacks.
+	journal   Journal
+	unwritten []Row
 }
 
 // eventKey identifies an event, whichever copy it is. It includes the first log, because one event can be checked
@@ -35,8 +39,8 @@ type unconfirmedCopy struct {
 	expires micros
 }
 
-// digest is a fixed-size hash of a log's identity. The seeds are random, so nobody can craft keys that collide.
-type digest [2]uint64
+// digest is a fixed-size hash of a log's identity.
+type digest = [2]uint64
 
 const sweepPeriod = 10 * time.Second
 
@@ -50,18 +54,22 @@ func NewMemory() *Memory {
 	}
 }
 
-// Apply implements Store. It fails only when it is full.
+// Apply implements Store. It fails only when it is full, or its journal fails.
 func (m *Memory) Apply(_ context.Context, op Op, claims []Claim) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if (op.Verb == Record || op.Verb == Confirm) && m.bytes > m.maxBytes {
 		return errFull
 	}
+	// While the journal fails, changes must not pile up.
+	if err := m.writeChanges(); err != nil {
+		return err
+	}
 	clock := time.Now().UnixMicro()
 	for i := range claims {
 		m.apply(op, &claims[i], clock)
 	}
-	return nil
+	return m.writeChanges()
 }
 
 // visit is what a claim found in one of its logs.
@@ -81,13 +89,13 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 		e.at = c.At.UnixMicro()
 	}
 	if c.ID != "" {
-		e.id = maphash.Comparable(m.seeds[0], [2]string{c.ID, c.Note}) | 1
+		e.id = m.idOf(c.ID, c.Note)
 	}
 	c.Answer = Answer{Readings: c.Readings[:0]}
 	var event eventKey
 	if c.isCopy() {
 		event = eventKey{m.digestOf(c.Logs[0]), e.id}
-		e.id = maphash.Comparable(m.seeds[0], [3]string{c.ID, c.Note, c.Copy}) | 1
+		e.id = m.idOf(c.ID, c.Note, c.Copy)
 		m.settleEarlierCopy(op, c, event, e)
 	}
 
@@ -102,7 +110,7 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 		v.own = v.log.find(e.id)
 		c.Repeated = c.Repeated || v.own >= 0
 		if op.Verb == Forget {
-			m.drop(v)
+			m.forget(v, e)
 		} else if op.Verb == Confirm && (!l.Advisory || v.own >= 0) {
 			m.enter(v, l.Windows, e, clock, 0)
 		}
@@ -127,7 +135,7 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 		}
 	}
 	if c.isCopy() && expires > 0 {
-		m.unconfirmed[event] = unconfirmedCopy{e.id, expires}
+		m.trackCopy(event, unconfirmedCopy{e.id, expires})
 	}
 }
 
@@ -140,23 +148,47 @@ func (m *Memory) settleEarlierCopy(op Op, c *Claim, event eventKey, e entry) {
 	case !found:
 	case !op.Verb.Answers() && earlier.id == e.id:
 		delete(m.unconfirmed, event)
+		m.changed(Row{Log: event.firstLog, ID: event.id})
 	case op.Verb == Record && earlier.id != e.id:
 		for _, l := range c.Logs {
-			log := m.logs[m.digestOf(l)]
+			key := m.digestOf(l)
+			log := m.logs[key]
 			if log == nil {
 				continue
 			}
 			reassigned := log.reassign(earlier.id, e)
 			if reassigned {
-				m.unconfirmed[event] = unconfirmedCopy{e.id, earlier.expires}
+				m.trackCopy(event, unconfirmedCopy{e.id, earlier.expires})
+				m.changed(Row{Log: key, ID: earlier.id})
+				m.changed(Row{Log: key, ID: e.id, At: log.entries[log.find(e.id)].at, Expires: log.expires, Note: e.note})
 			}
 		}
 	}
 }
 
+func (m *Memory) trackCopy(event eventKey, c unconfirmedCopy) {
+	m.unconfirmed[event] = c
+	m.changed(Row{Log: event.firstLog, ID: event.id, Copy: c.id, Expires: c.expires})
+}
+
 func (m *Memory) digestOf(l Log) digest {
-	text := l.appendIdentity(appendPart(make([]byte, 0, 256), l.Namespace))
-	return digest{maphash.Bytes(m.seeds[0], text), maphash.Bytes(m.seeds[1], text)}
+	return m.hash(l.appendIdentity(appendPart(make([]byte, 0, 256), l.Namespace)))
+}
+
+// idOf never returns 0, which stands for no id.
+func (m *Memory) idOf(parts ...string) uint64 {
+	text := make([]byte, 0, 256)
+	for _, part := range parts {
+		text = appendPart(text, part)
+	}
+	return m.hash(text)[0] | 1
+}
+
+func (m *Memory) forget(v visit, e entry) {
+	if v.own >= 0 {
+		m.drop(v)
+		m.changed(Row{Log: v.key, ID: e.id})
+	}
 }
 
 func (m *Memory) drop(v visit) {
@@ -177,18 +209,20 @@ func (m *Memory) enter(v visit, windows []Window, e entry, clock, lead micros) m
 		l = newLog()
 		m.logs[v.key] = l
 	}
-	oldest := micros(math.MaxInt64)
+	oldest, expires := micros(math.MaxInt64), micros(0)
 	for _, w := range windows {
 		since, until := w.span(e.at)
 		if lead > 0 {
 			_, until = w.span(e.at + lead)
 		}
 		oldest = min(oldest, since)
-		l.expires = max(l.expires, clock+until-e.at)
+		expires = max(expires, clock+until-e.at)
 	}
+	l.expires = max(l.expires, expires)
 	l.remove(0, l.from(oldest))
 	e.at += lead
 	l.add(e)
+	m.changed(Row{Log: v.key, ID: e.id, At: e.at, Expires: expires, Note: e.note})
 	m.bytes += l.bytes
 	if !m.sweeping {
 		m.sweeping = true

@@ -74,7 +74,7 @@ type Claim struct {
 	// has passed, the next copy to be recorded takes the entry over, since it may be the same event delivered again.
 	Copy string
 	// FormerID, unless empty, is the ID that an older build gave the event. Record takes over an entry that has it.
-	// A store in memory ignores FormerID, because its entries do not survive an upgrade.
+	// A store in memory ignores FormerID, because it has no entries from such a build.
 	FormerID string
 	// At is the event's time. Zero means now, by the store's clock.
 	At   time.Time
