@@ -11,7 +11,7 @@ import (
 )
 
 var errLeftRoute = errors.New("the topic has no readable queue there any more, so the messages on that broker wait: " +
-	"start the broker, or pause and resume the scheduler if it was removed for good")
+	"start the broker, or restart the worker if it was removed for good")
 
 // Faults implements broker.FaultReporter. It names each broker whose last poll failed, and each that has left the
 // topic's route, which a dead broker soon does. If no broker can be read, it returns nothing and Receive fails instead.

@@ -89,9 +89,7 @@ func (s *Source) pin(ctx context.Context, b brokerRoute, required bool) error {
 	if required {
 		timeout = callTimeout
 	}
-	call, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := s.survey(call, b)
+	err := s.survey(ctx, b, timeout)
 	switch {
 	case err == nil:
 		s.setPinState(b.name, pinned)

@@ -108,6 +108,6 @@ func TestAQueueThatIsAddedIsPinned(t *testing.T) {
 
 	cluster.SetQueues(t, options.Topic, 4)
 	cluster.Store(t, options.Topic, numbered(40)...)
-	require.NoError(t, source.survey(t.Context(), source.consumer.route.Load().readable[0]))
+	require.NoError(t, source.survey(t.Context(), source.consumer.route.Load().readable[0], callTimeout))
 	require.Len(t, conformance.Receive(t, source, 40), 40)
 }

@@ -42,10 +42,13 @@ func (c *consumer) surveyOf(broker string) *brokerSurvey {
 	return c.surveys[broker]
 }
 
-// survey pins the group on a broker, and notes what the broker has deleted. It fails only if pinning does.
-func (s *Source) survey(ctx context.Context, route brokerRoute) error {
+// survey pins the group on a broker, and notes what the broker has deleted. It fails only if pinning does. A
+// broker that has answered so far gets more time for the rest, since the next poll wipes out the trace of a loss.
+func (s *Source) survey(ctx context.Context, route brokerRoute, pinTimeout time.Duration) error {
 	c, o := s.consumer, s.options
-	b, err := s.adminBroker(ctx, route)
+	pinning, cancel := context.WithTimeout(ctx, pinTimeout)
+	defer cancel()
+	b, err := s.adminBroker(pinning, route)
 	if err != nil {
 		return err
 	}
@@ -53,10 +56,10 @@ func (s *Source) survey(ctx context.Context, route brokerRoute) error {
 	select {
 	case last.turn <- struct{}{}:
 		defer func() { <-last.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-pinning.Done():
+		return pinning.Err()
 	}
-	err = b.Pin(ctx, o.Group)
+	err = b.Pin(pinning, o.Group)
 	if err != nil {
 		return err
 	}
@@ -142,13 +145,11 @@ func (s *Source) startSurveys() {
 // surveyAll surveys the brokers that no other source has just surveyed. It reports whether any has a recent survey.
 func (s *Source) surveyAll(ctx context.Context) bool {
 	c := s.consumer
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	brokers := c.route.Load().readable
 	var all sync.WaitGroup
 	for _, b := range brokers {
 		if !c.surveyedWithin(b.name, surveyInterval/2) {
-			all.Go(func() { _ = s.survey(ctx, b) }) // The backlog's readers report a broker that cannot be asked.
+			all.Go(func() { _ = s.survey(ctx, b, callTimeout) }) // The backlog's readers report a broker that cannot be asked.
 		}
 	}
 	all.Wait()

@@ -21,9 +21,12 @@ const (
 	createTopic  = 17
 	updateConfig = 25
 	getMaxOffset = 30
+	heartbeat    = 34
 	getRoute     = 105
 	createGroup  = 200
 	getAllGroups = 201
+	createUser   = 3001
+	createACL    = 3006
 
 	nothingNew = 19
 	noOffset   = 22

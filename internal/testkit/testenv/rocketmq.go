@@ -253,11 +253,7 @@ func (c Cluster) ReadQueue(tb testing.TB, topic string, queue int) (stored []Sto
 	broker := dial(tb, c.Broker)
 	defer broker.Close()
 	for offset := "0"; ; {
-		answer := broker.call(pullMessages, fields{
-			"consumerGroup": "TOOLS_CONSUMER", "topic": topic, "queueId": strconv.Itoa(queue), "queueOffset": offset,
-			"maxMsgNums": "32", "sysFlag": "4", "commitOffset": "0", "suspendTimeoutMillis": "0",
-			"subscription": "*", "subVersion": "0", "expressionType": "TAG",
-		}, nil)
+		answer := broker.call(pullMessages, pullFields(topic, "TOOLS_CONSUMER", queue, offset), nil)
 		// A group's dead-letter or retry topic may not exist yet, and has a single queue.
 		if answer.Code == nothingNew || answer.Code != 0 && strings.HasPrefix(topic, "%") {
 			return stored
@@ -269,6 +265,15 @@ func (c Cluster) ReadQueue(tb testing.TB, topic string, queue int) (stored []Sto
 			body = body[size:]
 		}
 		offset = answer.Fields["nextBeginOffset"]
+	}
+}
+
+// pullFields asks for the messages from an offset on, and neither commits nor waits.
+func pullFields(topic, group string, queue int, offset string) fields {
+	return fields{
+		"consumerGroup": group, "topic": topic, "queueId": strconv.Itoa(queue), "queueOffset": offset,
+		"maxMsgNums": "32", "sysFlag": "4", "commitOffset": "0", "suspendTimeoutMillis": "0",
+		"subscription": "*", "subVersion": "0", "expressionType": "TAG",
 	}
 }
 

@@ -135,6 +135,16 @@ func (l Log) Append(ctx context.Context, r Record) error {
 	return err
 }
 
+// CheckAppend fails if Append would be denied. It sends to a queue that no topic has, so nothing is stored.
+func (l Log) CheckAppend(ctx context.Context) error {
+	l.home.id = math.MaxInt32
+	err := l.Append(ctx, Record{Body: []byte(" ")})
+	if _, refused := errors.AsType[*refusal](err); refused && !errors.Is(err, ErrDenied) {
+		return nil
+	}
+	return err
+}
+
 // Commit sets the group's offset.
 func (l Log) Commit(ctx context.Context, next int64) error {
 	_, err := l.queue.call(ctx, updateOffset, fields{"consumerGroup": l.group, "commitOffset": strconv.FormatInt(next, 10)})

@@ -182,3 +182,37 @@ func TestABrokerThatLeavesTheRouteWithABacklogStaysNamed(t *testing.T) {
 	require.Empty(t, unreadableWithout(""))
 	require.Empty(t, unreadableWithout("broker-1"), "it left empty")
 }
+
+func TestAMissingRightToAppendIsFoundBeforehand(t *testing.T) {
+	t.Parallel()
+	b := testenv.SecureRocketMQ(t)
+	topic := b.Topic(t, false)
+	checkWith := func(actions ...string) error {
+		user := b.As(t, testenv.Rights{"Topic:" + topic: actions})
+		c := clusterBehind(t, b.ProxyRemoting)
+		c.AccessKey, c.SecretKey = user.AccessKey, user.SecretKey
+		logs, err := brokerOf(t, c, topic).Logs(t.Context(), "")
+		require.NoError(t, err)
+		return logs[0].CheckAppend(t.Context())
+	}
+	require.ErrorIs(t, checkWith("Get"), ErrDenied)
+	require.NoError(t, checkWith("Get", "Pub"))
+	require.Zero(t, b.Count(t, topic))
+}
+
+func TestAGroupsFirstDeadLetterIsSeenAtOnce(t *testing.T) {
+	t.Parallel()
+	b := testenv.RocketMQ(t)
+	c, buffer, queueTopic := clusterBehind(t, b.Proxy), b.Topic(t, false), "%DLQ%"+testenv.Unique("group")
+	inFirstQueue := func() int64 {
+		brokers, err := c.GroupQueueBrokers(t.Context(), queueTopic, buffer)
+		require.NoError(t, err)
+		logs, err := brokers[0].Logs(t.Context(), "g")
+		require.NoError(t, err)
+		return logs[0].End
+	}
+	require.Zero(t, inFirstQueue()) // The proxy remembers that the topic is missing.
+	b.CreateTopic(t, queueTopic, false)
+	fill(t, b, queueTopic, 4)
+	require.EqualValues(t, 1, inFirstQueue())
+}

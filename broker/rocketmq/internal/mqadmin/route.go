@@ -41,6 +41,21 @@ func (c Cluster) Brokers(ctx context.Context, topic string) ([]Broker, error) {
 	return firstAnswer(ctx, servers, func(ctx context.Context, s server) ([]Broker, error) { return c.brokersAt(ctx, s, topic) })
 }
 
+// GroupQueueBrokers is Brokers for a group's own dead-letter queue, which a broker creates with the first dead letter.
+// A proxy remembers for some time that a topic is missing, so that answer is checked on the buffer's brokers.
+func (c Cluster) GroupQueueBrokers(ctx context.Context, queueTopic, buffer string) ([]Broker, error) {
+	brokers, err := c.Brokers(ctx, queueTopic)
+	if c.NameServers != "" || !errors.Is(err, ErrNoTopic) {
+		return brokers, err
+	}
+	brokers, err = c.Brokers(ctx, buffer)
+	for i := range brokers {
+		brokers[i].topic = queueTopic
+		brokers[i].Queues = 1
+	}
+	return brokers, err
+}
+
 // firstAnswer asks all the servers concurrently, so that one that is down causes no delay. If all fail, it returns a
 // refusal, which says more than a failure to connect, or else the error of the first server.
 func firstAnswer[A any](ctx context.Context, servers []server, ask func(context.Context, server) (A, error)) (none A, _ error) {

@@ -40,7 +40,7 @@ function countsPanel(s) {
     ["With no readable expiry", s.counts.expiry_unreadable && count(s.counts.expiry_unreadable)],
     ["Failed", `${count(s.counts.send_failures)} sends, ${count(s.counts.ack_failures)} acks`],
     ["Config", [`generation ${s.generation}`, s.drifted && prose(", changed by a signal since its file was applied; `bufferbridge apply --force` undoes that")]],
-    ["Prepared", !s.prepared && "not yet: a new group may skip what is published now"]));
+    ["Prepared", !s.prepared && "not yet: the buffer and the target are being checked"]));
 }
 
 /** @param {import("./row.js").Times} times */
