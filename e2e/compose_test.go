@@ -119,11 +119,10 @@ func TestComposesProfilesForwardFromKafkaToNSQ(t *testing.T) {
 	testenv.Eventually(t, "NSQ has them all", func() bool { return nsq.Count(t, target) == 30 })
 }
 
-// The release's Compose file passed a test that ran its commands on the machine's own network. This test shows that the
-// engine here is stricter. It applies only until the next release, whose Compose file works.
-func TestTheReleasesComposeFileForwardsNothing(t *testing.T) {
+// The first release's Compose file works only on the machine's own network. So it shows that the engine here can fail.
+func TestTheFirstReleasesComposeFileForwardsNothing(t *testing.T) {
 	s := newSite(t)
-	c := composeUp(s, rig.ReleaseSource(t))
+	c := composeUp(s, rig.FirstRelease.Source(t))
 	c.runOutside("publish", c.high, "--count", "10")
 
 	latest := c.AwaitOf(c.high, "it cannot reach the name server", func(status starter.Status) bool {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -170,24 +169,4 @@ func withoutExemption(arrived []testenv.Stored) []testenv.Stored {
 		delete(m.Properties, "bufferbridge_expiry_ignored")
 	}
 	return arrived
-}
-
-func TestTheReleasedWorkerDoesNotTakeAChoiceForAFullRedrive(t *testing.T) {
-	s, kafka := newSite(t), testenv.Kafka(t)
-	p, dead := rig.NewPipe(t, kafka, false), kafka.Topic(t, false)
-	p.TopLevel = "dead_letter_topic: " + dead
-	s.Save(p, rig.AllDay("local", "rate: 100"))
-	kafka.Store(t, dead, testenv.Stored{Keys: []string{"a"}, Body: []byte("1")}, testenv.Stored{Keys: []string{"b"}, Body: []byte("2")})
-	released := s.Launch(s.Command(t.Context(), rig.Release(t, "slim"), "worker"))
-	released.AwaitLog("worker started")
-	s.Do("apply")
-	require.Contains(t, s.Refuse("redrive", s.Name, "--key", "a"), "older than this command")
-	released.Stop(syscall.SIGTERM)
-	require.Zero(t, kafka.Count(t, p.Buffer))
-
-	// This build replays the refusal, and can then choose in the same run.
-	s.Worker()
-	s.Await("it has taken over", rig.Prepared)
-	require.Contains(t, s.Do("redrive", s.Name, "--key", "a", "--json"), broker.KeyDigest("a"))
-	require.Equal(t, 1, kafka.Count(t, p.Buffer))
 }

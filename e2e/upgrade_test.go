@@ -45,7 +45,11 @@ type upgrade struct {
 	schedulers []*upgraded
 }
 
-func TestThisBuildTakesOverFromTheRelease(t *testing.T) {
+func TestThisBuildTakesOverFromTheFirstRelease(t *testing.T) { takeOverFrom(t, rig.FirstRelease) }
+
+func TestThisBuildTakesOverFromTheLastRelease(t *testing.T) { takeOverFrom(t, rig.LastRelease) }
+
+func takeOverFrom(t *testing.T, from rig.Release) {
 	u := &upgrade{site: newOfflineSite(t), kafka: testenv.Kafka(t)}
 	u.Env = []string{"BUFFERBRIDGE_LIMITER_REDIS_ADDRESS=" + testenv.StartRedis(t).Address}
 	u.add("rocketmq", testenv.RocketMQ(t))
@@ -55,8 +59,8 @@ func TestThisBuildTakesOverFromTheRelease(t *testing.T) {
 	u.add("kafka_paused", u.kafka).paused = true
 	takeOver := u.Embedding()
 
-	u.Binary = rig.Release(t, "slim")
-	release := u.Launch(u.EmbeddingWith(rig.Release(t, "")))
+	u.Binary = from.Binary(t)
+	release := u.Launch(u.EmbeddingWith(u.Binary))
 	u.buildUpState()
 	release.Stop(syscall.SIGTERM)
 	for _, s := range u.schedulers {

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// These digests are those of the first release. If one changed, the first apply after an upgrade would undo stops
-// and signals, and the buffer would be prepared again.
+// These digests are those that the releases computed. If one changed, the first apply after an upgrade would undo
+// signals, and the buffer would be prepared again.
 func TestReleasedConfigsKeepTheirDigests(t *testing.T) {
 	const windows = `
 time_windows:
@@ -21,6 +21,19 @@ source: {type: kafka, address: "a:9092,b:9092", topic: buffer, group: bridge, or
   defer_topic: deferred, tls: true, sasl: {mechanism: scram-sha-512, username: bridge, password_ref: "env:BUFFERBRIDGE_KAFKA"}}
 target: {type: kafka, address: "c:9092", topic: orders}`,
 			"a412ac4f66f0a008", "2b13b654e880c769", "a:9092,b:9092/buffer/bridge"},
+		"keys newer than the first release": {`
+dead_letter_topic: dead
+source: {type: kafka, address: "a:9092", topic: buffer, group: bridge}
+target: {type: kafka, address: "c:9092", topic: orders, compression: none, partitioner: crc32}
+expiry: {max_age: 6h, action: drop}
+backpressure: [{type: lag, group: db, max: 1000}]`,
+			"273de67d96b294c4", "4392da95189e69d7", "a:9092/buffer/bridge"},
+		"http with no default that has changed": {`
+dead_letter_topic: dead
+max_attempts: 16
+source: {type: kafka, address: "a:9092", topic: buffer, group: bridge, ordering: partition}
+target: {type: http, url: "https://api.example.com/orders", max_in_flight: 8, refuse_on: [400, 404]}`,
+			"eac3ebab3e4f960c", "a4bb5c22686db7e5", "a:9092/buffer/bridge"},
 		"nsq": {`
 source: {type: nsq, lookupd: "a:4161", topic: buffer, channel: bridge, envelope: json, msg_timeout: 30s, max_message_bytes: 2048}
 target: {type: nsq, address: "c:4150", http_address: "c:4151", topic: orders, envelope: json, auth_secret_ref: "file:nsq"}`,

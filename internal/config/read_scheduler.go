@@ -73,6 +73,7 @@ func (r schedulerReader) read(top *Block, s *Scheduler) {
 	if len(encoded) > maxJSONBytes {
 		top.Fail("comes to %d bytes of JSON with its scripts, rules and calendars, and the limit is %d", len(encoded), maxJSONBytes)
 	}
+	checkLaneBytes(top, s)
 }
 
 // ParseJSON reads a scheduler's config as a workflow receives it. The name is that of the workflow's scheduler. The zone,

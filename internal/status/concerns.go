@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -66,7 +65,7 @@ var laneConcerns = map[forward.State]Concern{
 // concernsOf returns why a scheduler needs attention, as far as one read can tell.
 func concernsOf(s Scheduler, now time.Time) []Concern {
 	concerns := slices.Concat(obstacles(s), blockingConcerns(s.Status), deepCutConcerns(s.Status), paceConcerns(s.Pace),
-		backlogConcerns(s, now), bufferConcerns(s))
+		backlogConcerns(s, now), bufferConcerns(s), timingConcerns(s, now))
 	lost := s.Counts.Lost
 	if s.Backlog.Known != nil {
 		lost = max(lost, s.Backlog.Lost) // Both may count the same messages, until the lane has committed.
@@ -77,9 +76,6 @@ func concernsOf(s Scheduler, now time.Time) []Concern {
 			Detail: fmt.Sprintf("the broker deleted up to %d before their turn", lost),
 			Advice: "Raise the topic's retention, or a window's rate. Once a lane has run, a `stop` and `apply --force` clear this.",
 		})
-	}
-	if i := slices.IndexFunc(s.Calendars, func(c config.CalendarEnd) bool { return c.Warning != "" }); i >= 0 {
-		concerns = append(concerns, Concern{Level: Warning, Title: "Calendar runs out", Detail: s.Calendars[i].Warning})
 	}
 	if s.Late != nil {
 		concerns = append(concerns, Concern{

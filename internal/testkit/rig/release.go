@@ -10,28 +10,36 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Release returns the path of the last release's binary. The tag is "slim", or empty for the full binary. The binary is
-// built from git once, and then kept in dev/stack's cache.
-func Release(tb testing.TB, tag string) string {
+// Release names a released build. It is taken from git once, and then kept in dev/stack's cache.
+type Release string
+
+// The releases that this build is tested against.
+const (
+	FirstRelease Release = "first"
+	LastRelease  Release = "last"
+)
+
+// Binary returns the path of the release's full binary.
+func (r Release) Binary(tb testing.TB) string {
 	tb.Helper()
-	return askForRelease(tb, "binary", tag)
+	return r.ask(tb, "binary")
 }
 
-// ReleaseSource returns the path of a folder with the last release's files, which a test must not change.
-func ReleaseSource(tb testing.TB) string {
+// Source returns the path of a folder with the release's files, which a test must not change.
+func (r Release) Source(tb testing.TB) string {
 	tb.Helper()
-	return askForRelease(tb, "source")
+	return r.ask(tb, "source")
 }
 
-// askForRelease runs dev/release, which alone knows the release's commit.
-func askForRelease(tb testing.TB, args ...string) string {
+// ask runs dev/release, which alone knows the releases' commits.
+func (r Release) ask(tb testing.TB, what string) string {
 	tb.Helper()
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	require.NoError(tb, err)
 	checkout := filepath.Dir(strings.TrimSpace(string(module)))
 
 	var complaint bytes.Buffer
-	cmd := exec.Command(filepath.Join(checkout, "dev", "release"), args...)
+	cmd := exec.Command(filepath.Join(checkout, "dev", "release"), string(r), what)
 	cmd.Stderr = &complaint
 	path, err := cmd.Output()
 	require.NoError(tb, err, complaint.String())
