@@ -123,6 +123,7 @@ func ruleKeys() schema.Keys {
 		divertTopicKey,
 		schema.Text("resource", "Schedulers with the same resource and Redis share their counts. The default is the scheduler's name."),
 		schema.Choice("store", "Where the counts are. The default is redis if this file names one, else memory.", StoreMemory, StoreRedis, storeCluster),
+		schema.Bool("accept_lost_counts", "Allows periods over an hour in a store that can lose its counts."),
 		onErrorKey,
 		schema.Number("redis_pool_size", "A lane's connections. The default is 4."),
 		schema.Number("redis_min_idle", "The fewest idle connections."),
