@@ -76,6 +76,46 @@ func TestAnswersThatAreNotFromPrometheus(t *testing.T) {
 	}
 }
 
+func TestAPartialAnswerIsNoReading(t *testing.T) {
+	for marks, whole := range map[string]bool{
+		`"warnings":["receive series from Addr: hunter2:10901: rpc error: code = Unavailable"]`: false, // Thanos
+		`"isPartial":true`: false, // VictoriaMetrics
+		`"warnings":["PromQL info: metric might not be a counter","remote_read: hunter2"]`:       false,
+		`"warnings":["PromQL info: metric might not be a counter"]`:                              true,
+		`"isPartial":false,"warnings":[],"infos":["PromQL info: metric might not be a counter"]`: true,
+	} {
+		url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"status":"success",%s,"data":{"resultType":"scalar","result":[%d,"0.1"]}}`, marks, time.Now().Unix())
+		})
+		_, err := probeOf(url, "scalar(sum(load))").Query(t.Context())
+		if whole {
+			require.NoError(t, err, marks)
+			continue
+		}
+		require.ErrorContains(t, err, "may be too low", marks)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+// The server does as VictoriaMetrics does with an instant query. Its newest sample is 0.9, and 30 seconds ago it had 0.1.
+func TestVictoriaMetricsIsAskedForThePresent(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		result := fmt.Sprintf(`{"metric":{},"value":[%d,"0.1"]}`, time.Now().Unix())
+		switch {
+		case r.FormValue("query") == "max(forgotten)" && r.FormValue("max_lookback") == "60":
+			result = ""
+		case r.FormValue("nocache") == "1":
+			result = strings.Replace(result, "0.1", "0.9", 1)
+		}
+		fmt.Fprintf(w, `{"status":"success","data":{"resultType":"vector","result":[%s]}}`, result)
+	})
+	value, err := probeOf(url, "max(load)").Query(t.Context())
+	require.NoError(t, err)
+	require.InDelta(t, 0.9, value, 0)
+	_, err = probeOf(url, "max(forgotten)").Query(t.Context())
+	require.ErrorContains(t, err, "max_age")
+}
+
 func TestAHealthCheckFollowsNoRedirectAndKeepsItsSecrets(t *testing.T) {
 	var calls atomic.Int64
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {

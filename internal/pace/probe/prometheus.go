@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,7 +22,10 @@ const queryPath = "/api/v1/query"
 type queryAnswer struct {
 	Status string `json:"status"`
 	Error  string `json:"error"`
-	Data   struct {
+	// A server that could not reach some of its stores says so in one of these. IsPartial is VictoriaMetrics's.
+	Warnings  []string `json:"warnings"`
+	IsPartial bool     `json:"isPartial"`
+	Data      struct {
 		ResultType model.ValueType `json:"resultType"`
 		Result     json.RawMessage `json:"result"`
 	} `json:"data"`
@@ -65,7 +69,12 @@ func (p Probe) ask(ctx context.Context, query string) (*model.Sample, error) {
 	}
 	parameters := endpoint.Query()
 	parameters.Set("query", query)
-	parameters.Set("lookback_delta", strconv.FormatFloat(time.Duration(p.Entry.MaxAge).Seconds(), 'f', -1, 64))
+	maxAge := strconv.FormatFloat(time.Duration(p.Entry.MaxAge).Seconds(), 'f', -1, 64)
+	parameters.Set("lookback_delta", maxAge)
+	// These two are for VictoriaMetrics, and other servers ignore them. Without nocache it answers as of 30 seconds ago,
+	// under the present time, so the rate would be raised again before the last raise had shown.
+	parameters.Set("max_lookback", maxAge)
+	parameters.Set("nocache", "1")
 	endpoint.RawQuery = parameters.Encode()
 
 	status, body, err := p.get(ctx, endpoint, maxAnswerBytes)
@@ -84,9 +93,20 @@ func (p Probe) ask(ctx context.Context, query string) (*model.Sample, error) {
 		return nil, errors.New("the answer is over a megabyte: reduce the query to one series, as with max(…)")
 	case err != nil || answer.Status != "success":
 		return nil, errors.New("the answer is not that of Prometheus's API: check the url")
+	case answer.partial():
+		// A warning's text is left out, since it can name other servers' URLs.
+		return nil, errors.New("the answer has a warning, or is marked as partial, so its number may be too low: " +
+			"run the query yourself to see what is missing")
 	default:
 		return answer.sample()
 	}
+}
+
+// partial reports whether the server may have left data out. Some versions put mere advice among the warnings, such as
+// that a counter's name should end in _total.
+func (a queryAnswer) partial() bool {
+	isNoAdvice := func(warning string) bool { return !strings.HasPrefix(warning, "PromQL info:") }
+	return a.IsPartial || slices.ContainsFunc(a.Warnings, isNoAdvice)
 }
 
 // sample returns the answer's only sample.
