@@ -104,7 +104,12 @@ func (s *Source) leave() error {
 	defer cancel()
 	context.AfterFunc(ctx, s.disconnect)
 	err := s.commitWithRetry(ctx)
+	left := func() {}
+	if err == nil && s.options.Placeholders != nil {
+		left = s.options.Placeholders.cover(s.options.Endpoint, s.options.Group)
+	}
 	_ = s.client.LeaveGroupContext(ctx) // If this fails, the member's session times out instead.
+	left()
 	go s.client.CloseAllowingRebalance()
 
 	s.mu.Lock()

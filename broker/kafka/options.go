@@ -69,6 +69,8 @@ type SourceOptions struct {
 	JoinEarly bool
 	// Alone says that the group usually has no other member. The source then sends heartbeats less often.
 	Alone bool
+	// Placeholders, if it is set, keeps the group from becoming empty at Close, so that the next source reads at once.
+	Placeholders *Placeholders
 
 	// These topics are on the buffer's cluster. Reject fails without a DeadLetterTopic, and Defer fails without a
 	// DeferTopic.

@@ -40,7 +40,7 @@ func (s *Source) Seek(ctx context.Context, to broker.Position) ([]broker.Move, e
 		default:
 			return moves, backoff.Permanent(err)
 		}
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(sessionTimeout+callTimeout))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second/4)), backoff.WithMaxElapsedTime(sessionTimeout+callTimeout))
 }
 
 // PlanSeek implements broker.SeekPlanner.

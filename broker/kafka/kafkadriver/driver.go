@@ -38,6 +38,7 @@ func New() driver.Driver {
 type client struct {
 	driver.Environment
 	adminClients clientPool
+	placeholders kafka.Placeholders
 
 	// These serve one run of doctor.
 	topics      check.Cache[topicKey, kafkaadmin.Topic]
@@ -60,8 +61,8 @@ func newClient(env driver.Environment) *client {
 	return c
 }
 
-// Close has nothing to do. Each source and sink has its own connections, and the pool closes those that are idle.
-func (*client) Close() {}
+// Close need not close the rest: each source and sink has its own connections, and the pool closes those that are idle.
+func (c *client) Close() { c.placeholders.Close() }
 
 func (c *client) endpoint(end *config.End, secrets secret.Resolver) (kafka.Endpoint, error) {
 	var login config.SASL
@@ -92,7 +93,7 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 	return kafka.NewSource(kafka.SourceOptions{
 		Endpoint: endpoint, Topic: s.Source.Topic, Group: s.Source.Group, Ordering: kafka.Ordering(s.Source.Ordering),
 		CommitInterval: time.Duration(s.Source.CommitInterval), PollPeriod: time.Duration(s.Source.PollPeriod),
-		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, MaxPerKey: maxPerKey(s.Target),
+		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders, MaxPerKey: maxPerKey(s.Target),
 		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: s.Source.DeferTopic, DivertTopics: s.DivertTopics(),
 		Log: c.Log.With("scheduler", s.Name),
 	}), nil
