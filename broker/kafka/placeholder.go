@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,17 +23,16 @@ import (
 
 const (
 	placeholderClientID = "bufferbridge-placeholder"
-	// placeholderLife covers the start of the next lanes. It is short because no offset can be set from outside the
-	// group, as by a seek, until the placeholder has gone.
-	placeholderLife = 2 * time.Second
+	// placeholderLife covers the start of the next lanes. It is short because no other program can set the group's
+	// offsets until the placeholder has gone.
+	placeholderLife = 5 * time.Second
 	// placeholderSession is the least that a broker allows by default. It matters only if the worker is killed.
 	placeholderSession = 6 * time.Second
 	// placeholderTimeout bounds joining, which delays the source's Close, and leaving.
 	placeholderTimeout = time.Second
-	placeholderPoll    = 25 * time.Millisecond
 )
 
-// Placeholders keeps the groups of closed sources from becoming empty, for two seconds, so that the sources that follow
+// Placeholders keeps the groups of closed sources from becoming empty, for a few seconds, so that the sources that follow
 // them can read at once. The zero value is ready.
 type Placeholders struct {
 	mu      sync.Mutex
@@ -151,6 +151,8 @@ func (p *placeholder) awaitSuccessor(ctx context.Context) {
 }
 
 func (p *placeholder) awaitMember(ctx context.Context, wanted func(kadm.DescribedGroupMember) bool) error {
+	// The looks grow rarer, since no lane follows when a window closes, and hundreds of windows can close together.
+	pauses := backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.2, MaxInterval: time.Second}
 	for {
 		groups, err := kadm.NewClient(p.client).DescribeGroups(ctx, p.group)
 		if err != nil || slices.ContainsFunc(groups[p.group].Members, wanted) {
@@ -159,7 +161,7 @@ func (p *placeholder) awaitMember(ctx context.Context, wanted func(kadm.Describe
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(placeholderPoll):
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }
@@ -172,9 +174,23 @@ func (p *placeholder) leave() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), placeholderTimeout)
 	defer cancel()
+	removeMember(ctx, p.client, p.group, p.id)
+}
+
+// evictPlaceholders takes the placeholders out of a group, whichever worker left them.
+func evictPlaceholders(ctx context.Context, client *kgo.Client, group string) {
+	groups, _ := kadm.NewClient(client).DescribeGroups(ctx, group) // If this fails, they soon leave by themselves.
+	for _, m := range groups[group].Members {
+		if m.ClientID == placeholderClientID {
+			removeMember(ctx, client, group, m.MemberID)
+		}
+	}
+}
+
+func removeMember(ctx context.Context, client *kgo.Client, group, id string) {
 	request := kmsg.NewPtrLeaveGroupRequest()
-	request.Group = p.group
-	request.MemberID = p.id
-	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: p.id}}
-	_, _ = request.RequestWith(ctx, p.client) // If this fails, its session times out instead.
+	request.Group = group
+	request.MemberID = id
+	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+	_, _ = request.RequestWith(ctx, client) // If this fails, the member's session times out instead.
 }

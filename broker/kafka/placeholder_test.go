@@ -58,3 +58,17 @@ func TestAWorkerThatEndsLeavesNoPlaceholder(t *testing.T) {
 	b.Placeholders.Close()
 	require.Empty(t, b.describeGroup().Members)
 }
+
+func TestAPlaceholderCanBeEvictedAndALaneCannot(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.Placeholders = new(Placeholders)
+	defer b.Placeholders.Close()
+	source := b.open()
+	require.NoError(t, source.awaitAssignment(t.Context()))
+	evictPlaceholders(t.Context(), b.Client, b.SourceOptions.Group)
+	require.Len(t, b.describeGroup().Members, 1)
+	require.NoError(t, source.Close())
+	evictPlaceholders(t.Context(), b.Client, b.SourceOptions.Group)
+	require.Empty(t, b.describeGroup().Members)
+}

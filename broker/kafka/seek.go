@@ -31,6 +31,7 @@ func (s *Source) Seek(ctx context.Context, to broker.Position) ([]broker.Move, e
 	}
 	defer position.client.Close()
 	return backoff.Retry(ctx, func() ([]broker.Move, error) {
+		evictPlaceholders(ctx, position.client, o.Group)
 		moves, err := position.seek(ctx, o.Topic, to)
 		switch {
 		case errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress):
@@ -40,7 +41,7 @@ func (s *Source) Seek(ctx context.Context, to broker.Position) ([]broker.Move, e
 		default:
 			return moves, backoff.Permanent(err)
 		}
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second/4)), backoff.WithMaxElapsedTime(sessionTimeout+callTimeout))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(sessionTimeout+callTimeout))
 }
 
 // PlanSeek implements broker.SeekPlanner.
