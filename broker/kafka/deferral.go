@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
 )
 
 // A partition is read in order, so a record with a long wait would block one with a short wait behind it. Each partition
@@ -19,7 +20,7 @@ import (
 // tier for the rest of its wait, and so on until no wait is left.
 
 const (
-	deferralHeader = "bufferbridge_deferral"
+	deferralHeader = kafkaadmin.DeferralHeader
 	// maxDeferredInFlight bounds the in-flight records of one defer partition, and so the size of a batch of rewrites.
 	maxDeferredInFlight = 512
 )
@@ -52,11 +53,11 @@ func (s *Source) Defer(ctx context.Context, delivery *broker.Delivery, until tim
 		_ = s.release(delivery) // The partition's next member delivers it, which is all that was asked.
 		return nil
 	}
-	if s.options.DeferTopic == "" {
+	if s.deferTo == "" {
 		return errors.New("there is no defer_topic")
 	}
 	record := s.deferredRecord(delivery, until.UnixMilli()+1, delivery.Attempt+1)
-	if err := s.sinks[s.options.DeferTopic].produce(ctx, []*kgo.Record{record})[0]; err != nil {
+	if err := s.sinks[s.deferTo].produce(ctx, []*kgo.Record{record})[0]; err != nil {
 		return err
 	}
 	s.Ack(ctx, []*broker.Delivery{delivery})
@@ -65,7 +66,7 @@ func (s *Source) Defer(ctx context.Context, delivery *broker.Delivery, until tim
 
 func (s *Source) deferredRecord(d *broker.Delivery, until int64, attempt int) *kgo.Record {
 	now := time.UnixMilli(time.Now().UnixMilli())
-	tier, holds := tierFor(time.UnixMilli(until).Sub(now), s.sinks[s.options.DeferTopic].partitions())
+	tier, holds := tierFor(time.UnixMilli(until).Sub(now), s.sinks[s.deferTo].partitions())
 	note, _ := json.Marshal(deferral{ // Text and numbers always encode.
 		Group: s.options.Group, ID: d.ID, Born: d.Timestamp.UnixMilli(), Attempt: attempt,
 		Until: until, Due: now.Add(holds).UnixMilli(),
@@ -97,7 +98,7 @@ func (s *Source) deferralOf(r *kgo.Record) *deferral {
 func (s *Source) takeDeferred(n int, latest time.Time) (deliveries []*broker.Delivery, due time.Time) {
 	now := time.Now().UnixMilli()
 	for _, p := range s.partitions {
-		if p.topic != s.options.DeferTopic || p.leaving.Load() {
+		if p.topic == s.options.Topic || p.leaving.Load() {
 			continue
 		}
 		p.progress.prune()
@@ -139,9 +140,8 @@ func (s *Source) takeDeferred(n int, latest time.Time) (deliveries []*broker.Del
 func (s *Source) rewriteDeferred(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.options.DeferTopic != "" && ctx.Err() == nil {
-		batch := slices.DeleteFunc(s.pendingRewrites, func(entry *inFlightRecord) bool { return entry.from.gone.Load() })
-		s.pendingRewrites = nil
+	for s.deferTo != "" && ctx.Err() == nil {
+		batch := s.takeRewrites()
 		if len(batch) == 0 {
 			s.rewriteFailures.note(nil)
 			s.await(ctx)
@@ -163,6 +163,21 @@ func (s *Source) rewriteDeferred(ctx context.Context) {
 	}
 }
 
+// takeRewrites empties the pending rewrites. It leaves those of a partition that is leaving to its next member, so that
+// a failing write does not hold up the handover. It must be called with s.mu held.
+func (s *Source) takeRewrites() (batch []*inFlightRecord) {
+	for _, entry := range s.pendingRewrites {
+		if entry.from.leaving.Load() {
+			entry.from.lent--
+			s.notify()
+		} else {
+			batch = append(batch, entry)
+		}
+	}
+	s.pendingRewrites = nil
+	return batch
+}
+
 // rewrite writes deferred records to the defer topic again, and finishes the old copies. It returns the records that it
 // could not write.
 func (s *Source) rewrite(ctx context.Context, batch []*inFlightRecord) (failed []*inFlightRecord, err error) {
@@ -170,7 +185,7 @@ func (s *Source) rewrite(ctx context.Context, batch []*inFlightRecord) (failed [
 	for i, entry := range batch {
 		records[i] = s.deferredRecord(&entry.Delivery, entry.deferral.Until, entry.Attempt)
 	}
-	errs := s.sinks[s.options.DeferTopic].produce(ctx, records)
+	errs := s.sinks[s.deferTo].produce(ctx, records)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, entry := range batch {

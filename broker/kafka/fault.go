@@ -77,7 +77,7 @@ func (s *Source) faults(errOf func(*failureStreak) error) (faults []broker.Fault
 		add("group "+s.options.Group, fmt.Errorf("commits fail, so what is forwarded now may be forwarded again: %w", err))
 	}
 	if err := errOf(&s.rewriteFailures); err != nil {
-		add("topic "+s.options.DeferTopic,
+		add("topic "+s.deferTo,
 			fmt.Errorf("deferred messages cannot be written back to the topic, so they may leave late: %w", err))
 	}
 	slices.SortStableFunc(faults, func(a, b broker.Fault) int { return cmp.Compare(a.Part, b.Part) })

@@ -18,7 +18,7 @@ import (
 const (
 	// sessionTimeout is how long a dead worker's partitions go unread before the group reassigns them.
 	sessionTimeout = 10 * time.Second
-	// handoverWait is how long the lane has to finish or give back the records of a partition that is being revoked.
+	// handoverWait is the default of SourceOptions.HandoverWait.
 	handoverWait = 5 * time.Second
 	// partitionsMaxAge is how soon the group notices partitions that were added.
 	partitionsMaxAge = 10 * time.Second
@@ -129,9 +129,7 @@ func (s *Source) leave() error {
 	return nil
 }
 
-func (s *Source) topics() []string {
-	return slices.DeleteFunc([]string{s.options.Topic, s.options.DeferTopic}, func(topic string) bool { return topic == "" })
-}
+func (s *Source) topics() []string { return append([]string{s.options.Topic}, s.deferTopics...) }
 
 // awaitAssignment joins the group, and waits until at least one partition is assigned and has its position.
 func (s *Source) awaitAssignment(ctx context.Context) error {
@@ -169,11 +167,11 @@ func (s *Source) assigned(_ context.Context, client *kgo.Client, topics map[stri
 	s.notify()
 }
 
-// revoked is the client's callback for partitions that the group takes away. It waits up to handoverWait for their
-// in-flight records, and then commits. So nothing is redelivered unless the lane cannot finish in time.
+// revoked is the client's callback for partitions that the group takes away. It waits up to HandoverWait for the lane
+// to finish or give back their records, and then commits. So nothing is repeated unless a send takes longer than that.
 func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[string][]int32) {
 	defer s.forget(ctx, client, topics)
-	wait, cancel := context.WithTimeout(s.life, handoverWait)
+	wait, cancel := context.WithTimeout(s.life, s.options.HandoverWait)
 	defer cancel()
 	s.mu.Lock()
 	leaving := s.partitionsIn(client, topics)

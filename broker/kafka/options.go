@@ -69,6 +69,9 @@ type SourceOptions struct {
 	JoinEarly bool
 	// Alone says that the group usually has no other member. The source then sends heartbeats less often.
 	Alone bool
+	// HandoverWait is how long a partition that the group wants for another member waits for its deliveries to be
+	// settled. The default is 5 seconds. It must be under 55, or the group can expel the source.
+	HandoverWait time.Duration
 	// Placeholders, if it is set, keeps the group from becoming empty at Close, so that the next source reads at once.
 	Placeholders *Placeholders
 

@@ -23,6 +23,10 @@ type Source struct {
 	options SourceOptions
 	sinks   letters.Sinks[*Sink] // for the dead-letter, defer and divert topics
 
+	// deferTopics are read for deferred records, which are written to deferTo. Open adds those of earlier configs.
+	deferTopics []string
+	deferTo     string
+
 	// seekable is true if the topic is a buffer, whose offsets `seek` can move. It is false in a redrive.
 	seekable bool
 
@@ -74,6 +78,7 @@ type Source struct {
 func NewSource(options SourceOptions) *Source {
 	options.Ordering = cmp.Or(options.Ordering, ByPartition)
 	options.CommitInterval = cmp.Or(options.CommitInterval, time.Second)
+	options.HandoverWait = cmp.Or(options.HandoverWait, handoverWait)
 	options.Log = cmp.Or(options.Log, slog.Default())
 	s := &Source{
 		options:      options,
@@ -87,6 +92,10 @@ func NewSource(options SourceOptions) *Source {
 		layouts:      make(map[string]kafkaadmin.Layout),
 		unknownIDs:   make(map[string]bool),
 		topicErrs:    make(map[string]error),
+	}
+	if options.DeferTopic != "" {
+		s.deferTo = options.DeferTopic
+		s.deferTopics = []string{options.DeferTopic}
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	topics := append([]string{options.DeadLetterTopic, options.DeferTopic}, options.DivertTopics...)
@@ -123,6 +132,7 @@ func (s *Source) Open(ctx context.Context) error {
 		return fmt.Errorf("give the defer_topic, %q, at least %d partitions: each holds waits of one length",
 			o.DeferTopic, kafkaadmin.MinDeferPartitions)
 	}
+	s.adoptFormerDeferTopics(ctx)
 	if o.JoinEarly && !groupIsActive(ctx, s.admin, o.Group) {
 		return s.join()
 	}

@@ -172,6 +172,6 @@ func checkFormerTopics(ctx context.Context, r *driver.Checkup, conn *kgo.Client)
 	}
 	for _, topic := range slices.Sorted(maps.Keys(left)) {
 		r.Warn(name, fmt.Sprintf("up to %d messages wait for %s in %s, which the file no longer names", left[topic], buffer.Group, topic),
-			"name it again until they have left, as defer_topic if it was that. To give them up, run `kafka-consumer-groups.sh --delete-offsets`")
+			"lanes still forward them if it was the defer_topic; otherwise name it again until they have left. To give them up, run `kafka-consumer-groups.sh --delete-offsets`")
 	}
 }

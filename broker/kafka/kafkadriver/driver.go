@@ -84,6 +84,9 @@ func (c *client) endpoint(end *config.End, secrets secret.Resolver) (kafka.Endpo
 	return endpoint, err
 }
 
+// handoverWait outlasts a slow API's answer. A lane gives back at once whatever it is not sending, so only that waits.
+const handoverWait = 45 * time.Second
+
 func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Source, error) {
 	s := lane.Config
 	endpoint, err := c.endpoint(s.Source, secrets)
@@ -93,7 +96,8 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 	return kafka.NewSource(kafka.SourceOptions{
 		Endpoint: endpoint, Topic: s.Source.Topic, Group: s.Source.Group, Ordering: kafka.Ordering(s.Source.Ordering),
 		CommitInterval: time.Duration(s.Source.CommitInterval), PollPeriod: time.Duration(s.Source.PollPeriod),
-		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders, MaxPerKey: maxPerKey(s.Target),
+		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders,
+		HandoverWait: handoverWait, MaxPerKey: maxPerKey(s.Target),
 		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: s.Source.DeferTopic, DivertTopics: s.DivertTopics(),
 		Log: c.Log.With("scheduler", s.Name),
 	}), nil
