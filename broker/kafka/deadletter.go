@@ -18,7 +18,7 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	case s.Expired(delivery):
 		return "", s.release(delivery)
 	case sink == nil:
-		err = fmt.Errorf("there is no dead_letter_topic, so %s holds up its partition: %s", delivery.ID, reason)
+		err = fmt.Errorf("there is no dead_letter_topic, so %s holds up those behind it: %s", delivery.ID, reason)
 	default:
 		err = s.owner().Publish(delivery, reason, func(notes []broker.Header) error {
 			_, err := sink.Send(ctx, letters.Dated(&delivery.Message, notes))

@@ -57,7 +57,7 @@ func hazardsOf(use Use, layout Layout, topic, buffer Topic) (hazards []Hazard) {
 		}
 		if topic.MaxMessageBytes < buffer.MaxMessageBytes {
 			add(fmt.Sprintf("set max.message.bytes above the buffer's %d", buffer.MaxMessageBytes),
-				"has max.message.bytes=%d, so a larger message that must go there holds up its partition", topic.MaxMessageBytes)
+				"has max.message.bytes=%d, so a larger message that must go there holds up its order", topic.MaxMessageBytes)
 		}
 	}
 
