@@ -45,6 +45,12 @@ func TestEndsLoad(t *testing.T) {
 	require.Equal(t, []string{"c", "t.c.dead"}, []string{s.Source.Group, s.DeadLetterTopic})
 }
 
+func TestAKafkaBufferKeepsTheOrderOfKeysForAnAPI(t *testing.T) {
+	const nsq, api = "type: nsq\n  lookupd: l:4161\n  topic: orders\n  envelope: json", "type: http\n  url: https://api.example.com/sms"
+	require.Equal(t, "key", schedulerOf(t, withEnds(t, nsq, api)).Source.Ordering)
+	require.Equal(t, "partition", schedulerOf(t, withEnds(t, nsq, api, "commit_interval: 200ms", "ordering: partition")).Source.Ordering)
+}
+
 func TestBothFormsNameOneRocketMQBuffer(t *testing.T) {
 	legacy := mustLoad(t).Scheduler
 	s := schedulerOf(t, withEnds(t, "orders.dead", "DEAD",
@@ -68,7 +74,7 @@ func TestWhatIsWrongWithEnds(t *testing.T) {
 		{"  envelope: json\n", "", ":8: warning: target: has no envelope, so only bodies arrive: tags, keys"},
 		{"type: nsq\n  lookupd: l:4161\n  topic: orders\n  envelope: json", "type: kafka\n  address: b:9092\n  topic: orders.buffer", ":11: target.topic is \"orders.buffer\": that is the buffer"},
 		{"orders.dead", "orders.buffer", ":13: dead_letter_topic is \"orders.buffer\": name a topic that is neither"},
-		{"dead_letter_topic: orders.dead", "", "warning: dead_letter_topic: is not given, so a message that the target refuses holds up its partition"},
+		{"dead_letter_topic: orders.dead", "", "warning: dead_letter_topic: is not given, so a message that the target refuses holds up those behind it"},
 		{"dead_", rule, ":1: source: has no defer_topic, and a rule defers"},
 		{"commit_interval: 200ms", "defer_topic: orders.buffer", "give defer_topic a topic that is neither"},
 		{"dead_", "rocketmq: {}\ndead_", ":13: rocketmq: give this block, or source and target; not both"},
