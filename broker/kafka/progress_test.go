@@ -128,9 +128,7 @@ func TestRecordsThatWaitHoldUpNoOtherKeyAndAStopRepeatsNone(t *testing.T) {
 	_, err := source.Reject(t.Context(), holes[0], "a reason")
 	require.ErrorContains(t, err, "no dead_letter_topic")
 	require.NoError(t, source.Close())
-	extents, err := kafkaadmin.Extents(t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
-	require.NoError(t, err)
-	require.EqualValues(t, 500, extents[0].Waiting())
+	require.EqualValues(t, 500, b.measure().Messages())
 
 	source = b.open()
 	passHoles(t, source, 500, func(d *broker.Delivery) bool {
@@ -188,6 +186,8 @@ func TestOnlyUnfinishedRecordsCountAsLost(t *testing.T) {
 	require.NoError(t, err)
 	b.commitAs(kadm.Offset{LeaderEpoch: -1, Metadata: layout.Metadata(kafkaadmin.Bookmark{Finished: kafkaadmin.Spans{{From: 1, To: 9}}})})
 	b.deleteBefore(b.topic(), 5)
+	standing := b.measure()
+	require.Equal(t, []int64{1, 1}, []int64{standing.Lost, standing.Messages()})
 	source := b.open()
 	requireLoss(t, source, 1)
 	require.Equal(t, []string{"0/9"}, placesOf(drain(t, source, 1)))
