@@ -12,6 +12,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
+	"github.com/bufferbridge/bufferbridge/internal/retention"
 )
 
 func (c *client) CheckSource(ctx context.Context, r *driver.Checkup) {
@@ -84,6 +85,8 @@ func checkRetention(r *driver.Checkup, topic kafkaadmin.Topic) {
 		r.Skip("retention", "the topic's settings cannot be read", "give the user DescribeConfigs on it")
 	case topic.Retention == 0:
 		r.OK("retention", "no record is deleted for its age")
+	case warning != "" && retention.Covered(r.Config, topic.Retention):
+		r.OK("retention", "%s; expiry or accept_retention_loss allows for that", warning)
 	case gap >= topic.Retention:
 		r.Fail("retention", warning, retentionFix)
 	case warning != "":
