@@ -73,7 +73,7 @@ func (a activities) newTallier(run *activityRun, in ForwardInput) *tallier {
 				return nil
 			}
 			reading, err := reader.Read(ctx)
-			if err != nil {
+			if err != nil || len(reading.Unreadable) > 0 || reading.Hides(run.meter.Read().Counts.DeferredUntil, time.Now()) {
 				return nil
 			}
 			return new(reading.Messages())
@@ -147,7 +147,8 @@ func (t *tallier) currentUntil(until time.Time) Tally {
 	tally.Outcomes = OutcomesOf(reading.Counts).minus(t.before)
 	tally.Held = maps.Clone(tally.Held)
 	mayBeJoining := tally.Outcomes == Outcomes{} && until.Sub(reading.EmptiedAt) < joinTime
-	if !mayBeJoining || tally.BacklogLeft != nil && *tally.BacklogLeft == 0 {
+	deferredWait := reading.Counts.DeferredUntil.After(tally.Until)
+	if !mayBeJoining && !deferredWait || tally.BacklogLeft != nil && *tally.BacklogLeft == 0 {
 		tally.EmptiedAt = reading.EmptiedAt
 	}
 	return tally

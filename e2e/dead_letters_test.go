@@ -50,9 +50,9 @@ func (s *site) countDeadLetters() int64 {
 	require.NoError(s.t, json.Unmarshal([]byte(s.Do("render", s.Name)), &scheduler))
 	clients := driver.NewClients(builtin.Drivers(), driver.Environment{Log: slog.Default()})
 	defer clients.Close()
-	waiting, err := clients.CountDeadLetters(s.t.Context(), &scheduler)
+	dead, err := clients.CountDeadLetters(s.t.Context(), &scheduler)
 	require.NoError(s.t, err)
-	return waiting
+	return dead.Waiting
 }
 
 // answering runs a command on a terminal, types an answer, and returns all that the terminal showed.

@@ -32,7 +32,7 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 	})
 	copies := NewSink(o.Endpoint, o.DeadLetterTopic)
 	defer copies.Close()
-	redrive.Keep = func(ctx context.Context, _ broker.Source, _ *broker.Delivery, copied *broker.Message) error {
+	redrive.Keep = func(ctx context.Context, copied *broker.Message) error {
 		_, err := copies.Send(ctx, copied)
 		return err
 	}
@@ -63,5 +63,36 @@ func datedNow(buffer *Sink) broker.SinkFunc {
 	}
 }
 
-// PrepareRedrive implements broker.Redriver. It does nothing, because a new group starts at the earliest record.
-func (*Source) PrepareRedrive(context.Context) error { return nil }
+// PrepareRedrive implements broker.Redriver. A new group starts at the earliest record anyway. Its offsets are stored so
+// that records which were deleted before the scheduler began are not taken for lost letters.
+func (s *Source) PrepareRedrive(ctx context.Context) error {
+	o := s.options
+	if o.DeadLetterTopic == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	position, err := newSeeker(ctx, o.Endpoint, o.DeadLetterTopic, kafkaadmin.RedriveGroup(o.Group))
+	if err != nil {
+		return err
+	}
+	defer position.client.Close()
+	layout, err := kafkaadmin.LayoutOf(ctx, position.client, o.DeadLetterTopic)
+	if err != nil {
+		return err
+	}
+	extents, err := layout.Extents(ctx, position.client, position.group)
+	if err != nil {
+		return err
+	}
+	var moves []broker.Move
+	for id, e := range extents {
+		if e.Err == nil && e.Committed.Offset < 0 {
+			moves = append(moves, broker.Move{Partition: id, To: e.Start})
+		}
+	}
+	if len(moves) == 0 {
+		return nil
+	}
+	return position.commit(ctx, layout, moves)
+}

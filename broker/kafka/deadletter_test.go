@@ -3,12 +3,16 @@ package kafka
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/conformance"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/internal/backlog"
 )
 
 // bury writes a letter for each body, as Reject does.
@@ -83,4 +87,50 @@ func TestALetterThatTheBufferCannotTakeStaysListed(t *testing.T) {
 	require.Equal(t, broker.Redriven{Moved: 2, Note: "1 stay among the dead letters, since the buffer cannot take them as they were published"}, last)
 	large.ID = b.DeadLetterTopic + "/0/3"
 	require.Equal(t, []broker.DeadLetter{large}, b.deadLetters())
+}
+
+func TestDeletedLettersAreLostUntilTheNextRedrive(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.DeadLetterTopic = b.TopicWith(t, 1, "retention.ms", "3600000")
+	measure := func() backlog.DeadLetters {
+		dead, err := kafkaadmin.DeadLetters(t.Context(), b.Client, b.DeadLetterTopic, b.SourceOptions.Group)
+		require.NoError(t, err)
+		return dead
+	}
+	source := NewSource(b.SourceOptions)
+	b.bury("an earlier user's")
+	b.deleteBefore(b.DeadLetterTopic, 1)
+	require.Equal(t, backlog.DeadLetters{Lost: 1}, measure(), "without an offset, it may have been ours")
+	require.NoError(t, source.PrepareRedrive(t.Context()))
+	require.Zero(t, measure())
+
+	b.bury("l1", "l2", "l3")
+	listed := b.deadLetters()
+	b.deleteBefore(b.DeadLetterTopic, 2)
+	require.NoError(t, source.PrepareRedrive(t.Context()))
+	require.Equal(t, backlog.DeadLetters{Waiting: 2, Lost: 1, Oldest: listed[1].At, Retention: time.Hour}, measure())
+	require.NoError(t, source.TakeDeadLetters(t.Context(), broker.Taking{Choice: broker.Choice{Cause: "none"}}, func(broker.Redriven) {}))
+	require.Zero(t, measure().Lost)
+
+	b.deleteBefore(b.DeadLetterTopic, 4)
+	require.Equal(t, backlog.DeadLetters{Lost: 2}, measure())
+	require.NoError(t, source.Redrive(t.Context(), 0, func(broker.Redriven) {}))
+	require.Zero(t, measure())
+}
+
+func TestDeferredRecordsCountAsWaiting(t *testing.T) {
+	t.Parallel()
+	b := newBuffer(t)
+	b.DeferTopic = b.TopicWith(t, 4)
+	b.fill(5, 1, 0)
+	source := b.open()
+	for range 3 {
+		require.NoError(t, source.Defer(t.Context(), conformance.Receive(t, source, 1)[0], time.Now().Add(time.Hour)))
+	}
+	require.NoError(t, source.Close())
+	deferTopic := kafkaadmin.Use{Role: kafkaadmin.Defer, Topic: b.DeferTopic}
+	standing, err := kafkaadmin.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0, deferTopic)
+	require.NoError(t, err)
+	require.Equal(t, []int64{5, 3}, []int64{standing.Messages(), standing.Deferred})
 }

@@ -145,7 +145,8 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 	err = dead.Open(ctx)
 	switch {
 	case errors.Is(err, errNoTopic): // Nothing has ever been dead-lettered.
-		return redrive.Run(ctx)
+		report(broker.Redriven{})
+		return nil
 	case err != nil:
 		return err
 	default:

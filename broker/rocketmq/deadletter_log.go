@@ -7,30 +7,25 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
 )
 
-// deadAtProperty holds when a letter first came to the group's dead-letter queue, in Unix milliseconds, once it has been
-// written there again. The name is one that the proxy hides, so no redrive can pass it on, or make it part of a dedup id.
-const deadAtProperty = "ARRIVE_TIME"
-
 // ReadDeadLetters implements broker.DeadLetterStore. It reads by offset, and so delivers nothing.
 func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLetter)) (broker.Coverage, error) {
-	logs, missed, err := s.deadLetterLogs(ctx)
+	queues, missed, err := s.deadLetterQueues(ctx, s.deadLetterTopics()...)
 	if err != nil {
 		return broker.Coverage{}, err
 	}
-	missed = append(missed, letters.ReadLogs(ctx, logs, visit)...)
+	missed = append(missed, letters.ReadLogs(ctx, logsOf(queues), visit)...)
 	return broker.Coverage{Missed: missed}, ctx.Err()
 }
 
 // TakeDeadLetters implements broker.DeadLetterStore.
 func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report func(broker.Redriven)) error {
-	logs, missed, err := s.deadLetterLogs(ctx)
+	queues, missed, err := s.deadLetterQueues(ctx, s.deadLetterTopics()...)
 	if err != nil {
 		return err
 	}
@@ -40,17 +35,41 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 	if err != nil {
 		return err
 	}
-	taker := letters.NewTaker(s.owner(), what, broker.SinkFunc(buffer.publish), report)
-	err = letters.TakeFromLogs(ctx, logs, taker)
+	return takeFromQueues(ctx, queues, missed, letters.NewTaker(s.owner(), what, broker.SinkFunc(buffer.publish), report))
+}
+
+func takeFromQueues(ctx context.Context, queues []deadLetterQueue, missed []string, taker *letters.Taker) error {
+	for _, q := range queues {
+		if q.log.Next == 0 || q.log.Next > q.log.Start {
+			continue
+		}
+		// The broker may have deleted letters that waited. They are reported as lost until the offset has passed them.
+		err := q.log.Commit(ctx, q.log.Next)
+		if err != nil {
+			return fmt.Errorf("%s: %w", q, err)
+		}
+	}
+	err := letters.TakeFromLogs(ctx, logsOf(queues), taker)
 	if err != nil {
 		return err
 	}
 	return taker.Finish(missed)
 }
 
-// deadLetterLogs returns the queues in which dead letters wait, and a sentence for each broker that does not answer.
-func (s *Source) deadLetterLogs(ctx context.Context) (logs []letters.Log[mqadmin.Record], missed []string, _ error) {
-	for _, topic := range s.deadLetterTopics() {
+func logsOf(queues []deadLetterQueue) (logs []letters.Log[mqadmin.Record]) {
+	for _, q := range queues {
+		logs = append(logs, q)
+	}
+	return logs
+}
+
+// deadLetterQueues returns the queues in which dead letters wait, and a sentence for each broker that does not answer.
+func (s *Source) deadLetterQueues(ctx context.Context, topics ...string) (queues []deadLetterQueue, missed []string, _ error) {
+	for _, topic := range topics {
+		var reader *groupQueueReader
+		if topic == s.groupQueue() {
+			reader = &groupQueueReader{source: s, otherBuffers: make(map[string]bool)}
+		}
 		brokers, err := s.admin().Brokers(ctx, topic)
 		if topic == s.groupQueue() && errors.Is(err, errNoTopic) {
 			continue // The broker creates this topic with the first dead letter.
@@ -59,17 +78,17 @@ func (s *Source) deadLetterLogs(ctx context.Context) (logs []letters.Log[mqadmin
 			return nil, nil, err
 		}
 		for _, b := range brokers {
-			queues, err := b.Logs(ctx, s.options.Group)
+			logs, err := b.Logs(ctx, s.options.Group)
 			if err != nil {
 				missed = append(missed, fmt.Sprintf("%s: %v", topic, err))
 				continue
 			}
-			for _, queue := range queues {
-				logs = append(logs, deadLetterQueue{log: queue, topic: topic, source: s})
+			for _, log := range logs {
+				queues = append(queues, deadLetterQueue{log: log, topic: topic, source: s, groupQueue: reader})
 			}
 		}
 	}
-	return logs, missed, nil
+	return queues, missed, nil
 }
 
 // deadLetterTopics returns the topics in which dead letters may wait.
@@ -82,12 +101,23 @@ type deadLetterQueue struct {
 	log    mqadmin.Log
 	topic  string
 	source *Source
+	// groupQueue is nil for a queue of the dead-letter topic.
+	groupQueue *groupQueueReader
 }
 
 func (q deadLetterQueue) String() string { return q.log.Name }
 
 func (q deadLetterQueue) Scan(ctx context.Context, visit func([]mqadmin.Record) error) error {
-	return q.log.Read(ctx, q.log.Next, visit)
+	if q.groupQueue == nil {
+		return q.log.Read(ctx, q.log.Next, visit)
+	}
+	return q.log.Read(ctx, q.log.Next, func(records []mqadmin.Record) error {
+		err := q.groupQueue.lookUpOrigins(ctx, records)
+		if err != nil {
+			return err
+		}
+		return visit(records)
+	})
 }
 
 func (q deadLetterQueue) Message(r mqadmin.Record) *broker.Message { return &q.delivery(r).Message }
@@ -97,32 +127,26 @@ func (q deadLetterQueue) Letter(r mqadmin.Record) *broker.DeadLetter {
 }
 
 func (q deadLetterQueue) delivery(r mqadmin.Record) *broker.Delivery {
-	d := deliveryOfRecord(r)
-	if q.topic == q.source.groupQueue() {
-		annotateFromGroupQueue(d, q.source.options.IgnoreOrder, deadAt(r))
+	if q.groupQueue != nil {
+		return q.groupQueue.delivery(r)
 	}
-	return d
-}
-
-// deadAt returns when a record of the group's dead-letter queue was dead-lettered.
-func deadAt(r mqadmin.Record) time.Time {
-	millis, err := strconv.ParseInt(r.Properties[deadAtProperty], 10, 64)
-	if err != nil {
-		return r.Stored
-	}
-	return time.UnixMilli(millis)
+	return deliveryOfRecord(r)
 }
 
 func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[mqadmin.Record]) error {
 	for _, c := range copies {
 		r := c.Of
 		at := deadAt(r)
+		origin := r.Properties[originProperty]
 		// The broker's other properties could have the copy delayed, or sent elsewhere.
 		maps.DeleteFunc(r.Properties, func(name, _ string) bool {
 			isField := slices.Contains([]string{mqadmin.IDProperty, tagProperty, keysProperty, shardingKeyProperty}, name)
 			return !isField && (isHidden(name) || isInternal(name))
 		})
-		if q.topic == q.source.groupQueue() {
+		if q.groupQueue != nil && origin != "" {
+			r.Properties[originProperty] = origin
+		}
+		if q.groupQueue != nil {
 			r.Properties[deadAtProperty] = strconv.FormatInt(at.UnixMilli(), 10)
 		}
 		for _, note := range c.Notes {
@@ -138,16 +162,4 @@ func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[mqadm
 
 func (q deadLetterQueue) Commit(ctx context.Context, last mqadmin.Record) error {
 	return q.log.Commit(ctx, last.Offset+1)
-}
-
-// DeadLettersWaiting counts the dead letters by their offsets. It does not need the source to be open.
-func (s *Source) DeadLettersWaiting(ctx context.Context) (total int64, _ error) {
-	for _, topic := range s.deadLetterTopics() {
-		waiting, err := s.admin().Waiting(ctx, topic, s.options.Group)
-		if err != nil && (topic != s.groupQueue() || !errors.Is(err, errNoTopic)) {
-			return 0, err
-		}
-		total += waiting
-	}
-	return total, nil
 }

@@ -140,3 +140,50 @@ func listLetters(t *testing.T, source *Source) (listed []broker.DeadLetter) {
 	require.Empty(t, coverage.Missed)
 	return listed
 }
+
+func TestSchedulersOfOneGroupKeepEachOthersLetters(t *testing.T) {
+	t.Parallel()
+	for _, place := range []string{"topic", "group's queue"} {
+		t.Run(place, func(t *testing.T) {
+			t.Parallel()
+			cluster := testenv.RocketMQ(t)
+			group := cluster.Group(t, false)
+			var dead string
+			if place == "topic" {
+				dead = cluster.Topic(t, false)
+			}
+			reject := func() *Source {
+				options := newBufferOf(t, cluster, "NORMAL", group)
+				options.DeadLetterTopic, options.AdminAddress = dead, cluster.NameServer
+				cluster.Store(t, options.Topic, numbered(3)...)
+				source := openSource(t, newPool(t), options)
+				rejectNext(t, source, 3)
+				return source
+			}
+			theirs, ours := reject(), reject()
+			testenv.Eventually(t, "each has its own three", func() bool { return len(listLetters(t, ours)) == 3 })
+			before := listLetters(t, theirs)
+			require.Len(t, before, 3)
+
+			require.NoError(t, ours.TakeDeadLetters(t.Context(), broker.Taking{Count: 1, Discard: true}, func(broker.Redriven) {}))
+			require.EqualValues(t, 2, redriveAll(t, ours).Moved)
+			testenv.Eventually(t, "the copies have been returned", func() bool { return len(listLetters(t, theirs)) == 3 })
+			require.ElementsMatch(t, before, listLetters(t, theirs))
+			require.Empty(t, listLetters(t, ours))
+			require.Equal(t, 5, cluster.Count(t, ours.options.Topic))
+		})
+	}
+}
+
+func TestALetterWithNoDeliveryAttemptLeftIsRedriven(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.RocketMQ(t)
+	options := newBufferOf(t, cluster, "NORMAL", cluster.GroupAllowing(t, 1, false))
+	options.AdminAddress = cluster.NameServer
+	cluster.Store(t, options.Topic, numbered(1)...)
+	source := openSource(t, newPool(t), options)
+	before := rejectNext(t, source, 1)
+	testenv.Eventually(t, "it is listed", func() bool { return len(listLetters(t, source)) == 1 })
+	require.Equal(t, broker.Redriven{Moved: 1}, redriveAll(t, source))
+	require.Equal(t, before, rejectNext(t, source, 1))
+}

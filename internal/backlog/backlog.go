@@ -37,13 +37,25 @@ type Reading struct {
 	// Lost is how many messages, at most, the broker has deleted that the group had yet to read. A lane resets it when it
 	// moves past them.
 	Lost int64
-	// DeadLetters is how many dead letters wait. It is nil unless they were counted too.
-	DeadLetters *int64
+	// DeadLetters is nil unless they were counted too.
+	DeadLetters *DeadLetters
 	// Unreadable names the parts of the buffer, such as "partition 3", whose messages could not be counted.
 	Unreadable []string
 	// Warnings are about settings of the buffer that can lose messages or hold them back. Each is a sentence
 	// that names the setting and the fix.
 	Warnings []string
+}
+
+// DeadLetters is the state of a scheduler's dead letters. If schedulers share a dead-letter topic, it includes the letters
+// of the others.
+type DeadLetters struct {
+	Waiting int64
+	// Lost is how many, at most, the broker has deleted while they waited. A redrive or a discard resets it.
+	Lost int64
+	// Oldest is when the first of those that wait was stored. It is zero if none waits, or the broker does not tell.
+	Oldest time.Time
+	// Retention is how long the broker keeps a letter, or 0 for ever.
+	Retention time.Duration
 }
 
 // Cohort is a number of messages that were stored at Since, or soon after. Since is zero if the broker does not report
@@ -88,6 +100,8 @@ type Partition struct {
 	Oldest time.Time
 	// Redeliveries is true for a log of messages that wait for redelivery. They do not count as inflow.
 	Redeliveries bool
+	// Waiting, unless nil, counts the messages that wait between two offsets. Without it, all of them do.
+	Waiting func(from, to int64) int64
 	// OffsetAt returns the offset of the first message stored at t or later, or the end if there is none.
 	OffsetAt func(ctx context.Context, t time.Time) (int64, error)
 }
@@ -151,13 +165,21 @@ func (p Partition) cohorts(ctx context.Context, retention, maxAge time.Duration,
 			}
 			end = min(offset, end)
 		}
-		if end > next {
-			cohorts = append(cohorts, Cohort{Since: since, Messages: end - next})
-			next = end
+		end = max(end, next)
+		if n := p.waiting(next, end); n > 0 {
+			cohorts = append(cohorts, Cohort{Since: since, Messages: n})
 		}
+		next = end
 		since = until
 	}
 	return cohorts, nil
+}
+
+func (p Partition) waiting(from, to int64) int64 {
+	if p.Waiting == nil {
+		return to - from
+	}
+	return p.Waiting(from, to)
 }
 
 // nextBoundary returns the first boundary after a time, of those that divide the span before now.

@@ -40,6 +40,12 @@ func backlogRows(b status.Backlog, at func(time.Time) string) [][2]string {
 		rows = append(rows, [2]string{"warning", warning})
 	}
 	rows = append(rows, riskRows(b)...)
+	if b.DeadLetterRisk != nil {
+		rows = append(rows, [2]string{"AT RISK", b.DeadLetterRisk.Text})
+	}
+	if b.DeadLettersLost > 0 {
+		rows = append(rows, [2]string{"LOST", b.DeadLetterLoss()})
+	}
 	if b.Expiry != "" {
 		rows = append(rows, [2]string{"EXPIRING", b.Expiry})
 	}

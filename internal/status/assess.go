@@ -38,13 +38,12 @@ func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.T
 	if unknown != "" {
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
 	}
-	return &Known{
+	known := &Known{
 		ReadAt:           now,
 		Messages:         r.Messages(),
 		Deferred:         r.Deferred,
 		HiddenUntil:      a.hiddenUntil(),
 		Lost:             r.Lost,
-		DeadLetters:      r.DeadLetters,
 		Unreadable:       r.Unreadable,
 		Warnings:         r.Warnings,
 		Oldest:           r.Oldest(),
@@ -62,6 +61,12 @@ func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.T
 		AtRisk:           f.AtRisk,
 		RiskAt:           f.RiskAt.Round(time.Second),
 	}
+	if dead := r.DeadLetters; dead != nil {
+		known.DeadLetters = &dead.Waiting
+		known.DeadLettersLost = dead.Lost
+		known.DeadLetterRisk = a.deadLetterRisk(*dead)
+	}
+	return known
 }
 
 // haltReason says why a scheduler will forward nothing until someone steps in. It returns "" for a scheduler that is

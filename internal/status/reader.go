@@ -116,7 +116,7 @@ func (r *Reader) startReading(c *config.Scheduler, state workflows.State, countL
 	return r.backlogs.read(c.Name, version, reader, wait), nil
 }
 
-// withDeadLetters adds their number to each reading. Without it the backlog is still of use, so an error is passed over.
+// withDeadLetters adds them to each reading. Without it the backlog is still of use, so an error is passed over.
 func (r *Reader) withDeadLetters(reader backlog.Reader, c *config.Scheduler) backlog.Reader {
 	read := reader.Read
 	reader.Read = func(ctx context.Context) (backlog.Reading, error) {
@@ -124,10 +124,10 @@ func (r *Reader) withDeadLetters(reader backlog.Reader, c *config.Scheduler) bac
 		if err != nil {
 			return reading, err
 		}
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		if n, err := r.clients.CountDeadLetters(ctx, c); err == nil {
-			reading.DeadLetters = &n
+		if dead, err := r.clients.CountDeadLetters(ctx, c); err == nil {
+			reading.DeadLetters = &dead
 		}
 		return reading, nil
 	}

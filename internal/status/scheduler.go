@@ -31,7 +31,8 @@ type Scheduler struct {
 // Completed returns the scheduler with the fields that follow from its other fields.
 func (s Scheduler) Completed(now time.Time) Scheduler {
 	s.PauseReason = pauseReason(s.Status)
-	s.Concerns = concernsOf(s, now)
+	s.Concerns = append(concernsOf(s, now), deadLetterConcerns(s)...)
+	SortConcerns(s.Concerns)
 	return s
 }
 
@@ -70,7 +71,7 @@ type Backlog struct {
 	*Known
 }
 
-// Risk says that the broker may delete messages before they are forwarded.
+// Risk says that the broker may delete messages that still wait.
 type Risk struct {
 	Text string `json:"risk"`
 	// At is when the broker may begin, which can be in the past.
@@ -97,6 +98,10 @@ type Known struct {
 	Lost int64 `json:"lost,omitempty"`
 	// DeadLetters is how many wait now, if that is known. A shared topic's count has those of other schedulers too.
 	DeadLetters *int64 `json:"dead_letters,omitempty"`
+	// DeadLettersLost is how many dead letters, at most, the broker has deleted since the last redrive or discard.
+	DeadLettersLost int64 `json:"dead_letters_lost,omitempty"`
+	// DeadLetterRisk is set once the oldest dead letter is near its topic's retention.
+	DeadLetterRisk *Risk `json:"dead_letter_risk,omitempty"`
 	// Unreadable names the parts of the buffer that could not be read. Messages does not count them.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Warnings are about settings of the buffer that can lose messages or hold them back.

@@ -38,7 +38,7 @@ const (
 // broker.
 func (r *Redrive) move(ctx context.Context, source broker.Source, batch []*broker.Delivery) error {
 	defer r.reportProgress()
-	outcomes, failure := r.sendAll(ctx, source, batch)
+	outcomes, failure := r.sendAll(ctx, batch)
 	var settled []*broker.Delivery
 	for i, result := range outcomes {
 		switch result {
@@ -68,7 +68,7 @@ func (r *Redrive) move(ctx context.Context, source broker.Source, batch []*broke
 // sendAll sends the messages that have a group or a partition one after another, and stops at the first failure. A
 // later message would overtake the failed one, or be moved twice because the partition's offset cannot advance past the
 // failed one. The other messages are sent concurrently.
-func (r *Redrive) sendAll(ctx context.Context, source broker.Source, batch []*broker.Delivery) ([]outcome, error) {
+func (r *Redrive) sendAll(ctx context.Context, batch []*broker.Delivery) ([]outcome, error) {
 	var (
 		outcomes = make([]outcome, len(batch))
 		errs     = make([]error, len(batch))
@@ -79,7 +79,7 @@ func (r *Redrive) sendAll(ctx context.Context, source broker.Source, batch []*br
 			break
 		}
 		message, skipped := r.messageOf(ctx, deadLetter)
-		work := func() { outcomes[i], errs[i] = r.sendOrKeep(ctx, source, deadLetter, message, skipped) }
+		work := func() { outcomes[i], errs[i] = r.sendOrKeep(ctx, deadLetter, message, skipped) }
 		if deadLetter.Partition == "" && message != nil && message.Order() == "" {
 			sending.Go(work)
 			continue
@@ -111,9 +111,7 @@ func (r *Redrive) messageOf(ctx context.Context, deadLetter *broker.Delivery) (*
 }
 
 // sendOrKeep takes the results of messageOf. It writes a copy of a letter that is to stay.
-func (r *Redrive) sendOrKeep(
-	ctx context.Context, source broker.Source, deadLetter *broker.Delivery, message *broker.Message, result outcome,
-) (_ outcome, err error) {
+func (r *Redrive) sendOrKeep(ctx context.Context, deadLetter *broker.Delivery, message *broker.Message, result outcome) (_ outcome, err error) {
 	if message != nil {
 		result, err = send(ctx, r.buffer, message)
 	}
@@ -124,7 +122,7 @@ func (r *Redrive) sendOrKeep(
 	r.copies.Store(identify(copied), true)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
 	defer cancel()
-	err = r.Keep(ctx, source, deadLetter, copied)
+	err = r.Keep(ctx, copied)
 	if err != nil {
 		return unsent, fmt.Errorf("a letter that must stay cannot be written to its topic again: %w", err)
 	}

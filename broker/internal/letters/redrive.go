@@ -31,12 +31,10 @@ type Redrive struct {
 	Restore func(*broker.Delivery) *broker.Message
 	// Total is how many dead letters are waiting, if that is known.
 	Total int64
-	// Note is added to each report.
-	Note string
-	// Keep writes the copy of a letter that must stay to the topic that it came from, with its Timestamp, so that the
+	// Keep writes the copy of a letter that must stay to the dead-letter topic, with its Timestamp, so that the
 	// letter can be acknowledged. Without Keep such a letter is left in flight, and closing the source returns it. Keep is
 	// called concurrently.
-	Keep func(ctx context.Context, from broker.Source, deadLetter *broker.Delivery, copied *broker.Message) error
+	Keep func(ctx context.Context, copied *broker.Message) error
 
 	buffer broker.Sink
 	owner  Owner
@@ -46,7 +44,7 @@ type Redrive struct {
 
 	moved, unfit, lost int64
 	faults             []string
-	// held counts the letters of the current source that are left in flight.
+	// held counts the letters that are left in flight.
 	held int
 	// copies has the identity of each letter that was passed to Keep.
 	copies sync.Map
@@ -64,19 +62,9 @@ func NewRedrive(buffer broker.Sink, owner Owner, n int64, report func(broker.Red
 	}
 }
 
-// Run moves the dead letters of each source, one source after another.
-func (r *Redrive) Run(ctx context.Context, sources ...broker.Source) error {
+// Run moves the dead letters of a source, until none has arrived for RedriveQuiet.
+func (r *Redrive) Run(ctx context.Context, source broker.Source) error {
 	r.reportProgress()
-	for _, source := range sources {
-		if err := r.drain(ctx, source); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// drain moves the dead letters of one source, until none has arrived for RedriveQuiet.
-func (r *Redrive) drain(ctx context.Context, source broker.Source) error {
 	var (
 		newer   = newDeadLetters{since: r.began, copies: &r.copies, partitions: make(map[string]bool)}
 		foundAt = time.Now()
@@ -84,7 +72,6 @@ func (r *Redrive) drain(ctx context.Context, source broker.Source) error {
 		// an outage and not an empty topic.
 		answered bool
 	)
-	r.held = 0
 	for r.moved < r.limit && r.held < maxHeld && (!answered || time.Since(foundAt) < RedriveQuiet) {
 		wait := receiveTimeout
 		if answered {
@@ -169,9 +156,6 @@ func (r *Redrive) reportProgress() {
 		notes = append(notes, fmt.Sprintf("the broker had deleted up to %d, most likely for its retention", r.lost))
 	}
 	notes = append(notes, r.faults...)
-	if r.Note != "" {
-		notes = append(notes, r.Note)
-	}
 	r.report(broker.Redriven{Moved: r.moved, Total: min(r.Total, r.limit), Note: strings.Join(notes, "; ")})
 }
 

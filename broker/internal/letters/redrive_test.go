@@ -82,10 +82,10 @@ func (w *world) Send(ctx context.Context, m *broker.Message) (string, error) {
 
 func (w *world) redrive(ctx context.Context) error {
 	r := NewRedrive(w, us, 0, func(so broker.Redriven) { w.last = so })
-	r.Keep = func(_ context.Context, _ broker.Source, d *broker.Delivery, copied *broker.Message) error {
+	r.Keep = func(_ context.Context, copied *broker.Message) error {
 		if w.keepErr == nil {
 			w.kept = append(w.kept, string(copied.Body))
-			w.waiting = append(w.waiting, &broker.Delivery{Message: *copied, Partition: d.Partition})
+			w.waiting = append(w.waiting, &broker.Delivery{Message: *copied, Partition: "p"})
 		}
 		return w.keepErr
 	}

@@ -19,6 +19,8 @@ type Taker struct {
 
 	progress broker.Redriven
 	unfit    int64
+	// rewriting is true once a letter of the current log is to be written again.
+	rewriting bool
 }
 
 // NewTaker returns a taker that has taken nothing yet.
@@ -26,9 +28,12 @@ func NewTaker(owner Owner, what broker.Taking, buffer broker.Sink, report func(b
 	return &Taker{owner: owner, what: what, buffer: buffer, report: report}
 }
 
+func (t *Taker) full() bool {
+	return t.what.Count > 0 && t.progress.Moved+t.progress.Discarded >= t.what.Count
+}
+
 func (t *Taker) wants(letter *broker.DeadLetter) bool {
-	full := t.what.Count > 0 && t.progress.Moved+t.progress.Discarded >= t.what.Count
-	return letter != nil && !full && t.what.Choice.Includes(letter)
+	return letter != nil && !t.full() && t.what.Choice.Includes(letter)
 }
 
 // Take moves or discards a letter if it is chosen. The caller must remove a letter that was taken, and keep any other.
@@ -118,13 +123,21 @@ func ReadLogs[R any](ctx context.Context, logs []Log[R], visit func(*broker.Dead
 	return missed
 }
 
-var errChosenFound = errors.New("the log has a chosen letter")
+// These end a scan early.
+var (
+	errChosenFound = errors.New("the log has a chosen letter")
+	errEnough      = errors.New("the rest of the log can stay where it is")
+)
 
-// TakeFromLogs takes the chosen letters from each log. A log that has none is left as it is. Any other is worked
-// through to its end, so that the letters that stay keep their order.
+// TakeFromLogs takes the chosen letters from each log. A log that has none is left as it is. Once a letter has been
+// written again, its log is worked through to its end, so that the letters that stay keep their order.
 func TakeFromLogs[R any](ctx context.Context, logs []Log[R], t *Taker) error {
 	t.Report()
 	for _, log := range logs {
+		if t.full() {
+			break
+		}
+		t.rewriting = false
 		err := log.Scan(ctx, func(batch []R) error {
 			if slices.ContainsFunc(batch, func(stored R) bool { return t.wants(log.Letter(stored)) }) {
 				return errChosenFound
@@ -134,7 +147,7 @@ func TakeFromLogs[R any](ctx context.Context, logs []Log[R], t *Taker) error {
 		if errors.Is(err, errChosenFound) {
 			err = log.Scan(ctx, func(batch []R) error { return takeBatch(ctx, log, batch, t) })
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, errEnough) {
 			return fmt.Errorf("%s: %w", log, err)
 		}
 	}
@@ -153,6 +166,11 @@ func takeBatch[R any](ctx context.Context, log Log[R], batch []R, t *Taker) erro
 		discarded = t.progress.Discarded
 	)
 	for i, stored := range batch {
+		if t.full() && !t.rewriting {
+			failure = errEnough
+			batch = batch[:i]
+			break
+		}
 		taken, err := t.Take(ctx, log.Letter(stored))
 		if err != nil {
 			failure = err
@@ -161,6 +179,7 @@ func takeBatch[R any](ctx context.Context, log Log[R], batch []R, t *Taker) erro
 		}
 		if m := log.Message(stored); !taken && t.owner.claimTo(m) != foreign {
 			staying = append(staying, Copy[R]{Of: stored, Notes: t.owner.marks(m)})
+			t.rewriting = true
 		}
 	}
 	if len(batch) == 0 {
@@ -172,9 +191,13 @@ func takeBatch[R any](ctx context.Context, log Log[R], batch []R, t *Taker) erro
 	if err == nil {
 		err = log.Commit(settling, batch[len(batch)-1])
 	}
-	if err != nil {
-		t.progress.Discarded = discarded // Only the commit drops a letter.
-		err = fmt.Errorf("up to %d letters still wait although they were taken, or now wait twice: %w", len(batch), err)
+	if err == nil {
+		return failure
+	}
+	t.progress.Discarded = discarded // Only the commit drops a letter.
+	err = fmt.Errorf("up to %d letters still wait although they were taken, or now wait twice: %w", len(batch), err)
+	if errors.Is(failure, errEnough) {
+		return err
 	}
 	return errors.Join(failure, err)
 }

@@ -67,11 +67,13 @@ func TestTakingLosesNoLetter(t *testing.T) {
 		sent, waiting string
 		fails         bool
 	}{
-		"some":                  {what: broker.Taking{Choice: a}, sent: "a1 a2 a3", waiting: "b1 b2 b3 b4"},
-		"a count":               {what: broker.Taking{Choice: a, Count: 1}, sent: "a1", waiting: "b1 a2 b2 a3 b3 b4"},
-		"a discard":             {what: broker.Taking{Choice: a, Discard: true}, waiting: "b1 b2 b3 b4"},
-		"none, so none is kept": {what: broker.Taking{Choice: broker.Choice{Cause: "c"}}, appendErr: errors.New("written"), waiting: all},
-		"one is refused":        {what: broker.Taking{Choice: a}, onSend: failing("a2", broker.ErrRefused), sent: "a1 a3", waiting: "b1 a2 b2 b3 b4"},
+		"some":                       {what: broker.Taking{Choice: a}, sent: "a1 a2 a3", waiting: "b1 b2 b3 b4"},
+		"a count":                    {what: broker.Taking{Choice: a, Count: 1}, sent: "a1", waiting: "b1 a2 b2 a3 b3 b4"},
+		"a count that needs no copy": {what: broker.Taking{Count: 4}, sent: "a1 b1 a2 b2", waiting: "a3 b3 b4"},
+		"a count after a copy":       {what: broker.Taking{Choice: a, Count: 2}, sent: "a1 a2", waiting: "b1 b2 a3 b3 b4"},
+		"a discard":                  {what: broker.Taking{Choice: a, Discard: true}, waiting: "b1 b2 b3 b4"},
+		"none, so none is kept":      {what: broker.Taking{Choice: broker.Choice{Cause: "c"}}, appendErr: errors.New("written"), waiting: all},
+		"one is refused":             {what: broker.Taking{Choice: a}, onSend: failing("a2", broker.ErrRefused), sent: "a1 a3", waiting: "b1 a2 b2 b3 b4"},
 		"the buffer fails": {
 			what: broker.Taking{Choice: a}, onSend: failing("a2", broker.ErrUnavailable), sent: "a1", waiting: "a2 b2 a3 b3 b4 b1", fails: true,
 		},
@@ -85,6 +87,9 @@ func TestTakingLosesNoLetter(t *testing.T) {
 			require.Equal(t, c.fails, err != nil, err)
 			require.Equal(t, c.sent, strings.Join(buffer.sent, " "))
 			require.Equal(t, c.waiting, strings.Join(log.stored[log.next:], " "))
+			if name == "a count that needs no copy" {
+				require.Len(t, log.stored, 7)
+			}
 		})
 	}
 }

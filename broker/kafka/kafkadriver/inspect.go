@@ -2,36 +2,29 @@ package kafkadriver
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
-func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (waiting int64, _ error) {
+func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (dead backlog.DeadLetters, _ error) {
 	if s.DeadLetterTopic == "" {
-		return 0, nil
+		return backlog.DeadLetters{}, nil
 	}
 	endpoint, err := c.endpoint(s.Source, c.Secrets)
 	if err != nil {
-		return 0, err
+		return backlog.DeadLetters{}, err
 	}
-	var extents map[int32]kafkaadmin.Extent
 	err = c.adminClients.use(endpoint, s.Source, func(conn *kgo.Client) (err error) {
-		extents, err = kafkaadmin.Extents(ctx, conn, s.DeadLetterTopic, kafkaadmin.RedriveGroup(s.Source.Group))
+		dead, err = kafkaadmin.DeadLetters(ctx, conn, s.DeadLetterTopic, s.Source.Group)
 		return err
 	})
-	for id, e := range extents {
-		if e.Err != nil {
-			return 0, fmt.Errorf("partition %s/%d: %w", s.DeadLetterTopic, id, e.Err)
-		}
-		waiting += e.Waiting()
-	}
-	return waiting, err
+	return dead, err
 }
 
 func (c *client) SearchTarget(ctx context.Context, s *config.Scheduler, q broker.Query) (missed []string) {

@@ -37,9 +37,9 @@ func (c client) readBacklog(ctx context.Context, buffer *config.End) (backlog.Re
 	return r, nil
 }
 
-func (client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (int64, error) {
+func (client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (backlog.DeadLetters, error) {
 	stats, err := adminOf(s.Source).Inspect(ctx, s.DeadLetterTopic, s.Source.Group)
-	return stats.Waiting, cmp.Or(err, stats.Silent)
+	return backlog.DeadLetters{Waiting: stats.Waiting}, cmp.Or(err, stats.Silent)
 }
 
 // missingLagLife is how long the lag on an nsqd that has gone still counts. It is bounded, because that lag holds the

@@ -2,20 +2,59 @@ package rocketmqdriver
 
 import (
 	"context"
+	"errors"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
-func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (int64, error) {
+func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (dead backlog.DeadLetters, _ error) {
 	buffer, _ := s.Ends()
-	endpoint, _ := endpointOf(buffer, c.Secrets) // Unsigned requests may work too, as they do for the backlog.
-	source := c.pool.Source(rocketmq.SourceOptions{
-		Endpoint: endpoint, Group: buffer.Group, DeadLetterTopic: s.DeadLetterTopic, AdminAddress: buffer.AdminAddress,
-	})
-	defer source.Close()
-	return source.DeadLettersWaiting(ctx)
+	cluster, _ := c.clusterOf(buffer) // Unsigned requests may work too, as they do for the backlog.
+	if s.DeadLetterTopic != "" {
+		err := addDeadLetters(ctx, cluster, s.DeadLetterTopic, buffer, &dead)
+		if err != nil {
+			return backlog.DeadLetters{}, err
+		}
+	}
+	err := addDeadLetters(ctx, cluster, "%DLQ%"+buffer.Group, buffer, &dead)
+	if errors.Is(err, mqadmin.ErrNoTopic) { // The broker creates this topic with the first dead letter.
+		return dead, nil
+	}
+	return dead, err
+}
+
+func addDeadLetters(ctx context.Context, cluster mqadmin.Cluster, topic string, buffer *config.End, dead *backlog.DeadLetters) error {
+	brokers, err := cluster.Brokers(ctx, topic)
+	if err != nil {
+		return err
+	}
+	var waiting int64
+	for _, b := range brokers {
+		positions, err := b.Positions(ctx, buffer.Group)
+		if err != nil {
+			return err
+		}
+		for _, p := range positions {
+			waiting += p.End - p.Next
+			dead.Lost += p.Lost
+			if !p.Pinned { // No redrive has taken any of the messages that are gone.
+				dead.Lost += p.First
+			}
+		}
+	}
+	if waiting == 0 {
+		return nil
+	}
+	dead.Waiting += waiting
+	reading, err := cluster.Backlog(ctx, topic, buffer.Group, buffer.AssumedRetention(), 0)
+	if oldest := reading.Oldest(); !oldest.IsZero() && (dead.Oldest.IsZero() || oldest.Before(dead.Oldest)) {
+		dead.Oldest = oldest
+		dead.Retention = reading.Retention
+	}
+	return err
 }
 
 func (c *client) SearchTarget(ctx context.Context, s *config.Scheduler, q broker.Query) (missed []string) {

@@ -3,6 +3,7 @@ package kafkaadmin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -73,6 +74,9 @@ func Measure(ctx context.Context, client *kgo.Client, name, group string, maxAge
 		if err != nil {
 			m.Unchecked = append(m.Unchecked, fmt.Errorf("the %s topic cannot be checked: %w", use.Role, err))
 		}
+		if err != nil && use.Role == Defer && !errors.Is(err, ErrNoTopic) {
+			m.Unreadable = append(m.Unreadable, "the defer topic")
+		}
 	}
 	for _, past := range m.PastEnd {
 		m.Warnings = append(m.Warnings, past.Error())
@@ -97,7 +101,7 @@ func (m *measurement) partitions(ctx context.Context, layout Layout, extents map
 	for _, id := range layout.Partitions() {
 		e := extents[id]
 		m.New = m.New && e.Committed.Offset < 0
-		p := backlog.Partition{Next: e.Next(), End: e.Next() + e.Waiting()}
+		p := backlog.Partition{Next: e.Next(), End: max(e.StableEnd, e.Next()), Waiting: e.Committed.Finished.Missing}
 		err := e.Err
 		if err == nil && p.Next < p.End {
 			p.Oldest, err = timeAt(ctx, m.client, layout, id, p.Next)
@@ -107,9 +111,7 @@ func (m *measurement) partitions(ctx context.Context, layout Layout, extents map
 			m.Causes = append(m.Causes, fmt.Errorf("partition %s/%d: %w", layout.Topic, id, err))
 			continue
 		}
-		if e.Committed.Offset >= 0 {
-			m.Lost += max(e.Start-e.Committed.Offset, 0)
-		}
+		m.Lost += e.Lost()
 		m.noteTransaction(ctx, layout, id, e)
 		p.OffsetAt = func(ctx context.Context, t time.Time) (int64, error) { return search.offsetAt(ctx, id, t, p.End) }
 		search.partitions = append(search.partitions, id)
@@ -168,7 +170,22 @@ func (m *measurement) inspect(ctx context.Context, use Use) error {
 		return err
 	}
 	m.notePastEnd(Defer, layout, extents)
+	m.countDeferred(layout, extents)
 	return nil
+}
+
+// countDeferred also counts the records of other groups that share the topic, until a lane passes over them.
+func (m *measurement) countDeferred(layout Layout, extents map[int32]Extent) {
+	for _, id := range layout.Partitions() {
+		e := extents[id]
+		if e.Err != nil {
+			m.Unreadable = append(m.Unreadable, fmt.Sprintf("partition %d of the defer topic", id))
+			m.Causes = append(m.Causes, fmt.Errorf("partition %s/%d: %w", layout.Topic, id, e.Err))
+			continue
+		}
+		m.Deferred += e.Waiting()
+		m.Lost += e.Lost()
+	}
 }
 
 // timeSearch finds offsets by timestamp. It asks once for each timestamp and caches the answer, which covers all
