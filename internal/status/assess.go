@@ -12,6 +12,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/retention"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -38,6 +39,10 @@ func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.T
 	if unknown != "" {
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
 	}
+	var pausedUntil time.Time
+	if s.Pause != nil {
+		pausedUntil = s.Pause.Until
+	}
 	known := &Known{
 		ReadAt:           now,
 		Messages:         r.Messages(),
@@ -56,6 +61,7 @@ func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.T
 		Unpredictable:    unknown != "",
 		Forecast:         cmp.Or(unknown, a.summary()),
 		Risk:             a.risk(),
+		Outlasted:        retention.Outlasted(c, r.Retention, pausedUntil, now),
 		Expiry:           a.expiry(),
 		Expiring:         f.Expiring,
 		AtRisk:           f.AtRisk,

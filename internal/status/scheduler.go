@@ -130,6 +130,8 @@ type Known struct {
 	// AtRisk is the most messages that the broker may delete. RiskAt is when it may begin, which can be in the past.
 	AtRisk int64     `json:"at_risk,omitempty"`
 	RiskAt time.Time `json:"risk_at,omitzero"`
+	// Outlasted says which closed stretch or pause is longer than the retention, unless the config allows for that.
+	Outlasted string `json:"outlasted,omitempty"`
 	// Expiring is the most messages that will pass the scheduler's max_age before their turn. Expiry says so in a sentence.
 	Expiring int64  `json:"expiring,omitempty"`
 	Expiry   string `json:"expiry,omitempty"`
