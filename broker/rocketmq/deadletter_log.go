@@ -29,6 +29,12 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 	if err != nil {
 		return err
 	}
+	if !what.Discard && what.Choice != (broker.Choice{}) {
+		err = checkAppend(ctx, queues)
+		if err != nil {
+			return err
+		}
+	}
 	buffer := s.bufferPublisher()
 	defer buffer.Close()
 	err = buffer.Open(ctx)
@@ -36,6 +42,21 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 		return err
 	}
 	return takeFromQueues(ctx, queues, missed, letters.NewTaker(s.owner(), what, broker.SinkFunc(buffer.publish), report))
+}
+
+// checkAppend fails unless the letters that stay can be written again. If that were denied after others had been moved,
+// the next redrive would move those a second time.
+func checkAppend(ctx context.Context, queues []deadLetterQueue) error {
+	for _, q := range queues {
+		if q.log.Next == q.log.End {
+			continue
+		}
+		err := q.log.CheckAppend(ctx)
+		if err != nil {
+			return fmt.Errorf("nothing was moved, since the letters that stay could not be written to %s again: %w", q, err)
+		}
+	}
+	return nil
 }
 
 func takeFromQueues(ctx context.Context, queues []deadLetterQueue, missed []string, taker *letters.Taker) error {
@@ -66,11 +87,17 @@ func logsOf(queues []deadLetterQueue) (logs []letters.Log[mqadmin.Record]) {
 // deadLetterQueues returns the queues in which dead letters wait, and a sentence for each broker that does not answer.
 func (s *Source) deadLetterQueues(ctx context.Context, topics ...string) (queues []deadLetterQueue, missed []string, _ error) {
 	for _, topic := range topics {
-		var reader *groupQueueReader
+		var (
+			reader  *groupQueueReader
+			brokers []mqadmin.Broker
+			err     error
+		)
 		if topic == s.groupQueue() {
 			reader = &groupQueueReader{source: s, otherBuffers: make(map[string]bool)}
+			brokers, err = s.admin().GroupQueueBrokers(ctx, topic, s.options.Topic)
+		} else {
+			brokers, err = s.admin().Brokers(ctx, topic)
 		}
-		brokers, err := s.admin().Brokers(ctx, topic)
 		if topic == s.groupQueue() && errors.Is(err, errNoTopic) {
 			continue // The broker creates this topic with the first dead letter.
 		}

@@ -5,6 +5,7 @@ package backlog
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
+
+// ErrNotOffered marks a failed reading that the config expects, and that is no fault.
+var ErrNotOffered = errors.New("the buffer does not tell its backlog")
 
 // Reader reads the backlog of one scheduler's buffer, and changes nothing.
 type Reader struct {

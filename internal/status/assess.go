@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -21,7 +22,7 @@ import (
 
 func backlogOf(c *config.Scheduler, s starter.Status, r result, now time.Time) Backlog {
 	if r.err != nil {
-		return Backlog{Unknown: r.err.Error(), Failed: true}
+		return Backlog{Unknown: r.err.Error(), Failed: !errors.Is(r.err, backlog.ErrNotOffered)}
 	}
 	known := Assess(c, s, r.Reading, now)
 	known.ReadAt = r.at

@@ -14,23 +14,28 @@ func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (dea
 	buffer, _ := s.Ends()
 	cluster, _ := c.clusterOf(buffer) // Unsigned requests may work too, as they do for the backlog.
 	if s.DeadLetterTopic != "" {
-		err := addDeadLetters(ctx, cluster, s.DeadLetterTopic, buffer, &dead)
+		brokers, err := cluster.Brokers(ctx, s.DeadLetterTopic)
+		if err == nil {
+			err = addDeadLetters(ctx, cluster, s.DeadLetterTopic, brokers, buffer, &dead)
+		}
 		if err != nil {
 			return backlog.DeadLetters{}, err
 		}
 	}
-	err := addDeadLetters(ctx, cluster, "%DLQ%"+buffer.Group, buffer, &dead)
+	queue := "%DLQ%" + buffer.Group
+	brokers, err := cluster.GroupQueueBrokers(ctx, queue, buffer.Topic)
+	if err == nil {
+		err = addDeadLetters(ctx, cluster, queue, brokers, buffer, &dead)
+	}
 	if errors.Is(err, mqadmin.ErrNoTopic) { // The broker creates this topic with the first dead letter.
 		return dead, nil
 	}
 	return dead, err
 }
 
-func addDeadLetters(ctx context.Context, cluster mqadmin.Cluster, topic string, buffer *config.End, dead *backlog.DeadLetters) error {
-	brokers, err := cluster.Brokers(ctx, topic)
-	if err != nil {
-		return err
-	}
+func addDeadLetters(
+	ctx context.Context, cluster mqadmin.Cluster, topic string, brokers []mqadmin.Broker, buffer *config.End, dead *backlog.DeadLetters,
+) error {
 	var waiting int64
 	for _, b := range brokers {
 		positions, err := b.Positions(ctx, buffer.Group)
@@ -50,6 +55,9 @@ func addDeadLetters(ctx context.Context, cluster mqadmin.Cluster, topic string, 
 	}
 	dead.Waiting += waiting
 	reading, err := cluster.Backlog(ctx, topic, buffer.Group, buffer.AssumedRetention(), 0)
+	if errors.Is(err, mqadmin.ErrNoTopic) { // The proxy does not know the topic yet, so its letters are only seconds old.
+		return nil
+	}
 	if oldest := reading.Oldest(); !oldest.IsZero() && (dead.Oldest.IsZero() || oldest.Before(dead.Oldest)) {
 		dead.Oldest = oldest
 		dead.Retention = reading.Retention
