@@ -38,7 +38,7 @@ func (c *paced) start(b *testing.B) {
 	c.pipe.Count() // On NSQ, this starts the consumer that records arrivals.
 	c.processes = s.hire(c.workers)
 	c.opening = rig.Opening(7*time.Second, c.lasts)
-	s.add(c.pipe, rig.Between("1", c.opening, "redis", fmt.Sprintf("rate: %g, burst: %g", c.Rate, c.Burst)))
+	s.add(c.pipe, rig.Between("1", c.opening, "redis", fmt.Sprintf("rate: %g, burst: %g, strict: %t", c.Rate, c.Burst, c.Strict)))
 	s.apply()
 }
 
@@ -56,6 +56,9 @@ func (c *paced) report(b *testing.B) {
 	run, sends := c.finish(b)
 	require.NoError(b, run.CheckRate(sends, c.Limit))
 	name := c.name + fmt.Sprintf("%g msg/s, burst %g, workers %d", c.Rate, c.Burst, c.workers)
+	if c.Strict {
+		name = c.name + fmt.Sprintf("%g msg/s, no burst, workers %d", c.Rate, c.workers)
+	}
 	// Tokens are earned while a large burst is being sent, so it takes a moment longer to be over.
 	steady := run.Sends(c.opening.Opens.Add(2*time.Second), c.opening.Closes)
 	require.GreaterOrEqual(b, len(steady), 200)
@@ -65,9 +68,13 @@ func (c *paced) report(b *testing.B) {
 		Target: fmt.Sprintf("± %g%%", 100*c.tolerance), Met: math.Abs(rate/c.Rate-1) <= c.tolerance,
 	})
 	worst, allowed := judge.Busiest(sends, time.Second), c.Burst+c.Rate
+	leeway := c.Rate * run.Spread().Seconds()
+	if c.Strict {
+		allowed, leeway = float64(c.Peak()), 0
+	}
 	rig.Record(b, rig.Figure{
 		Measure: name + ": worst second", Value: fmt.Sprintf("%d (spread %s)", worst, run.Spread()),
-		Target: fmt.Sprintf("≤ %g", allowed), Met: float64(worst) <= allowed+c.Rate*run.Spread().Seconds(),
+		Target: fmt.Sprintf("≤ %g", allowed), Met: float64(worst) <= allowed+leeway,
 	})
 }
 
@@ -76,6 +83,7 @@ func BenchmarkRate(b *testing.B) {
 	var slow []*paced
 	for _, workers := range []int{1, 3} {
 		slow = append(slow,
+			&paced{Limit: limiter.PerSecond(50), workers: workers, lasts: 30 * time.Second, tolerance: 0.03},
 			&paced{Limit: limiter.Limit{Rate: 50, Burst: 50}, workers: workers, lasts: 30 * time.Second, tolerance: 0.01},
 			&paced{Limit: limiter.Limit{Rate: 50, Burst: 1}, workers: workers, lasts: 30 * time.Second, tolerance: 0.1},
 			&paced{Limit: limiter.Limit{Rate: 2, Burst: 2}, workers: workers, lasts: 104 * time.Second, tolerance: 0.01})

@@ -57,6 +57,10 @@ func (r schedulerReader) readAPIRules(v Value, s *Scheduler) *APIRules {
 	if len(a.Configs) == 0 && !from.unread {
 		from.key.Redacted().Warn("has no limits, so every call is allowed")
 	}
+	// A worker decides whether to refuse these, because it knows whether the scheduler already runs with them.
+	if err := a.CheckUnits(); err != nil && r.files != nil {
+		from.key.Redacted().Warn(err.Error())
+	}
 	diverting := (&Scheduler{APIRules: a}).DivertTopics()
 	if a.DivertTopic == "" && (len(diverting) > 0 || a.Action == apilimit.Divert) {
 		b.Get("divert_topic").Fail("is missing, and a limit diverts: add a line such as divert_topic: ORDERS_EXCESS")

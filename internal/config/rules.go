@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -138,6 +140,24 @@ func (a *APIRules) Rules() (rules apilimit.Rules) {
 		rules.Configs = append(rules.Configs, app)
 	}
 	return rules
+}
+
+// CheckUnits fails if a path has limits over different units, such as one a second and one a day. Only the last would
+// hold, and unlike a second limit over the same unit, it is hardly meant to replace the first.
+func (a *APIRules) CheckUnits() error {
+	type appAndPath struct{ app, path string }
+	units := make(map[appAndPath]int)
+	for _, app := range a.Configs {
+		for _, limit := range app.Limits {
+			key, unit := appAndPath{app.ID, path.Clean(limit.API)}, max(limit.Unit, 1)
+			if earlier := units[key]; earlier != 0 && earlier != unit {
+				return fmt.Errorf("app %.100q has limits for %.100q over %d s and over %d s, and only the last would hold: "+
+					"remove one, or write it as a frequency rule", app.ID, limit.API, earlier, unit)
+			}
+			units[key] = unit
+		}
+	}
+	return nil
 }
 
 // reactions returns the reaction of every frequency rule and API limit.

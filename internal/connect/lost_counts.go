@@ -11,9 +11,15 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
-// CountsAtRisk returns an error if a rule with a long period would keep its counts where they can be lost, and the
-// config does not accept that. A Redis that does not say what it keeps is taken to keep them.
+// CountsAtRisk returns an error if a limit would not be counted, or if a rule with a long period would keep its counts
+// where they can be lost and the config does not accept that. A Redis that does not say what it keeps is taken to keep
+// them.
 func (c *Connector) CountsAtRisk(ctx context.Context, s *config.Scheduler) error {
+	if s.APIRules != nil {
+		if err := s.APIRules.CheckUnits(); err != nil {
+			return fmt.Errorf("api_rules: %w", err)
+		}
+	}
 	for _, block := range s.RuleBlocks() {
 		if !block.NeedsLastingCounts() {
 			continue

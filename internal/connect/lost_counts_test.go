@@ -37,6 +37,12 @@ func TestALongPeriodInMemoryNeedsADataFolder(t *testing.T) {
 	require.NoError(t, r.countsAtRisk("frequency_rules: {"+dailyRule+"}"))
 }
 
+func TestALimitThatALaterOneWouldSilenceIsARisk(t *testing.T) {
+	const rules = "api_rules: {app_field: a, url_field: u, configs: [{appId: a, limits: [{api: /x, limit: 2}, {api: /x/, limit: 90, unit: %d}]}]}"
+	require.ErrorContains(t, newRig(t).countsAtRisk(fmt.Sprintf(rules, 60)), "over 1 s and over 60 s")
+	require.NoError(t, newRig(t).countsAtRisk(fmt.Sprintf(rules, 1)))
+}
+
 func TestALongPeriodNeedsARedisThatKeepsItsKeys(t *testing.T) {
 	for name, c := range map[string]struct{ args, want string }{
 		"snapshots":           {"--appendonly no", ""},

@@ -2,6 +2,9 @@ package rules
 
 import (
 	"context"
+	"net/url"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
@@ -48,7 +51,21 @@ func (a *apiStage) requestOf(values map[string]string) apilimit.Request {
 	if !present {
 		return apilimit.Request{}
 	}
-	return apilimit.Request{App: app, URL: values[a.URLField]}
+	return apilimit.Request{App: app, URL: withoutDotSegments(values[a.URLField])}
+}
+
+// withoutDotSegments resolves . and .. as most servers do. The limiter takes such a URL for invalid, and the message
+// would then be sent with no limit.
+func withoutDotSegments(text string) string {
+	if !strings.Contains(text, "/.") && !strings.Contains(text, "%") {
+		return text
+	}
+	withoutFragment, _, _ := strings.Cut(text, "#")
+	parsed, err := url.ParseRequestURI(withoutFragment)
+	if err != nil || parsed.Path == "" {
+		return text
+	}
+	return (&url.URL{Path: path.Clean(parsed.Path)}).EscapedPath()
 }
 
 func (a *apiStage) requestsOf(messages []*broker.Delivery) []apilimit.Request {

@@ -100,6 +100,17 @@ func TestWaitingForATokenUsesNoneOfAKeysRoom(t *testing.T) {
 	})
 }
 
+func TestDotSegmentsDoNotEscapeAnAPILimit(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for _, url := range []string{"/order/7", "/cart/../order", "https://shop/./order#top", "/cart/%2e%2e/order?a=1"} {
+			w.publish(1, `"app": "a", "url": %q`, url)
+		}
+		counts := w.run(perApp(1, "drop"))
+		require.EqualValues(t, 1, counts.Forwarded)
+		require.EqualValues(t, 3, counts.Dropped)
+	})
+}
+
 func TestWhatIsNotSentByTheCloseIsNotCounted(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.limit(0.1, 1)
