@@ -24,15 +24,19 @@ type LateSends struct {
 
 // Watch returns the context for a send whose token was granted at that time. Only a lane with a strict limit calls it.
 func (l *LateSends) Watch(ctx context.Context, grantedAt time.Time) context.Context {
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(grantedAt) }})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// This is settled now, because requests that wait together would otherwise make each other's delay seem usual.
+	tolerated := lastsecond.Margin + 2*l.usual
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(grantedAt, tolerated) }})
 }
 
-func (l *LateSends) left(grantedAt time.Time) {
+func (l *LateSends) left(grantedAt time.Time, tolerated time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	delay := now.Sub(grantedAt)
-	if delay > lastsecond.Margin+2*l.usual {
+	if delay > tolerated {
 		l.owing = append(l.owing, now)
 	}
 	l.usual += (delay - l.usual) / 64
