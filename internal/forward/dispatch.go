@@ -97,6 +97,9 @@ func (l *loop) transmit(batch []*heldMessage, staleAt time.Time) ([]broker.Recei
 	}
 	ctx, cancel := context.WithTimeout(l.drainCtx, l.SendTimeout())
 	defer cancel()
+	if l.IsStrict() {
+		ctx = l.lateSends.Watch(ctx, staleAt.Add(-tokenLife))
+	}
 
 	var receipts []broker.Receipt
 	now := time.Now()

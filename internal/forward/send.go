@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/pace"
 )
 
 // sendState is the loop's state for sending.
@@ -27,6 +28,8 @@ type sendState struct {
 	limiterFailing bool
 	// limiterHolding is set if the limiter has granted nothing since it began to fail.
 	limiterHolding bool
+	// lateSends is also used outside the loop's goroutine.
+	lateSends pace.LateSends
 }
 
 // send begins as many sends as the messages' order, the target, the rules and the rate limit allow.
@@ -170,7 +173,7 @@ func (l *loop) askLimiter(ctx context.Context, n int) int {
 	if rateLimiter == nil || n == 0 {
 		return n
 	}
-	grant, err := rateLimiter.Take(ctx, l.allowed.Tokens, n)
+	grant, err := l.lateSends.Take(ctx, rateLimiter, l.allowed.Tokens, n)
 	if ctx.Err() != nil {
 		return 0
 	}

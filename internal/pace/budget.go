@@ -74,9 +74,6 @@ func Within(limit, bound limiter.Limit) limiter.Limit {
 	return stricter.Lowered(min(limit.Rate, bound.Rate), min(limit.Burst, bound.Burst))
 }
 
-// Strict reports whether the budget's rate is the most in any second.
-func (b *Budget) Strict() bool { return b.member.Total.Strict }
-
 // Close leaves the client open.
 func (b *Budget) Close() error { return b.bucket.Close() }
 

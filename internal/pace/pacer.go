@@ -54,6 +54,11 @@ func (s *Settings) LongestRetryAfter() time.Duration {
 	return cmp.Or(s.SinkLimits.MaxRetryAfter, time.Hour)
 }
 
+// IsStrict reports whether the window or the budget has a rate that is the most in any second.
+func (s *Settings) IsStrict() bool {
+	return s.Limit.Strict || s.Budget != nil && s.Budget.member.Total.Strict
+}
+
 // Pacer tells one lane how fast it may send. It is safe for concurrent use, and only Run blocks.
 type Pacer struct {
 	Settings

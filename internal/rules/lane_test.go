@@ -17,6 +17,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
+	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
 // perUser is one frequency rule named r.
@@ -98,6 +99,20 @@ func TestWaitingForATokenUsesNoneOfAKeysRoom(t *testing.T) {
 		}
 		require.Equal(t, forward.Counts{Forwarded: 2500}, w.run(perApp(45, "drop")))
 	})
+}
+
+func TestALaneWithRulesKeepsAndReachesAStrictRate(t *testing.T) {
+	for _, rate := range []int{4, 200} {
+		inWorld(t, func(w *world) {
+			w.Limiter, w.Limit = new(limiter.Local), limiter.PerSecond(float64(rate))
+			w.publish(61*rate, `"uid": 1`)
+			w.run(perUser(1_000_000, "1h", "drop"))
+			require.GreaterOrEqual(t, float64(len(w.arrivals)), 0.97*60*float64(rate))
+			for i := rate; i < len(w.arrivals); i++ {
+				require.GreaterOrEqual(t, w.arrivals[i].after-w.arrivals[i-rate].after, time.Second)
+			}
+		})
+	}
 }
 
 func TestDotSegmentsDoNotEscapeAnAPILimit(t *testing.T) {
