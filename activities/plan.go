@@ -17,6 +17,8 @@ type PlanInput struct {
 	// Timezone is used if the config names none.
 	Timezone string
 	From     time.Time
+	// New is set for a config that is not in force yet. It is also refused for risks that must not halt a running scheduler.
+	New bool `json:",omitempty"`
 }
 
 // Plan is the result of checking a config. Checks, plug-ins and zone data differ between workers and releases, so the
@@ -47,7 +49,7 @@ const (
 	longestOpening  = 366 * 24 * time.Hour
 )
 
-func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
+func (a activities) plan(ctx context.Context, in PlanInput) (Plan, error) {
 	if err := config.CheckName(in.Name); err != nil {
 		return Plan{Refusal: "the workflow's id must be scheduler/<name>: " + err.Error()}, nil //nolint:nilerr // A refusal is a result. An error would be retried.
 	}
@@ -62,6 +64,14 @@ func (a activities) plan(_ context.Context, in PlanInput) (Plan, error) {
 	plan := Plan{
 		Config: s, Openings: nextOpenings(s, schedule, in.From), Stagger: staggerOf(in.Name, a.connector.Stagger),
 		Identity: Identity{Digest: s.Digest(), Ends: s.EndsDigest(), Buffer: s.Buffer()},
+	}
+	risk := a.connector.CountsAtRisk(ctx, s)
+	switch {
+	case risk == nil:
+	case in.New:
+		return Plan{Refusal: risk.Error()}, nil
+	default:
+		plan.Warnings = append(plan.Warnings, risk.Error())
 	}
 	for _, warning := range problems {
 		warning.Warning = false // Leaves the label "warning" out of the text, since the field is named Warnings.

@@ -51,6 +51,8 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 			progress.Rate = 0
 			progress.Saturated = false
 			progress.AtMaxInFlight = false
+			progress.AtOrder = false
+			progress.Blocking = nil
 			progress.Pace = nil
 		}
 		if lane.Released {
@@ -93,6 +95,7 @@ func (s *Status) assess(workers []string) {
 		s.ThrottledUntil = cmp.Or(s.ThrottledUntil, lane.ThrottledUntil)
 		s.CappedByLanes = s.CappedByLanes || belowLimit && lane.Saturated
 		s.CappedByMaxInFlight = s.CappedByMaxInFlight || belowLimit && lane.AtMaxInFlight
+		s.CappedByOrder = s.CappedByOrder || belowLimit && lane.AtOrder
 	}
 	for _, worker := range workers {
 		hasLane := slices.ContainsFunc(lanes, func(l workflows.LaneStatus) bool { return l.Worker == worker })

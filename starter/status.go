@@ -45,6 +45,8 @@ type Status struct {
 	Pace *pace.Report `json:"pace,omitempty"`
 	// CappedByMaxInFlight reports that the target's max_in_flight holds the rate below the limit.
 	CappedByMaxInFlight bool `json:"capped_by_max_in_flight,omitempty"`
+	// CappedByOrder reports that the rate is below the limit because each order has only one send in flight.
+	CappedByOrder bool `json:"capped_by_order,omitempty"`
 	// CappedByLanes reports that the lanes are forwarding a backlog as fast as they can, and are still below the limit.
 	CappedByLanes bool `json:"capped_by_lanes"`
 	// IdleWorkers are the workers that run none of the open window's lanes. A worker that has stopped or died stays in

@@ -56,8 +56,8 @@ func (s *scheduler) queryTime(ctx workflow.Context) time.Time {
 }
 
 // plan runs the Plan activity, which checks a config and lists its next openings.
-func (s *scheduler) plan(ctx workflow.Context, config []byte, from time.Time) activities.Plan {
-	in := activities.PlanInput{Name: s.name, Config: config, From: from}
+func (s *scheduler) plan(ctx workflow.Context, in activities.PlanInput) activities.Plan {
+	in.Name = s.name
 	if s.config != nil {
 		in.Timezone = s.config.Timezone
 	}
@@ -98,7 +98,7 @@ func (s *scheduler) planAhead(ctx workflow.Context) {
 		if now.Before(s.replanAt) {
 			return
 		}
-		plan := s.plan(ctx, encode(s.config), from)
+		plan := s.plan(ctx, activities.PlanInput{Config: encode(s.config), From: from})
 		if plan.Refusal != "" {
 			// Another worker accepted this config. This one may lack a plug-in.
 			s.fail(ctx, "a worker cannot plan the next openings: %s", plan.Refusal)

@@ -8,6 +8,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
@@ -125,7 +126,8 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 	if file != nil && file.Digest == s.FileDigest && !file.Force && s.config != nil {
 		return
 	}
-	plan := s.plan(ctx, input, workflow.Now(ctx))
+	removing := file != nil && file.Digest == "" // The starter sends the last config of a stopped scheduler, to mark it as removed.
+	plan := s.plan(ctx, activities.PlanInput{Config: input, From: workflow.Now(ctx), New: !removing})
 	if plan.Refusal != "" {
 		s.refuse(ctx, "config: "+plan.Refusal)
 		s.ConfigRefusal = s.Refused

@@ -161,6 +161,9 @@ func (d *detailRows) addWindow(s starter.Status, now time.Time) {
 	if s.CappedByMaxInFlight {
 		d.add("capped", "by the target's max_in_flight, not by the rate; raise it if the target can take more")
 	}
+	if s.CappedByOrder {
+		d.add("capped", "by the order, not by the rate: each key or partition has one request in flight; more keys, or a looser `ordering`, raise it")
+	}
 	if s.Quota != nil {
 		d.add("quota", "%s", describeQuota(s.Quota.Quota, "used by window "+s.Quota.Window))
 	}
