@@ -253,7 +253,7 @@ func (d *detailRows) addTrouble(s starter.Status) {
 	if s.Prepared {
 		d.add("prepared", "yes")
 	} else {
-		d.add("prepared", "not yet: the buffer and the target are being checked; if the group is new, it may skip what is published now")
+		d.add("prepared", "not yet: the buffer and the target are being checked")
 	}
 	if s.Drifted {
 		d.add("drift", "a signal has changed the config since its file was applied; `bufferbridge apply --force` undoes that")
