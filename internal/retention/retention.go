@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 // Covered reports whether a config allows for the broker deleting messages of that age: it accepts the loss, or they
@@ -56,19 +57,15 @@ func waitAfterPause(c *config.Scheduler, until, now time.Time) time.Duration {
 	return opens.Sub(now)
 }
 
-// nextOpen returns the first time from a given one at which a window is open. Where that is not certain, it returns the
-// given time: a year that has no holiday data yet is closed only until it gets some.
+// nextOpen returns the first time from a given one at which a window is open, or the given time if there is no window. A
+// calendar that has run out does not count, since it holds a window closed only until it is renewed.
 func nextOpen(c *config.Scheduler, from time.Time) time.Time {
 	schedule, err := c.Schedule()
 	if err != nil {
 		return from
 	}
-	for o := range schedule.Openings(from) {
-		mayLackData := len(c.Calendars) > 0 && o.Opens.In(schedule.Zone).Year() != from.In(schedule.Zone).Year()
-		if o.Opens.After(from) && !mayLackData {
-			return o.Opens
-		}
-		break
+	for o := range schedule.UsualOpenings(from) {
+		return window.Later(o.Opens, from)
 	}
 	return from
 }
