@@ -53,7 +53,9 @@ func (c *checker) checkBacklog(ctx context.Context, r *check.Report, s *config.S
 	}
 	fix := status.Advice(state)
 	now := c.Now()
+	reading.DeadLetters = c.countDeadLetters(ctx, s)
 	b := status.Assess(s, state, reading, now)
+	checkDeadLetters(r, b)
 	if b.Expiry != "" {
 		r.Warn("expiry", fmt.Sprintf("%d waiting; %s", b.Messages, b.Expiry), "if they are still of use, raise max_age or a rate, or add a window")
 	}
@@ -64,6 +66,8 @@ func (c *checker) checkBacklog(ctx context.Context, r *check.Report, s *config.S
 		r.Warn(name, fmt.Sprintf("%d waiting; %s", b.Messages, b.Risk), fix)
 	case len(b.Unreadable) > 0:
 		r.Warn(name, fmt.Sprintf("at least %d waiting; the rest is %s", b.Messages, b.Forecast), "bring that part back")
+	case b.Unpredictable && (b.Deferred > 0 || !b.HiddenUntil.IsZero()) && !state.Failing():
+		r.OK(name, "%d waiting; %s", b.Messages, b.Forecast)
 	case b.Messages == 0:
 		r.OK(name, "nothing waits")
 	case b.ClearsAt.IsZero():
@@ -71,5 +75,27 @@ func (c *checker) checkBacklog(ctx context.Context, r *check.Report, s *config.S
 			"if it is halted, get it running; else raise a rate or add a window, unless the last day was unusual")
 	default:
 		r.OK(name, "%d waiting; %s", b.Messages, b.Forecast)
+	}
+}
+
+// countDeadLetters returns nil if they cannot be counted. Forwarding needs no right to read them.
+func (c *checker) countDeadLetters(ctx context.Context, s *config.Scheduler) *backlog.DeadLetters {
+	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
+	defer cancel()
+	dead, err := c.connector.Clients.CountDeadLetters(ctx, s)
+	if err != nil {
+		return nil
+	}
+	return &dead
+}
+
+// checkDeadLetters adds a row only for a problem. A loss is only a warning, since they may have been another scheduler's.
+func checkDeadLetters(r *check.Report, b *status.Known) {
+	const name = "dead letters"
+	if b.DeadLettersLost > 0 {
+		r.Warn(name, b.DeadLetterLoss(), "raise the retention of their topic; the next redrive clears this")
+	}
+	if b.DeadLetterRisk != nil {
+		r.Warn(name, b.DeadLetterRisk.Text, "redrive or discard them, or raise the retention of their topic")
 	}
 }

@@ -65,7 +65,7 @@ var laneConcerns = map[forward.State]Concern{
 // concernsOf returns why a scheduler needs attention, as far as one read can tell.
 func concernsOf(s Scheduler, now time.Time) []Concern {
 	concerns := slices.Concat(obstacles(s), blockingConcerns(s.Status), deepCutConcerns(s.Status), paceConcerns(s.Pace),
-		backlogConcerns(s, now), bufferConcerns(s), timingConcerns(s, now))
+		backlogConcerns(s, now), bufferConcerns(s), deadLetterConcerns(s), timingConcerns(s, now))
 	lost := s.Counts.Lost
 	if s.Backlog.Known != nil {
 		lost = max(lost, s.Backlog.Lost) // Both may count the same messages, until the lane has committed.
@@ -254,6 +254,12 @@ func bufferConcerns(s Scheduler) []Concern {
 		return nil
 	}
 	var concerns []Concern
+	if b.Outlasted != "" {
+		concerns = append(concerns, Concern{
+			Level: Trouble, Title: "Closed past the retention", Detail: b.Outlasted,
+			Advice: "Add a window or shorten the pause, raise the retention, give an `expiry`, or set `accept_retention_loss`.",
+		})
+	}
 	if len(b.Unreadable) > 0 {
 		concerns = append(concerns, Concern{
 			Level: Warning, Title: "Buffer partly unreadable", Detail: strings.Join(b.Unreadable, ", "),

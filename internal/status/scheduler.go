@@ -31,8 +31,7 @@ type Scheduler struct {
 // Completed returns the scheduler with the fields that follow from its other fields.
 func (s Scheduler) Completed(now time.Time) Scheduler {
 	s.PauseReason = pauseReason(s.Status)
-	s.Concerns = append(concernsOf(s, now), deadLetterConcerns(s)...)
-	SortConcerns(s.Concerns)
+	s.Concerns = concernsOf(s, now)
 	return s
 }
 
