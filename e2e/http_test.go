@@ -58,6 +58,12 @@ func (e *slowEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
+func lastErrorHas(text string) func(starter.Status) bool {
+	return func(status starter.Status) bool {
+		return status.LastError != nil && strings.Contains(status.LastError.Message, text)
+	}
+}
+
 func TestKafkaToAnHTTPEndpoint(t *testing.T) {
 	s, k := newSite(t), testenv.Kafka(t)
 	endpoint := &slowEndpoint{bodiesByGroup: make(map[string][]string)}
@@ -86,11 +92,6 @@ time_windows: [%s]
 			want[m.Group] = append(want[m.Group], string(m.Body))
 		}
 	})
-	lastErrorHas := func(text string) func(starter.Status) bool {
-		return func(status starter.Status) bool {
-			return status.LastError != nil && strings.Contains(status.LastError.Message, text)
-		}
-	}
 
 	s.Do("apply")
 	distrustful := s.Worker()
@@ -121,6 +122,41 @@ time_windows: [%s]
 	require.Contains(t, shown, "422 Unprocessable Entity")
 	require.NotContains(t, shown, "hunter")
 	require.NotContains(t, shown, "confidential")
+}
+
+func TestA403WithRetryAfterIsWaitedOut(t *testing.T) {
+	s, vendor := newSite(t), &testenv.Vendor{Limit: 3, Forbids: time.Minute}
+	p := rig.NewPipeBetween(t, testenv.StartNSQ(t, 1), vendor.Start(t), false)
+	p.TargetKeys = "max_in_flight: 1"
+	p.Publish(100, nil)
+	s.Save(p, rig.AllDay("local", "rate: 100"))
+	s.Start("run")
+	status := s.Await("it waits as the API asks", func(s starter.Status) bool { return time.Until(s.ThrottledUntil) > 30*time.Second })
+	require.NotContains(t, fmt.Sprint(status.LastError), "credentials")
+	time.Sleep(3 * time.Second)
+	require.Equal(t, 1, vendor.Throttled())
+}
+
+func TestRunCallsOnlyTheHostsThatItsFilesName(t *testing.T) {
+	s, named, other := newSite(t), testenv.StartEndpoint(t), new(testenv.Vendor)
+	otherEndpoint := other.Start(t)
+	p := rig.NewPipeBetween(t, testenv.StartNSQ(t, 1), named, false)
+	s.Save(p, rig.AllDay("local", "rate: 100"))
+	s.Start("run")
+	p.Publish(1, nil)
+	p.AwaitArrivals(1)
+
+	// Another folder's files reach the worker only as a signal.
+	p.To = otherEndpoint
+	s.Write("other/s.yml", p.YAML(rig.AllDay("local", "rate: 100")))
+	s.Write("other/conf.yml", fmt.Sprintf("{timezone: UTC, schedulers: [{name: %s, config_file: s.yml}]}", s.Name))
+	s.Do("apply", "-c", "other/conf.yml")
+	s.Await("the host is refused", lastErrorHas("no config file here names its host"))
+	p.Publish(1, nil)
+	require.Empty(t, other.Requests())
+
+	s.Save(p, rig.AllDay("local", "rate: 100"))
+	p.AwaitArrivals(1)
 }
 
 // firstOfEach removes duplicates, which a rebalance between the lanes may cause.

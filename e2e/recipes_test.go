@@ -3,12 +3,16 @@ package e2e
 import (
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/broker/webhook"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -51,44 +55,97 @@ func TestTheRecipeForABackfill(t *testing.T) {
 	require.True(t, time.Now().After(night.Closes.Add(-5*time.Second)), "the messages were not spread")
 }
 
+// requireWithinLimit judges by the requests that the vendor saw, in its busiest second.
+func requireWithinLimit(t *testing.T, vendor *testenv.Vendor) {
+	t.Helper()
+	busiest := judge.Busiest(vendor.Requests(), time.Second)
+	t.Logf("%d requests in the busiest second, of %d; %d throttled", busiest, vendor.Limit, vendor.Throttled())
+	require.LessOrEqual(t, busiest, vendor.Limit)
+}
+
+// requireAcceptedOnce judges a pipe whose target is a vendor.
+func requireAcceptedOnce(t *testing.T, published []testenv.Stored, p rig.Pipe) {
+	t.Helper()
+	p.AwaitArrivals(len(published))
+	require.Equal(t, judge.Tally{}, judge.Run{Published: published, Arrived: p.Arrived(), Undated: true}.Tally())
+}
+
 func TestTheRecipeForAnSMSVendor(t *testing.T) {
-	s, kafka, vendor := newSite(t), testenv.Kafka(t), testenv.StartEndpoint(t)
-	receipts, marketing := rig.NewPipeBetween(t, kafka, vendor, false), rig.NewPipeBetween(t, kafka, vendor, false)
-	receipts.Publish(100, nil)
-	marketing.Publish(100, nil)
+	s, kafka, vendor := newSite(t), testenv.Kafka(t), &testenv.Vendor{Limit: 200}
+	endpoint := vendor.Start(t)
+	receipts, marketing := rig.NewPipeBetween(t, kafka, endpoint, false), rig.NewPipeBetween(t, kafka, endpoint, false)
+	published := slices.Concat(receipts.Publish(500, nil), marketing.Publish(500, nil))
+	redis, deadLetters := testenv.StartRedis(t), kafka.Topic(t, false)
 	// The days around today are all days off, or all working days.
 	now := time.Now()
 	aroundToday := now.AddDate(0, 0, -1).Format(time.DateOnly) + ".." + now.AddDate(0, 0, 2).Format(time.DateOnly)
 	save := func(days string) {
 		s.saveRecipe("An SMS vendor's limit", "sms-receipts", receipts.Buffer, "receipts-bridge", receipts.Group,
-			"sms-marketing", marketing.Buffer, "marketing-bridge", marketing.Group, "sms-dead", kafka.Topic(t, false),
-			"https://sms.example.com/v1/send", vendor.URL(receipts.Target), "127.0.0.1:6379", testenv.StartRedis(t).Address,
-			`"09:00", end: "20:00"`, `"00:00", end: "24:00"`, "2026-10-01..2026-10-07", days)
+			"sms-marketing", marketing.Buffer, "marketing-bridge", marketing.Group, "sms-dead", deadLetters,
+			"https://sms.example.com/v1/send", endpoint.URL(receipts.Target), "127.0.0.1:6379", redis.Address,
+			`"09:00", end: "20:00"`, `"00:00", end: "24:00"`, "2026-10-01..2026-10-07", days,
+			"[holidays.txt]", "[holidays.txt], when_unknown: weekdays") // A few days do not cover a year.
 	}
 	save(aroundToday)
-	s.Start("run", "--allow-http", "127.0.0.1")
-	receipts.AwaitArrivals(100)
+	vendor.SetBalance(450)
+	s.Start("run")
+	s.AwaitOf(s.Name+"_receipts", "it tells that the balance has run out", lastErrorHas("success_if"))
 	s.AwaitOf(s.Name+"_marketing", "marketing keeps the holiday", rig.In(workflows.StateClosed))
-	require.Equal(t, 100, receipts.Count())
+	vendor.SetBalance(len(published))
+	receipts.AwaitArrivals(500)
+	require.Equal(t, 500, receipts.Count())
 	save("+" + aroundToday)
-	receipts.AwaitArrivals(200)
+	requireAcceptedOnce(t, published, receipts)
+	requireWithinLimit(t, vendor)
 }
 
 func TestTheRecipeForARateLimitedAPI(t *testing.T) {
-	s, kafka, api := newSite(t), testenv.Kafka(t), testenv.StartEndpoint(t)
-	p := rig.NewPipeBetween(t, kafka, api, false)
-	p.Publish(100, nil)
-	api.Follow(func(w http.ResponseWriter, _ *http.Request, _ func()) {
-		w.Header().Set("Retry-After", "3")
-		w.WriteHeader(http.StatusTooManyRequests)
-	})
-	s.Env = []string{"BUFFERBRIDGE_CRM_TOKEN=Bearer abc"}
-	s.saveRecipe("Feeding a rate-limited API", "crm-updates", p.Buffer, "crm-bridge", p.Group, "crm-dead", kafka.Topic(t, false),
-		"https://api.example.com/v1/contacts", api.URL(p.Target))
+	s, kafka := newSite(t), testenv.Kafka(t)
+	var mended atomic.Bool
+	api := &testenv.Vendor{Limit: 50, Repeats: testenv.ReplaysAnswers, Judge: func(r *http.Request) *testenv.Answer {
+		if !mended.Load() && strings.HasPrefix(r.Header.Get(webhook.KeysHeader), "order-7") {
+			return &testenv.Answer{Status: http.StatusBadRequest, Body: `{"error":"no such list"}`}
+		}
+		return nil
+	}}
+	endpoint, deadLetters := api.Start(t), kafka.Topic(t, false)
+	p := rig.NewPipeBetween(t, kafka, endpoint, false)
+	published := p.Publish(200, nil)
+	const refused = 11 // 7, and 70 to 79
+	s.Env = []string{"BUFFERBRIDGE_CRM_TOKEN=Bearer abc\n"}
+	s.saveRecipe("Feeding a rate-limited API", "crm-updates", p.Buffer, "crm-bridge", p.Group, "crm-dead", deadLetters,
+		"https://api.example.com/v1/contacts", endpoint.URL(p.Target))
 	s.Do("validate", "--strict")
-	s.Start("run", "--allow-http", "127.0.0.1")
-	s.AwaitOf(s.Name+"_crm", "it waits as the API asks", func(s starter.Status) bool { return !s.ThrottledUntil.IsZero() })
-	api.Follow(nil)
-	p.AwaitArrivals(100)
-	require.LessOrEqual(t, api.Peak(p.Target), 8)
+	run := s.Start("run")
+	name := s.Name + "_crm"
+	s.AwaitOf(name, "the refused ones are dead letters", func(s starter.Status) bool { return s.Counts.DeadLettered == refused })
+	require.Contains(t, s.Do("dead-letters", name, "--body"), "no such list")
+	require.NotContains(t, run.Log(), "no such list")
+
+	// The API would give its stored 400 again for the same key.
+	mended.Store(true)
+	s.Do("redrive", name)
+	p.AwaitArrivals(len(published))
+	require.Equal(t, len(published), p.Count())
+	requireWithinLimit(t, api)
+	require.LessOrEqual(t, endpoint.Peak(p.Target), 8)
+}
+
+func TestWhatInitWritesKeepsItsLimit(t *testing.T) {
+	s, kafka, vendor := newSite(t), testenv.Kafka(t), &testenv.Vendor{Limit: 100, Manners: testenv.NeverEnds}
+	endpoint := vendor.Start(t)
+	p := rig.NewPipeBetween(t, kafka, endpoint, false)
+	published := p.Publish(400, nil)
+	s.Do("init", "--name", s.Name, "--source", "kafka", "--target", "http", "--timezone", "UTC")
+	file := "conf/schedulers/" + s.Name + ".yml"
+	text := readText(t, s.Path(file))
+	for key, value := range map[string]string{
+		"topic": p.Buffer, "group": p.Group, "url": endpoint.URL(p.Target), "dead_letter_topic": kafka.Topic(t, false),
+	} {
+		text = regexp.MustCompile(`\b`+key+`: \S+`).ReplaceAllLiteralString(text, key+": "+value)
+	}
+	s.Write(file, text)
+	s.Start("run")
+	requireAcceptedOnce(t, published, p)
+	requireWithinLimit(t, vendor)
 }

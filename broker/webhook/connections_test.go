@@ -28,8 +28,7 @@ func sinkTo(t *testing.T, url string, options Options) *Sink {
 }
 
 func sinkToVendor(t *testing.T, vendor *testenv.Vendor, options Options) (*Sink, *testenv.Endpoint) {
-	endpoint := testenv.StartEndpoint(t)
-	endpoint.Follow(vendor.Script)
+	endpoint := vendor.Start(t)
 	return sinkTo(t, endpoint.URL("send"), options), endpoint
 }
 

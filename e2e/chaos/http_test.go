@@ -2,14 +2,18 @@ package chaos
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/broker/webhook"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -161,5 +165,73 @@ func TestHTTPThroughNginx(t *testing.T) {
 	answers := nginx.Answers(t, time.Hour)
 	throttled := float64(answers[http.StatusTooManyRequests]) / float64(answers[http.StatusTooManyRequests]+answers[http.StatusOK])
 	tr.expect("requests answered 429", fmt.Sprintf("%.1f%%", 100*throttled), "< 5%", throttled < 0.05)
+	tr.requireNoDeadLetters()
+}
+
+// One message in a hundred always gets 500. Only the dead-letter topic is set.
+func TestHTTPPoison(t *testing.T) {
+	t.Parallel()
+	tr, endpoint := newHTTPTrial(t)
+	vendor := &testenv.Vendor{Judge: func(r *http.Request) *testenv.Answer {
+		if r.Header.Get(webhook.TagHeader) == "poison" {
+			return &testenv.Answer{Status: http.StatusInternalServerError, Body: `{"error":"NullPointerException"}`}
+		}
+		return nil
+	}}
+	endpoint.Follow(vendor.Script)
+	lastPoison := 1500
+	if *full {
+		lastPoison *= 4
+	}
+	deadLetters, poisoned := make(map[*flow]string), make(map[*flow]int)
+	for name, from := range map[string]testenv.System{"rocketmq": tr.cluster, "kafka": testenv.Kafka(t), "nsq": testenv.StartNSQ(t, 1)} {
+		// The last third is good, since a bad message that too few others follow is rightly held.
+		poison := func(i int, m *testenv.Stored) {
+			if i%100 == 5 && i < lastPoison {
+				m.Tag = "poison"
+			}
+		}
+		f := tr.add(load{name: name, from: from, to: endpoint, fifo: name != "nsq", lanes: 1, rate: 200, lasts: 45 * time.Second, edit: poison})
+		deadLetters[f] = from.Topic(t, false)
+		f.TopLevel += "\ndead_letter_topic: " + deadLetters[f]
+		all := len(f.published)
+		f.published = slices.DeleteFunc(f.published, func(m testenv.Stored) bool { return m.Tag == "poison" })
+		poisoned[f] = all - len(f.published)
+	}
+	tr.open()
+
+	tr.judge(0)
+	for _, f := range tr.flows {
+		require.Equal(t, poisoned[f], f.From.Count(t, deadLetters[f]), f.name)
+	}
+}
+
+// The vendor's balance runs out, and it says so inside a 200. No rule tells the scheduler how to read that.
+func TestHTTPFailureInsideA200(t *testing.T) {
+	t.Parallel()
+	tr, endpoint := newHTTPTrial(t)
+	vendor := new(testenv.Vendor)
+	endpoint.Follow(vendor.Script)
+	for name, from := range map[string]testenv.System{"rocketmq": tr.cluster, "kafka": testenv.Kafka(t), "nsq": testenv.StartNSQ(t, 1)} {
+		f := tr.add(load{name: name, from: from, to: endpoint, fifo: name != "nsq", lanes: 2, rate: 100, lasts: 30 * time.Second})
+		f.TopLevel += "\ndead_letter_topic: " + from.Topic(t, false)
+	}
+	tr.open()
+
+	vendor.SetBalance(0)
+	began := time.Now()
+	for _, f := range tr.flows {
+		tr.AwaitOf(f.scheduler, "it asks for a rule", func(s starter.Status) bool {
+			return s.LastError != nil && strings.Contains(s.LastError.Message, "success_if")
+		})
+	}
+	sleepUntil(began.Add(20 * time.Second))
+	vendor.SetBalance(math.MaxInt)
+	paid := time.Now()
+
+	tr.judge(0)
+	for _, f := range tr.flows {
+		tr.within(f.name+": flows again after", f.resumedAfter(paid), 30*time.Second)
+	}
 	tr.requireNoDeadLetters()
 }

@@ -11,4 +11,4 @@ target:
   max_in_flight: 8
 time_windows:
   # The receiver takes only 20 a second, so it throttles, and the scheduler slows down to that.
-  - {id: always, start: "00:00", end: "24:00", rate: 100, burst: 10}
+  - {id: always, start: "00:00", end: "24:00", rate: 100}

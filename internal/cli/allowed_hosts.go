@@ -1,12 +1,21 @@
 package cli
 
 import (
+	"fmt"
 	"net/url"
 
 	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
+
+func (a *app) readAllowedHosts() (err error) {
+	a.allowed, err = egress.Parse(a.allowHTTP)
+	if err != nil {
+		return fmt.Errorf("--allow-http: %w", err)
+	}
+	return nil
+}
 
 // hostsInFiles returns the hosts that the config files name. They stand in for --allow-http where a command has files
 // to trust. A config that comes from Temporal is not trusted: whoever can signal could have a secret sent to any host.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
+	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/rules/rulesource"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -42,6 +43,9 @@ type app struct {
 	taskQueue            string
 	logLevel, logFormat  string
 	json                 bool
+	// allowHTTP is the value of the flag, and allowed is what it means. Any command may need a token for Kafka.
+	allowHTTP []string
+	allowed   egress.Policy
 
 	// These are the values of the flags. temporalOptions adds the defaults.
 	temporalAddress, namespace, temporalProfile string
@@ -76,7 +80,8 @@ func Execute(plugins plugin.Registry, work WorkerFunc) int {
 // newClients returns a client for each driver of this build. Their connections close by themselves when idle, so only
 // a command that receives or sends messages needs to close the clients.
 func (a *app) newClients(secrets secret.Store) *driver.Clients {
-	return driver.NewClients(a.plugins.Drivers, driver.Environment{Secrets: secrets, Log: a.log})
+	allowed := a.allowed.OrNamed(a.hostsInFiles(secrets))
+	return driver.NewClients(a.plugins.Drivers, driver.Environment{Secrets: secrets, Egress: allowed, Log: a.log})
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -92,7 +97,7 @@ func (a *app) rootCommand() *cobra.Command {
 				return err
 			}
 			a.localTemporal = cmd.Flags().Changed("temporal-address") && a.temporalAddress == ""
-			return a.setUpLog()
+			return errors.Join(a.setUpLog(), a.readAllowedHosts())
 		},
 	}
 	root.SetVersionTemplate("bufferbridge {{.Version}}\n")
@@ -109,6 +114,8 @@ func (a *app) rootCommand() *cobra.Command {
 		"Temporal namespace (default: as for the temporal CLI, else "+client.DefaultNamespace+")")
 	flags.StringVar(&a.temporalProfile, "temporal-profile", "", "the temporal CLI's profile to connect with")
 	flags.StringVar(&a.taskQueue, "task-queue", "bufferbridge", "Temporal task queue")
+	flags.StringSliceVar(&a.allowHTTP, "allow-http", nil,
+		"a HOST, HOST:PORT or CIDR that may be called over HTTP; repeatable (default: those in the files; for worker, none)")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error; debug traces each message")
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	markSettings(flags)

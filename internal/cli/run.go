@@ -13,6 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/embedded"
+	"github.com/bufferbridge/bufferbridge/internal/sliding/disk"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
@@ -59,6 +60,9 @@ func (a *app) runCommand() *cobra.Command {
 				httpFlags.temporalUI = cmp.Or(httpFlags.temporalUI, server.UI)
 				apply.Prune = true // No other config files can have been applied to an embedded Temporal.
 				options.Embedded = true
+				counts := disk.In(temporal.DataDir)
+				defer counts.Close()
+				options.Journals = counts.Journal
 				if !cmd.Flags().Changed("stagger") {
 					options.Stagger = embeddedStagger
 				}
@@ -68,12 +72,15 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *endpoint, observers []connect.Observer) error {
 				options.Observers = observers
+				if options.Embedded {
+					go e.watchDisk(cmd.Context(), temporal.DataDir, a.log)
+				}
 				return a.serve(a.untilStopped(cmd.Context()), e, options, set, apply)
 			})
 		},
 	}
 	settings := pflag.NewFlagSet("", pflag.ContinueOnError)
-	settings.StringVar(&temporal.DataDir, "data-dir", "bufferbridge-data", "where the embedded Temporal keeps its state")
+	settings.StringVar(&temporal.DataDir, "data-dir", defaultDataDir, "where the embedded Temporal keeps its state, and the rules their counts")
 	settings.IntVar(&temporal.Port, "temporal-port", 7233, "port of the embedded Temporal; 0 picks one")
 	settings.IntVar(&temporal.UIPort, "ui-port", 8233, "port of the embedded Temporal's UI; 0 picks one")
 	markSettings(settings)
@@ -113,6 +120,7 @@ func (a *app) serve(ctx context.Context, e *endpoint, options connect.Options, s
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return a.work(ctx, temporal, a.taskQueue, options) })
 		apply.Backlogs = status.NewReader(a.starter(temporal), e.clients)
+		apply.Retention = a.retentionGuard(e.clients)
 		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, hostsWatcher{e.watchFiles(), hosts})
 		return group.Wait()
 	})

@@ -15,7 +15,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/telemetry"
 )
@@ -23,7 +22,6 @@ import (
 type workerFlags struct {
 	secrets                       secret.Store
 	redis                         connect.RedisDefaults
-	allowHTTP                     []string
 	scriptPath, pprofAddress      string
 	loadTimeoutMS, checkTimeoutMS int
 	failoverTimeout, stagger      time.Duration
@@ -51,7 +49,6 @@ func (w *workerFlags) flags() *pflag.FlagSet {
 func (w *workerFlags) serverFlags() *pflag.FlagSet {
 	flags := secretsFlags(&w.secrets)
 	flags.StringVar(&w.redis.KeyPrefix, "redis-key-prefix", "", "put before every Redis key; the same on all workers")
-	flags.StringSliceVar(&w.allowHTTP, "allow-http", nil, "a HOST, HOST:PORT or CIDR that an http target may call; repeatable")
 	// These five are spelled as in BufferBridge MQ.
 	flags.StringVar(&w.scriptPath, "limiter_script_path", "",
 		"Lua script for windows with no script_path (default: the one built in)")
@@ -114,11 +111,7 @@ func (a *app) serverOptions(w workerFlags) (connect.Options, error) {
 		}
 		w.redis.Script = config.ScriptText(script)
 	}
-	allowed, err := egress.Parse(w.allowHTTP)
-	if err != nil {
-		return connect.Options{}, fmt.Errorf("--allow-http: %w", err)
-	}
-	return connect.Options{Plugins: a.plugins, Secrets: w.secrets, Redis: w.redis, Egress: allowed, Files: loader, Log: a.log}, nil
+	return connect.Options{Plugins: a.plugins, Secrets: w.secrets, Redis: w.redis, Egress: a.allowed, Files: loader, Log: a.log}, nil
 }
 
 func (a *app) workerCommand() *cobra.Command {

@@ -23,7 +23,7 @@ import (
 func New() driver.Driver {
 	return driver.Driver{
 		Type:      "http",
-		Target:    &config.EndType{Read: readTarget, Keys: targetKeys, Example: targetExample, Check: checkScheduler},
+		Target:    &config.EndType{Read: readTarget, Keys: targetKeys, Example: targetExample, SetDefaults: setDefaults, Check: checkScheduler},
 		NewClient: func(env driver.Environment) driver.Client { return client{env} },
 	}
 }

@@ -151,6 +151,12 @@ func readStatuses(v config.Value, defaults []int) []int {
 	return slices.Compact(codes)
 }
 
+// defaultMaxAttempts is lower than a broker's, since each attempt takes from the rate. With one bad message in a hundred,
+// five attempts leave 95% of it to the good ones.
+const defaultMaxAttempts = 5
+
+func setDefaults(s *config.Scheduler) { s.MaxAttempts = cmp.Or(s.MaxAttempts, defaultMaxAttempts) }
+
 func checkScheduler(top *config.Block, s *config.Scheduler) {
 	target := top.Get("target").Redacted()
 	own, err := config.DecodeOptions[settings](s.Target)

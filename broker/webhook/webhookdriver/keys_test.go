@@ -150,3 +150,8 @@ backpressure: [{type: health, url: "http://health:8080/"}]`,
 	}
 	require.ElementsMatch(t, []string{"hook", "login", "health:8080"}, hosts)
 }
+
+func TestAMessageGetsFiveAttemptsByDefault(t *testing.T) {
+	s, _ := load(t, "url: https://api/send")
+	require.Equal(t, 5, s.MaxAttempts)
+}

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"testing"
 	"time"
 )
 
 // Vendor is a script for an Endpoint that behaves as public APIs are documented to. The Endpoint then has only what the
-// vendor accepted. The zero value accepts everything, with {"ok":true}. Pass its Script to Endpoint.Follow.
+// vendor accepted. The zero value accepts everything, with {"ok":true}.
 type Vendor struct {
 	// Limit, unless 0, is the most requests that it takes in any second. It throttles the others with 429.
 	Limit int
@@ -71,6 +72,14 @@ const (
 	// BodyAfterNoContent accepts with 204, and sends the body all the same.
 	BodyAfterNoContent
 )
+
+// Start runs an endpoint that follows the vendor's Script.
+func (v *Vendor) Start(tb testing.TB) *Endpoint {
+	tb.Helper()
+	endpoint := StartEndpoint(tb)
+	endpoint.Follow(v.Script)
+	return endpoint
+}
 
 // SetBalance has the vendor accept only n more messages. It reports the lack inside a 200, as Alibaba Cloud's SMS does.
 func (v *Vendor) SetBalance(n int) {
