@@ -85,7 +85,7 @@ func refuseKinds(left []listing) error {
 func kindsAmong(listings []listing) int {
 	kinds := map[string]bool{}
 	for _, l := range listings {
-		kinds[l.kind] = true
+		kinds[strings.ToLower(l.kind)] = true
 	}
 	return len(kinds)
 }

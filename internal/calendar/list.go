@@ -20,8 +20,8 @@ var (
 	bareNumber  = regexp.MustCompile(`^[\d\s/.+-]+$`)
 	compactDate = regexp.MustCompile(`\b(\d{4})(\d\d)(\d\d)\b`)
 	chineseDate = regexp.MustCompile(`(\d{4})年(\d\d?)月(\d\d?)日?`)
-	// wordyDates are the spellings with the year last that mean the same in every country.
-	wordyDates = []string{"2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006"}
+	// yearLastLayouts are the spellings with the year last that mean the same in every country.
+	yearLastLayouts = []string{"2.1.2006", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006"}
 )
 
 // listReader reads a date or a range from each line, as people type them or spreadsheets save them.
@@ -125,7 +125,7 @@ func (l *listReader) readRow(number int, line string, cells []string) error {
 // parseDateCell reads a date or a range, and the + that marks working days.
 func parseDateCell(cell string) (dates []window.Date, working bool, err error) {
 	text, working := strings.CutPrefix(strings.TrimSpace(cell), "+")
-	for _, layout := range wordyDates {
+	for _, layout := range yearLastLayouts {
 		if t, err := time.Parse(layout, text); err == nil {
 			return []window.Date{window.DateOf(t)}, working, nil
 		}

@@ -25,6 +25,7 @@ func TestListAsSpreadsheetsSaveIt(t *testing.T) {
 		"2027-01-02 , New Year",
 		"2027-01-02 \"New Year\"",
 		"2027-01-02 00:00:00,New Year",
+		"02.01.2027;New Year",
 		"name,date\nNew Year,20270102",
 		"日期，名称\n2027年1月2日，New Year",
 	} {

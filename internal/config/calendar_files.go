@@ -99,18 +99,21 @@ func (f *calendarFiles) add(file calendar.File, c *window.Calendar) {
 	}
 }
 
-// years returns the calendar's Years. They are nil wherever its dates tell the same, which keeps its digest.
+// years returns the calendar's Years. Unless the user gave them, they are nil wherever its dates tell the same, which
+// keeps its digest.
 //
 // Easter and the lunar holidays follow no rule, so files date them, up to some year. Their rules for the other holidays
 // run on past that year, and prove nothing.
 func (f *calendarFiles) years(c *window.Calendar) []int {
-	if c.IsPlainWeek() {
-		return []int{} // The holidays are not announced yet, which does not mean that there are none.
-	}
-	if len(f.byRule) == 0 || !f.hasDated {
-		return nil
-	}
 	notWorkedOut := func(year int) bool { return year < f.firstYear || year > f.lastYear }
+	switch {
+	case c.IsPlainWeek():
+		return []int{} // The holidays are not announced yet, which does not mean that there are none.
+	case c.Years != nil && len(f.byRule) > 0:
+		return slices.DeleteFunc(c.Years, notWorkedOut)
+	case len(f.byRule) == 0 || !f.hasDated:
+		return c.Years
+	}
 	dated := slices.DeleteFunc(c.Dates(), func(date window.Date) bool { return f.byRule[date] })
 	// Movable holidays are few, so a quarter of them may be one day. That could be a company's own.
 	years := slices.DeleteFunc(window.YearsCovered(dated, 2), notWorkedOut)

@@ -87,6 +87,13 @@ func TestACalendarThatRunsOutKeepsItsDigestAndItsGaps(t *testing.T) {
 	require.Less(t, entry.Scheduler.LongestGap(time.Now()).Length(), 7*24*time.Hour)
 }
 
+func TestNoYearIsKnownForWhichTheRulesWereNotWorkedOut(t *testing.T) {
+	entry, err := loadCalendar(t, "files: c.ics, years: 2000..2199", event(-1, "0501", "RRULE:FREQ=YEARLY")).Entry("nightly")
+	require.NoError(t, err)
+	now := time.Now().UTC()
+	require.InDelta(t, now.Year()+yearsAhead+1, entry.Scheduler.CalendarEnds(now)[0].RunsOut.Year(), 1)
+}
+
 func TestWhatIsQuestionedInACalendar(t *testing.T) {
 	holidays := event(0, "0501", "SUMMARY:May Day") + event(1, "0501", "SUMMARY:May Day")
 	vouched := fmt.Sprintf(", years: %d..%d", time.Now().Year(), time.Now().Year()+1)

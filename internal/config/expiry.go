@@ -65,7 +65,7 @@ func (r schedulerReader) readExpiry(v Value, s *Scheduler) *Expiry {
 	case e.Action == ExpiryDeadLetter && noDeadLetters:
 		v.Fail("an expired message would hold up its partition: add a dead_letter_topic, or give another action")
 	case e.MaxAge == 0 && noDeadLetters:
-		field.Warn("a message in which this is unreadable would hold up its partition: add a dead_letter_topic, or a max_age to fall back on")
+		field.Warn("a message in which this is unreadable would hold up its order: add a dead_letter_topic, or a max_age to fall back on")
 	}
 	if e.MaxAge > 0 && !b.HasErrors() {
 		r.checkMaxAge(maxAge, time.Duration(e.MaxAge), s)

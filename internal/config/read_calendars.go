@@ -73,9 +73,7 @@ func (r *calendarReader) readCalendar(b *Block) *window.Calendar {
 	}
 	if read.count > 0 {
 		read.question(b.Get("files"), c)
-		if c.Years == nil {
-			c.Years = read.years(c)
-		}
+		c.Years = read.years(c)
 	}
 	return c
 }
