@@ -79,9 +79,10 @@ func (e execution) haltedOnPurpose() bool {
 	}, e.status())
 }
 
-// stoppedByOperator reports whether a scheduler that came from a file was ended on purpose, and not by the files.
+// stoppedByOperator reports whether the workflow was ended on purpose, and not by the config files.
 func (e execution) stoppedByOperator() bool {
-	return e.haltedOnPurpose() && e.memo(workflows.MemoFileDigest) != ""
+	reason := e.memo(workflows.MemoStopReason)
+	return e.haltedOnPurpose() && reason != reasonDisabled && reason != reasonRemoved
 }
 
 func (e execution) memo(key string) string {

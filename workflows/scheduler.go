@@ -96,6 +96,7 @@ type scheduler struct {
 
 	stopReason      string // not empty once the scheduler is to stop
 	stopped         bool   // A workflow that has ended still answers queries.
+	stoppedByFile   bool
 	cancelled       bool
 	continuingAsNew bool // draining in order to continue as new
 }

@@ -159,9 +159,9 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 }
 
 // callsOffStop reports whether a file ends a stop that is under way. It does if, a moment later, it would have started
-// the scheduler again: it is forced, or the scheduler has no file, as when the files asked for the stop.
+// the scheduler again: it is forced, or the files asked for the stop.
 func (s *scheduler) callsOffStop(ctx workflow.Context, file *File) bool {
-	return !s.cancelled && (file.Force || s.FileDigest == "" || !s.knows(ctx, stopOutlastsFile))
+	return !s.cancelled && (file.Force || s.stoppedByFile || !s.knows(ctx, stopOutlastsFile))
 }
 
 func deferTopic(c *config.Scheduler) string {
@@ -173,6 +173,7 @@ func deferTopic(c *config.Scheduler) string {
 
 func (s *scheduler) stop(ctx workflow.Context, control Control) {
 	s.stopReason = cmp.Or(control.Reason, "by signal")
+	s.stoppedByFile = control.ByFile
 	if control.ByFile {
 		s.FileDigest = ""
 	}
