@@ -104,7 +104,7 @@ func TestAnUpgradeKeepsTheReleasesPauseAndStop(t *testing.T) {
 	s := newSite(t)
 	p := rig.NewPipe(t, testenv.StartStandIn(t), false)
 	s.Save(p, rig.AllDay("local", "rate: 100"))
-	s.Binary = rig.Release(t, "slim")
+	s.Binary = rig.LastRelease.Binary(t)
 	release := s.Start("run")
 	s.Await("it is open", rig.In(workflows.StateOpen))
 	s.Workflow("signal", "--name", "skip", "--input", `"unknown to the release"`)
