@@ -54,7 +54,6 @@ func TestARefusedLetterKeepsTheAnswerAndArrivesUnderANewKey(t *testing.T) {
 	}
 	for name, start := range buffers {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			s, system := newSite(t), start(t)
 			endpoint := &storingEndpoint{refused: make(map[string]bool), accepted: make(map[string]http.Header)}
 			server := httptest.NewServer(endpoint)
@@ -96,7 +95,6 @@ func TestARefusedLetterKeepsTheAnswerAndArrivesUnderANewKey(t *testing.T) {
 }
 
 func TestStatusTellsOfDeadLettersThatReachTheirRetention(t *testing.T) {
-	t.Parallel()
 	s, kafka := newSite(t), testenv.Kafka(t)
 	p, dead := rig.NewPipe(t, kafka, false), kafka.TopicWith(t, 1)
 	p.TopLevel = "dead_letter_topic: " + dead
