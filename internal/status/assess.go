@@ -148,7 +148,7 @@ func usableOpenings(c *config.Scheduler, s starter.Status, now time.Time) iter.S
 // reachableRate returns the most that the scheduler could send now if its window allowed it, or +Inf if that is unknown.
 func reachableRate(c *config.Scheduler, s starter.Status) float64 {
 	rate := cmp.Or(s.SlowedRate, math.Inf(1))
-	if (s.CappedByLanes || s.CappedByMaxInFlight) && s.Rate > 0 {
+	if (s.CappedByLanes || s.CappedByMaxInFlight || s.CappedByOrder) && s.Rate > 0 {
 		rate = s.Rate
 	}
 	if v := s.Pace.Lasting(s.WindowRate()); v != nil {
