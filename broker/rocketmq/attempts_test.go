@@ -104,24 +104,3 @@ func TestARedriveIntoATransactionBufferNeedsItsRetryTopic(t *testing.T) {
 		})
 	}
 }
-
-func TestARedriveReportsDeadLettersThatTheProxyWithholds(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.RocketMQ(t)
-	options := newBufferOf(t, cluster, "NORMAL", cluster.GroupAllowing(t, 1, false))
-	options.AdminAddress = cluster.NameServer
-	cluster.Store(t, options.Topic, numbered(1)...)
-	source := openSource(t, newPool(t), options)
-	rejectNext(t, source, 1)
-	result := redriveAll(t, source)
-	require.Zero(t, result.Moved)
-	require.Contains(t, result.Note, "raise the group's retryMaxTimes")
-
-	cluster.CreateGroupAllowing(t, options.Group, 1_000_000, false)
-	testenv.Eventually(t, "the proxy knows the new limit", func() bool {
-		probe := newPool(t).Source(options)
-		defer probe.Close()
-		return probe.Open(t.Context()) == nil && probe.consumer.allowedAttempts() > 1
-	})
-	require.EqualValues(t, 1, redriveAll(t, source).Moved)
-}

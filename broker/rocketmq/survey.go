@@ -52,12 +52,16 @@ func (s *Source) survey(ctx context.Context, route brokerRoute, pinTimeout time.
 	if err != nil {
 		return err
 	}
+	asked := time.Now()
 	last := c.surveyOf(route.name)
 	select {
 	case last.turn <- struct{}{}:
 		defer func() { <-last.turn }()
 	case <-pinning.Done():
 		return pinning.Err()
+	}
+	if c.surveyedSince(route.name, asked) {
+		return nil // Lanes start together, and another has done it meanwhile.
 	}
 	err = b.Pin(pinning, o.Group)
 	if err != nil {
@@ -148,17 +152,17 @@ func (s *Source) surveyAll(ctx context.Context) bool {
 	brokers := c.route.Load().readable
 	var all sync.WaitGroup
 	for _, b := range brokers {
-		if !c.surveyedWithin(b.name, surveyInterval/2) {
+		if !c.surveyedSince(b.name, time.Now().Add(-surveyInterval/2)) {
 			all.Go(func() { _ = s.survey(ctx, b, callTimeout) }) // The backlog's readers report a broker that cannot be asked.
 		}
 	}
 	all.Wait()
-	return slices.ContainsFunc(brokers, func(b brokerRoute) bool { return c.surveyedWithin(b.name, recentSurvey) })
+	return slices.ContainsFunc(brokers, func(b brokerRoute) bool { return c.surveyedSince(b.name, time.Now().Add(-recentSurvey)) })
 }
 
-func (c *consumer) surveyedWithin(broker string, age time.Duration) bool {
+func (c *consumer) surveyedSince(broker string, t time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	v := c.surveys[broker]
-	return v != nil && time.Since(v.at) < age
+	return v != nil && v.at.After(t)
 }

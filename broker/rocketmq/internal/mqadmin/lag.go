@@ -75,7 +75,7 @@ func (c Cluster) Lag(ctx context.Context, topic, group string) (backlog.Lag, err
 		notes = append(notes, "it has no offset, so the whole topic counts: start its consumer, or give it one with mqadmin resetOffsetByTime")
 	}
 	if total.retried > 0 {
-		notes = append(notes, fmt.Sprintf("%d of those are failed messages that came back in the last minute", total.retried))
+		notes = append(notes, fmt.Sprintf("%d of those are retries in the last minute, of messages that it has failed", total.retried))
 	}
 	for _, gone := range c.Departed(topic, group, namesOf(brokers), UsualRetention) {
 		total.waiting += gone.Waiting
