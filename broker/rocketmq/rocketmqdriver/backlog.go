@@ -17,8 +17,12 @@ func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	read := func(ctx context.Context) (backlog.Reading, error) {
 		cluster, errSecret := c.clusterOf(buffer)
 		reading, err := cluster.Backlog(ctx, buffer.Topic, buffer.Group, buffer.AssumedRetention(), s.MaxAge())
-		if errSecret != nil && (errors.Is(err, mqadmin.ErrDenied) || errors.Is(err, mqadmin.ErrAway)) {
+		switch {
+		case errSecret != nil && (errors.Is(err, mqadmin.ErrDenied) || errors.Is(err, mqadmin.ErrAway)):
 			err = fmt.Errorf("this command needs the buffer's secrets, as a worker does: %w. Without them: %w", errSecret, err)
+		case buffer.AcceptSkippedBacklog && errors.Is(err, mqadmin.ErrNoAccess):
+			// The user knows that the offsets cannot be reached, and on a hosted service may be unable to change that.
+			err = fmt.Errorf("%w: %w", backlog.ErrNotOffered, err)
 		}
 		return reading, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
+	"github.com/bufferbridge/bufferbridge/internal/retention"
 )
 
 // checkBrokers asks the buffer's name server and brokers. The buffer is nil if the proxy did not describe it.
@@ -157,17 +158,19 @@ func checkRetention(ctx context.Context, r *driver.Checkup, source *config.End, 
 		}
 		retentions = append(retentions, settings.Retention)
 	}
-	retention, assumed := slices.Min(retentions), source.AssumedRetention()
-	gap, warning := r.Config.LongGap(retention, r.Now())
+	kept, assumed := slices.Min(retentions), source.AssumedRetention()
+	gap, warning := r.Config.LongGap(kept, r.Now())
 	switch {
-	case gap >= retention:
+	case warning != "" && retention.Covered(r.Config, kept):
+		r.OK(name, "%s; expiry or accept_retention_loss allows for that", warning)
+	case gap >= kept:
 		r.Fail(name, warning, fix)
 	case warning != "":
 		r.Warn(name, warning, fix)
-	case retention < assumed:
-		r.Warn(name, fmt.Sprintf("the brokers keep a message for %.4g hours, and `validate` assumes %.4g", retention.Hours(), assumed.Hours()),
-			fmt.Sprintf("put retention: %.4gh in the buffer's block", retention.Hours()))
+	case kept < assumed:
+		r.Warn(name, fmt.Sprintf("the brokers keep a message for %.4g hours, and `validate` assumes %.4g", kept.Hours(), assumed.Hours()),
+			fmt.Sprintf("put retention: %.4gh in the buffer's block", kept.Hours()))
 	default:
-		r.OK(name, "the brokers keep a message for %.4g hours, and the longest closed stretch is %.4g hours", retention.Hours(), gap.Hours())
+		r.OK(name, "the brokers keep a message for %.4g hours, and the longest closed stretch is %.4g hours", kept.Hours(), gap.Hours())
 	}
 }

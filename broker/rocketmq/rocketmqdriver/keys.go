@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/retention"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -147,11 +148,11 @@ func readTagFilter(v config.Value) string {
 
 // readRetention returns 0 for the default, so that a config has one digest whether it names the default or not.
 func readRetention(v config.Value) config.Duration {
-	retention := v.Duration(time.Minute, 10*365*24*time.Hour)
-	if retention == config.Duration(config.DefaultRetention) {
+	kept := v.Duration(time.Minute, 10*365*24*time.Hour)
+	if kept == config.Duration(config.DefaultRetention) {
 		return 0
 	}
-	return retention
+	return kept
 }
 
 func warnOfLongGap(top *config.Block, s *config.Scheduler) {
@@ -160,7 +161,7 @@ func warnOfLongGap(top *config.Block, s *config.Scheduler) {
 	}
 	buffer, _ := s.Ends()
 	_, warning := s.LongGap(buffer.AssumedRetention(), time.Now())
-	if warning != "" {
+	if warning != "" && !retention.Covered(s, buffer.AssumedRetention()) {
 		top.Get("time_windows").Warn(warning + ": add a window in between, or raise the broker's fileReservedTime and give the same as the buffer's retention")
 	}
 }
