@@ -34,6 +34,7 @@ func TestStoppedClientsLeaveNoGoroutine(t *testing.T) {
 		require.NoError(t, source.Close())
 		require.NoError(t, sink.Close())
 	})
+	pool.admin.Close() // The remoting connection is no part of a client, and stays open for longer.
 	require.True(t, running())
 	testenv.Eventually(t, "their goroutines have ended", func() bool {
 		time.Sleep(time.Second)

@@ -170,6 +170,9 @@ func (p *Proxy) brokerAnswer(broker string, request command) command {
 	}
 	t := p.topics[request.Fields["topic"]]
 	if t == nil {
+		if slices.Contains([]int{queryOffset, searchOffset, getMaxOffset, getMinOffset}, request.Code) {
+			return new(queue).answer(request) // A broker tells offsets without looking the topic up.
+		}
 		return command{Code: noTopic}
 	}
 	queues := slices.DeleteFunc(slices.Clone(t.queues), func(q *queue) bool { return q.broker != broker })
