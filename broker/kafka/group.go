@@ -104,12 +104,10 @@ func (s *Source) leave() error {
 	defer cancel()
 	context.AfterFunc(ctx, s.disconnect)
 	err := s.commitWithRetry(ctx)
-	left := func() {}
-	if err == nil && s.options.Placeholders != nil {
-		left = s.options.Placeholders.cover(s.options.Endpoint, s.options.Group)
+	replaced := s.yieldToPlaceholder()
+	if !replaced {
+		_ = s.client.LeaveGroupContext(ctx) // If this fails, the member's session times out instead.
 	}
-	_ = s.client.LeaveGroupContext(ctx) // If this fails, the member's session times out instead.
-	left()
 	go s.client.CloseAllowingRebalance()
 
 	s.mu.Lock()
@@ -127,6 +125,14 @@ func (s *Source) leave() error {
 		return fmt.Errorf("the last commit failed, so up to %d messages will be forwarded again: %w", s.repeats, err)
 	}
 	return nil
+}
+
+// yieldToPlaceholder has a placeholder take the source's place in the group. It reports false if the source must leave by
+// itself.
+func (s *Source) yieldToPlaceholder() bool {
+	o := s.options
+	member, _ := s.client.GroupMetadata()
+	return o.Placeholders != nil && member != "" && o.Placeholders.replace(o.Endpoint, o.Group, member, s.disconnect)
 }
 
 func (s *Source) topics() []string { return append([]string{s.options.Topic}, s.deferTopics...) }

@@ -28,8 +28,9 @@ const (
 	placeholderLife = 5 * time.Second
 	// placeholderSession is the least that a broker allows by default. It matters only if the worker is killed.
 	placeholderSession = 6 * time.Second
-	// placeholderTimeout bounds joining, which delays the source's Close, and leaving.
-	placeholderTimeout = time.Second
+	// replaceWait is how long a closing source waits to be replaced. The placeholder itself is more patient,
+	// because a request that is given up can leave a member behind, which holds up the group for its whole session.
+	replaceWait = 2 * time.Second
 )
 
 // Placeholders keeps the groups of closed sources from becoming empty, for a few seconds, so that the sources that follow
@@ -53,36 +54,40 @@ func (all *Placeholders) Close() {
 	all.leaving.Wait()
 }
 
-// cover adds a placeholder to a group. The caller must leave the group, and then call left.
-func (all *Placeholders) cover(endpoint Endpoint, group string) (left func()) {
+// replace puts a placeholder in the place of a group's member. It calls silence first, which must stop the member's
+// client. It reports false if it has done nothing.
+//
+// The member's own client cannot do the leaving. It would first finish the rebalance that a placeholder's arrival
+// starts, and no placeholder takes part in one.
+func (all *Placeholders) replace(endpoint Endpoint, group, member string, silence func()) bool {
 	client, err := endpoint.NewClient(kgo.ClientID(placeholderClientID))
 	if err != nil {
-		return func() {}
+		return false
 	}
 	ctx, dismiss := context.WithCancel(context.Background())
 	p := &placeholder{client: client, group: group, dismiss: dismiss}
-	if !all.add(p) {
-		dismiss()
-		client.Close()
-		return func() {}
+	added := all.add(p)
+	if !added {
+		p.leave()
+		return false
 	}
-	joined := make(chan struct{})
-	callerLeft := make(chan struct{})
+	silence()
+	replaced := make(chan struct{})
 	go func() {
 		defer all.remove(p)
 		defer p.leave()
 		err := p.join(ctx)
-		close(joined)
+		p.remove(member)
+		close(replaced)
 		if err == nil {
-			<-callerLeft
 			p.awaitSuccessor(ctx)
 		}
 	}()
 	select {
-	case <-joined:
-	case <-time.After(placeholderTimeout): // The client ignores a context while it connects to a silent broker.
+	case <-replaced:
+	case <-time.After(replaceWait):
 	}
-	return func() { close(callerLeft) }
+	return true
 }
 
 func (all *Placeholders) add(p *placeholder) (added bool) {
@@ -116,7 +121,7 @@ type placeholder struct {
 
 // join returns once the group lists the placeholder.
 func (p *placeholder) join(life context.Context) error {
-	ctx, cancel := context.WithTimeout(life, placeholderTimeout)
+	ctx, cancel := context.WithTimeout(life, callTimeout)
 	defer cancel()
 	balancer := kgo.CooperativeStickyBalancer() // The lanes' default. A group's members must have one in common.
 	request := kmsg.NewPtrJoinGroupRequest()
@@ -167,14 +172,17 @@ func (p *placeholder) awaitMember(ctx context.Context, wanted func(kadm.Describe
 }
 
 func (p *placeholder) leave() {
-	defer p.client.Close()
-	defer p.dismiss()
-	if p.id == "" {
-		return
+	if p.id != "" {
+		p.remove(p.id)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), placeholderTimeout)
+	p.dismiss()
+	p.client.Close()
+}
+
+func (p *placeholder) remove(member string) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	removeMember(ctx, p.client, p.group, p.id)
+	removeMember(ctx, p.client, p.group, member)
 }
 
 // evictPlaceholders takes the placeholders out of a group, whichever worker left them.
