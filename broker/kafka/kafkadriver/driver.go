@@ -79,7 +79,7 @@ func (c *client) endpoint(end *config.End, secrets secret.Resolver) (kafka.Endpo
 	}
 	if end.Bearer != nil {
 		// It reads from the store and not through secrets, so that a new token does not restart the lane.
-		endpoint.Tokens, err = newTokenSource(end.Bearer, c.Secrets)
+		endpoint.Tokens, err = newTokenSource(end.Bearer, c.Environment)
 	}
 	return endpoint, err
 }

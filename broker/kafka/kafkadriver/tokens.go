@@ -2,9 +2,11 @@ package kafkadriver
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
@@ -18,12 +20,12 @@ type tokenSource struct {
 }
 
 // newTokenSource fails if the secret cannot be read now.
-func newTokenSource(bearer *config.Bearer, secrets secret.Store) (source *tokenSource, err error) {
-	source = &tokenSource{bearer: bearer, secrets: secrets}
+func newTokenSource(bearer *config.Bearer, env driver.Environment) (source *tokenSource, err error) {
+	source = &tokenSource{bearer: bearer, secrets: env.Secrets}
 	if bearer.OAuth2 != nil {
-		source.grants, err = oauth.NewSource(bearer.OAuth2, secrets, nil)
+		source.grants, err = oauth.New(bearer.OAuth2, env.Secrets, oauth.Route{Allowed: env.Egress, Proxy: http.ProxyFromEnvironment})
 	} else {
-		_, err = secrets.Resolve(bearer.Token)
+		_, err = env.Secrets.Resolve(bearer.Token)
 	}
 	return source, err
 }

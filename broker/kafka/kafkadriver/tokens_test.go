@@ -21,6 +21,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
+	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -69,7 +70,7 @@ func TestKafkaWithOAuthAndTheLeastRights(t *testing.T) {
 		}}
 	}
 	clientWith := func(secrets secret.Store) *client {
-		return newClient(driver.Environment{Secrets: secrets, Log: slog.New(slog.DiscardHandler)})
+		return newClient(driver.Environment{Secrets: secrets, Egress: egress.AnyHost(), Log: slog.New(slog.DiscardHandler)})
 	}
 	sinkFor := func(t *testing.T, end *config.End, secrets secret.Store) *kafka.Sink {
 		made, err := clientWith(secrets).sinkTo(end, secrets)
@@ -151,4 +152,15 @@ func TestKafkaWithOAuthAndTheLeastRights(t *testing.T) {
 		})
 		require.Equal(t, 2, k.Count(t, buffer))
 	})
+}
+
+func TestTheTokenURLMustBeAllowed(t *testing.T) {
+	t.Setenv("BUFFERBRIDGE_CLIENT_SECRET", clientSecret)
+	issuer := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the secret was sent") }))
+	t.Cleanup(issuer.Close)
+	client := &config.OAuth2{TokenURL: issuer.URL, ClientID: "bridge", ClientSecret: "env:BUFFERBRIDGE_CLIENT_SECRET"}
+	source, err := newTokenSource(&config.Bearer{OAuth2: client}, driver.Environment{})
+	require.NoError(t, err)
+	_, err = source.Token(t.Context())
+	require.ErrorIs(t, err, egress.ErrNotListed)
 }
