@@ -36,6 +36,7 @@ func TestAdviceMovesMessagesAndARemovalTellsWhatIsLeft(t *testing.T) {
 	s, k := newSite(t), testenv.Kafka(t)
 	p := rig.NewPipe(t, k, false)
 	p.Buffer = k.TopicWith(t, 4, "retention.ms", "3600000")
+	p.TopLevel = "accept_retention_loss: true"
 	p.Publish(2000, nil)
 	s.Save(p, rig.With(rig.Between("now", rig.Opening(-time.Minute, 4*time.Hour), "local", "rate: 100"), "max_messages: 10"))
 	s.Worker()
@@ -82,6 +83,7 @@ func TestADeletionAtTheRetentionIsForetoldAndThenTold(t *testing.T) {
 	k := testenv.StartKafkaNodes(t, 1, "log.retention.check.interval.ms=500", "log.initial.task.delay.ms=0")
 	p := rig.NewPipe(t, k.KafkaCluster, false)
 	p.Buffer = k.TopicWith(t, 4, "retention.ms", "3600000")
+	p.TopLevel = "accept_retention_loss: true"
 	p.Publish(20, nil)
 	s.Save(p, rig.Between("later", rig.Opening(6*time.Hour, time.Hour), "local", "rate: 100"))
 	s.Start("run")

@@ -205,7 +205,7 @@ func TestApplyUndoesNothingUnlessForced(t *testing.T) {
 
 	s.List(s.Name)
 	s.Do("apply")
-	s.Await("it is back", rig.In(workflows.StateOpen))
+	s.Await("it is back, with its pause", rig.In(workflows.StatePaused))
 	worker.Stop(syscall.SIGTERM)
 	require.Contains(t, s.Do("status", s.Name), "no worker is polling")
 	require.Contains(t, s.Refuse("status", "nobody"), "no such scheduler")
