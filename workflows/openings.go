@@ -81,6 +81,11 @@ func (s *scheduler) adopt(plan activities.Plan) {
 
 // planAhead drops the openings that have closed, and plans more until the last known opening is not yet due.
 func (s *scheduler) planAhead(ctx workflow.Context) {
+	// An earlier release planned openings past the end of a calendar, so each run plans them anew, once.
+	if len(s.config.Calendars) > 0 && !s.replanned && s.knows(ctx, calendarEnds) {
+		s.replanned = true
+		s.openings = nil
+	}
 	for {
 		now := workflow.Now(ctx)
 		s.openings = slices.DeleteFunc(s.openings, func(o window.Opening) bool { return !now.Before(o.Closes) })

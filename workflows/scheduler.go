@@ -68,6 +68,7 @@ type scheduler struct {
 
 	openings  []window.Opening // the planned openings that have not closed
 	noWindows bool
+	replanned bool // see planAhead
 	replanAt  time.Time
 	stagger   time.Duration
 	// nextOpening is nil while the scheduler is paused.

@@ -17,6 +17,7 @@ const (
 	stopOutlastsFile change = "stop-outlasts-file"
 	registerEnd      change = "register-end"
 	renewAfterUpdate change = "renew-after-update"
+	calendarEnds     change = "calendar-ends"
 )
 
 // knows reports whether the worker that first ran this point of the workflow had a change. It is false only while the
