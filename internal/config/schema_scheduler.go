@@ -58,7 +58,7 @@ func keysByType(types map[Broker]EndType) map[Broker]schema.Keys {
 }
 
 func (c Catalog) windowKeys() schema.Keys {
-	rate := schema.Number("rate", "Messages a second, over all lanes and workers. Fractions are allowed.")
+	rate := schema.Number("rate", "Messages a second, over all lanes and workers. In a window with no burst, it is the most in any second. Fractions are allowed.")
 	return schema.Keys{
 		schema.Text("id", "A name or a number, unique in this file.").Required(),
 		schema.Text("start", `When the window opens, such as "01:00".`).Required(),
