@@ -45,8 +45,8 @@ func TestAWorkerWithNoDataFolderRefusesADailyRuleInMemory(t *testing.T) {
 	s.Save(p, rig.AllDay("local", "rate: 100"))
 	p.Publish(3, nil)
 	s.Worker()
-	stdout, stderr, err := s.Execute(s.Binary, "apply")
-	require.Error(t, err)
+	s.Refuse("apply")
+	stdout, stderr, _ := s.Execute(s.Binary, "status", s.Name)
 	require.Contains(t, stdout+stderr, "accept_lost_counts")
 	require.Zero(t, p.Count())
 

@@ -84,7 +84,7 @@ func TestWhereRulesKeepTheirCounts(t *testing.T) {
 	require.Equal(t, "p", loader.Load().Entries[0].Passwords[OwnerAPIRules])
 
 	s := schedulerOf(t, withRules(t, window, `"redis_db": 2`, own, "  store: redis_cluster\n  redis_address: a:1,b:1\n  redis_pool_size: 9\n  redis_timeout: 10ms"))
-	require.Equal(t, RuleStore{StoreRedis, RedisPool{Redis: Redis{OnError: OnErrorHold, Mode: RedisCluster, Address: "a:1,b:1"}, Size: 9, Timeout: 10e6}}, s.FrequencyRules.RuleStore)
+	require.Equal(t, RuleStore{Store: StoreRedis, RedisPool: RedisPool{Redis: Redis{OnError: OnErrorHold, Mode: RedisCluster, Address: "a:1,b:1"}, Size: 9, Timeout: 10e6}}, s.FrequencyRules.RuleStore)
 }
 
 func TestBadRulesAreRefusedWithFileAndLine(t *testing.T) {

@@ -27,7 +27,7 @@ func (l *LateSends) Watch(ctx context.Context, grantedAt time.Time) context.Cont
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// This is settled now, because requests that wait together would otherwise make each other's delay seem usual.
-	tolerated := lastsecond.Margin + 2*l.usual
+	tolerated := max(lastsecond.Margin, 2*l.usual)
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(grantedAt, tolerated) }})
 }
 
