@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -136,6 +137,7 @@ func TestWhatInitWritesKeepsItsLimit(t *testing.T) {
 	endpoint := vendor.Start(t)
 	p := rig.NewPipeBetween(t, kafka, endpoint, false)
 	published := p.Publish(400, nil)
+	require.NoError(t, os.RemoveAll(s.Path("conf")))
 	s.Do("init", "--name", s.Name, "--source", "kafka", "--target", "http", "--timezone", "UTC")
 	file := "conf/schedulers/" + s.Name + ".yml"
 	text := readText(t, s.Path(file))

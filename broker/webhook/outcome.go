@@ -66,7 +66,7 @@ func (s *Sink) outcome(e *exchange) error {
 	case isThrottled:
 		err = wait.throttle(throttled.Reason)
 	case wait.asked() && !s.waits.isHabit():
-		err = wait.throttle(e.answered())
+		err = wait.throttle(e.answered() + e.adviceBesideAWait())
 	}
 	return &broker.AnswerError{Err: err, Body: e.body.start(broker.MaxAnswerBytes)}
 }
@@ -160,7 +160,7 @@ func (e *exchange) advice() string {
 		return ": a redirect is never followed, so give the final URL"
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return ": check the credentials"
-	case code == http.StatusNotFound || code == http.StatusGone || code == http.StatusMethodNotAllowed:
+	case e.isWrongURL():
 		return ": check the URL and the method"
 	case code == http.StatusConflict:
 		return ": if that means that it has the message already, set confirm_on: [409]"
@@ -170,6 +170,18 @@ func (e *exchange) advice() string {
 	default:
 		return ""
 	}
+}
+
+// adviceBesideAWait keeps the advice on a wrong URL, which no wait mends. With a 403, the credentials are not at fault.
+func (e *exchange) adviceBesideAWait() string {
+	if e.status/100 == 3 || e.isWrongURL() {
+		return e.advice() + "; it may be throttling"
+	}
+	return ""
+}
+
+func (e *exchange) isWrongURL() bool {
+	return e.status == http.StatusNotFound || e.status == http.StatusGone || e.status == http.StatusMethodNotAllowed
 }
 
 // hasLongProperties reports whether a request's properties are near or over the 8 KB that many servers allow a header.

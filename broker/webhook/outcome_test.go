@@ -151,6 +151,7 @@ func TestRetryAfterIsObeyedWithAnyStatus(t *testing.T) {
 		require.NotContains(t, err.Error(), "credentials")
 		require.NotErrorIs(t, err, broker.ErrRefused)
 	}
+	require.ErrorContains(t, answer(reply{status: 404, retryAfter: "60"}), "check the URL")
 	require.ErrorContains(t, answer(reply{status: 429, retryAfter: secretText}), "Retry-After that is not understood")
 	require.Equal(t, "refused", meaning(answer(reply{status: 422, retryAfter: "0"})))
 
