@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
@@ -115,7 +116,10 @@ time_windows: [%s]
 	for group, bodies := range want {
 		require.Equal(t, bodies, firstOfEach(endpoint.bodiesByGroup[group]), group)
 	}
-	shown := fmt.Sprint(s.Workflow("show", "--output", "json"), s.Do("status", s.Name, "--json"), k.Read(t, deadLetters)[0].Properties)
+	letter := k.Read(t, deadLetters)[0].Properties
+	require.Contains(t, letter[broker.AnswerHeader], "confidential", "the endpoint repeats the body, and only the letter may keep that")
+	delete(letter, broker.AnswerHeader)
+	shown := fmt.Sprint(s.Workflow("show", "--output", "json"), s.Do("status", s.Name, "--json"), letter)
 	for _, worker := range workers {
 		shown += worker.Log()
 	}
