@@ -265,12 +265,14 @@ func TestWithNoOtherTrafficAMessageIsHeldAndNamedUntilItIsSkipped(t *testing.T) 
 }
 
 func TestAnUnconfirmedMessageIsRetriedSlowly(t *testing.T) {
-	inWorld(t, 1, func(w *world) {
-		w.lasts(time.Hour)
-		w.endpoint(50, 0, func(int) error { return errLying })
-		w.run()
-		require.Less(t, len(w.sends), 40)
-	})
+	for messages, mostSends := range map[int]int{1: 15, 100: 80} {
+		inWorld(t, messages, func(w *world) {
+			w.lasts(10 * time.Minute)
+			w.endpoint(50, 0, func(int) error { return errLying })
+			w.run()
+			require.Less(t, len(w.sends), mostSends)
+		})
+	}
 }
 
 // noDeadLetters is a world with no place for dead letters.

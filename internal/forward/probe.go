@@ -63,9 +63,18 @@ func (l *loop) probeFailed(m *heldMessage, now time.Time) {
 		return
 	}
 	p.failedProbes++
-	p.probeAt = now
-	if !p.intermittent(now) || p.failedProbes > quickProbes {
-		p.probeAt = now.Add(l.outageBackoff(p.failedProbes))
+	p.probeAt = now.Add(l.probeWait(p, now))
+}
+
+// probeWait returns the back-off after a part's probe has failed.
+func (l *loop) probeWait(p *part, now time.Time) time.Duration {
+	switch {
+	case p.lastFailure.kind == unconfirmed: // Each probe may make a duplicate.
+		return l.backoff(p.failedProbes)
+	case p.intermittent(now) && p.failedProbes <= quickProbes:
+		return 0
+	default:
+		return l.outageBackoff(p.failedProbes)
 	}
 }
 
