@@ -39,14 +39,14 @@ const (
 	overturnMemory = time.Minute
 )
 
-// add records a failed send. A probe's failure is never counted, because its part is failing for other messages too.
-func (e *evidence) add(f failure, send uint64, wasProbe bool, r results, now time.Time) {
+// add records a failed send. It is not counted if the message's part is failing for many others too.
+func (e *evidence) add(f failure, send uint64, manyFail bool, r results, now time.Time) {
 	if e.failures == 0 {
 		e.since = now
 		e.send = send
 	}
 	overtaken := e.overtaken(r)
-	counts := overtaken && !wasProbe
+	counts := overtaken && !manyFail
 	e.refusedAgain = counts && e.refused() && f.kind == refused
 	switch {
 	case !f.mayBeOwnFault():

@@ -38,8 +38,10 @@ type heldMessage struct {
 	evidence *evidence
 	// behind counts the messages that wait behind it since it failed. See countHeldUp.
 	behind int
-	// followsDeadLetter is set if the lane has given up on the message before it in its order.
-	followsDeadLetter bool
+	// passable is set if the other orders of its partition may go past it, even though that leaves a gap. See letPass.
+	passable bool
+	// hurried is set if its last attempt must not wait, because too much would wait with it.
+	hurried bool
 
 	// heldUntil is the time until which a rule holds the message up.
 	heldUntil time.Time
@@ -57,7 +59,7 @@ func (m *heldMessage) ordered() bool { return m.Order() != "" || m.Partition != 
 
 // gaplessPartition returns the partition whose sends must begin in order, or "" if there is none.
 func (m *heldMessage) gaplessPartition() string {
-	if m.GapsKept {
+	if m.GapsKept || m.passable {
 		return ""
 	}
 	return m.Partition
@@ -164,6 +166,18 @@ func (f *inFlight) heldUp(mustWait func(*heldMessage) bool) iter.Seq2[*heldMessa
 				return
 			}
 		}
+	}
+}
+
+// letPass lets the other orders of a partition go past a message that has failed, and past the rest of its order. They
+// may be the only messages that can show whose fault it is. The price is that a stop meanwhile may repeat them.
+func (f *inFlight) letPass(m *heldMessage) {
+	if m.GapsKept || m.Partition == "" {
+		return
+	}
+	m.passable = true
+	for _, later := range f.waiting[f.position(m):] {
+		later.passable = later.passable || (m.Order() != "" && later.Order() == m.Order())
 	}
 }
 

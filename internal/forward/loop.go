@@ -125,6 +125,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 	if l.isOpen(now) {
 		l.releaseLapsed(now)
 		l.clearExpired(now)
+		l.hurryIfStalled(now)
 		l.applyPace(now)
 		l.send(ctx, now)
 		l.extendPortion(ctx)

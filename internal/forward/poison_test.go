@@ -131,6 +131,75 @@ func TestOnePoisonMessageIsDeadLetteredHoweverSoonTheBacklogIsGone(t *testing.T)
 	}
 }
 
+// lockedQueues is a world whose broker lends a batch from each queue, and no more of that queue until the batch is
+// settled, as RocketMQ does for an orderly group.
+type lockedQueues struct {
+	broker.Source
+	mu     *sync.Mutex
+	queues [4][]*broker.Delivery
+	lent   map[string]int
+	turn   int
+}
+
+func (q *lockedQueues) Receive(_ context.Context, n int) ([]*broker.Delivery, error) {
+	time.Sleep(5 * time.Millisecond)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for range q.queues {
+		q.turn++
+		i := q.turn % len(q.queues)
+		name, queue := fmt.Sprint(i), q.queues[i]
+		if q.lent[name] == 0 && len(queue) > 0 {
+			q.lent[name] = min(n, 32, len(queue))
+			q.queues[i] = queue[q.lent[name]:]
+			return queue[:q.lent[name]], nil
+		}
+	}
+	return nil, nil
+}
+
+func (q *lockedQueues) settle(deliveries ...*broker.Delivery) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, d := range deliveries {
+		q.lent[d.Partition]--
+	}
+}
+
+func (q *lockedQueues) Ack(ctx context.Context, deliveries []*broker.Delivery) []error {
+	q.settle(deliveries...)
+	return q.Source.Ack(ctx, deliveries)
+}
+
+func (q *lockedQueues) Reject(ctx context.Context, d *broker.Delivery, reason string) (string, error) {
+	q.settle(d)
+	return q.Source.Reject(ctx, d, reason)
+}
+
+func TestPoisonDoesNotStallQueuesThatTheBrokerLocks(t *testing.T) {
+	for seed := range uint64(3) {
+		inWorld(t, 3000, func(w *world) {
+			random := rand.New(rand.NewPCG(seed, 20))
+			bad := make(map[int]bool)
+			for range 25 { // None is near the end, where one queue can be left with nothing to compare it with.
+				bad[random.IntN(2500)] = true
+			}
+			w.lasts(65 * time.Second)
+			w.endpoint(50, 100, func(n int) error { return errIf(bad[n], err500) })
+			q := &lockedQueues{Source: w.Source, mu: &w.mu, lent: make(map[string]int)}
+			for i, d := range w.backlog {
+				d.Partition = fmt.Sprint(i % 4)
+				d.GapsKept = false
+				q.queues[i%4] = append(q.queues[i%4], d)
+			}
+			w.Source = q
+			w.run()
+			require.Len(t, w.rejected, len(bad), "seed %d", seed)
+			require.Len(t, w.acked, 3000-len(bad), "seed %d", seed)
+		})
+	}
+}
+
 func TestAPassingFaultOfOneMessageCostsNothing(t *testing.T) {
 	inWorld(t, 3000, func(w *world) {
 		w.endpoint(100, 100, func(n int) error { return errIf(n == 5 && w.isBetween(0, 9*time.Second), err500) })

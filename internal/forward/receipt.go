@@ -100,7 +100,11 @@ func (l *loop) weighFailure(m *heldMessage, f failure, call sendCall) {
 		*m.evidence = evidence{}
 	}
 	m.part = current
-	m.evidence.add(f, call.number, call.isProbe, m.part.results, call.ended)
+	manyFail := call.isProbe && m.part.streak >= failingStreak
+	m.evidence.add(f, call.number, manyFail, m.part.results, call.ended)
+	if l.runsCode() && f.mayBeOwnFault() {
+		l.inFlight.letPass(m)
+	}
 
 	if throttlesAll || l.blamesTarget(f) {
 		l.target.blame(m.part, f, call.ended)
@@ -119,7 +123,7 @@ func (l *loop) giveUp(m *heldMessage, reason error) {
 	m.givenUp = true
 	next := l.inFlight.nextOfOrder(m)
 	if next != nil {
-		next.followsDeadLetter = true
+		next.hurried = true // If a whole order is bad, a wait for each of its messages would never clear it.
 	}
 	l.deadLetter(m)
 }

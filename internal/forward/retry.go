@@ -67,14 +67,18 @@ func (l *loop) retryDue(m *heldMessage, now time.Time) bool {
 	if m.evidence == nil || m.defect != nil {
 		return true
 	}
-	return l.dueOrWake(m.evidence.failedAt.Add(l.retryWait(m, now)), now)
+	return l.dueOrWake(m.evidence.failedAt.Add(l.retryWait(m)), now)
 }
 
 // retryWait returns the time from a message's latest failure to its next attempt. It shortens as other messages arrive.
-func (l *loop) retryWait(m *heldMessage, now time.Time) time.Duration {
+func (l *loop) retryWait(m *heldMessage) time.Duration {
 	e := m.evidence
 	overtaken := e.overtaken(m.part.results)
 	backoff := l.backoff(e.isolatedFailures + 1)
+	// A partition that waited would fall behind the others, and be left in the end with no witnesses.
+	holdsPartition := m.Sequence != "" || m.passable
+	hurried := m.hurried || holdsPartition || l.heldByFailures >= crowded
+	witnessed := m.part.successes-e.atLatest.successes >= quickWitnesses
 	switch {
 	case e.kind == unconfirmed && overtaken:
 		return firstUnconfirmedWait
@@ -86,20 +90,24 @@ func (l *loop) retryWait(m *heldMessage, now time.Time) time.Duration {
 		return refusalPause
 	case !overtaken:
 		return backoff
-	case l.awaitsLastAttempt(m) && !l.isHurried(m, now):
+	case l.awaitsLastAttempt(m) && !hurried:
 		// The attempts so far may have taken only a moment. This gives a passing fault of the message time to end.
 		return l.MaxBackoff
-	case l.runsCode() && e.counted <= quickAttempts && m.part.successes-e.atLatest.successes >= quickWitnesses:
+	case l.runsCode() && witnessed && (e.counted < quickAttempts || hurried):
 		return 0
 	default:
 		return backoff
 	}
 }
 
-// isHurried reports whether a wait for this message would keep the lane from its rate.
-func (l *loop) isHurried(m *heldMessage, now time.Time) bool {
-	// A source may lend only a few messages of one order, so a queue behind one can be longer than the lane sees.
-	return l.heldByFailures >= crowded || m.followsDeadLetter || (m.behind > 0 && now.Sub(l.target.succeededAt) >= standstill)
+// hurryIfStalled ends the waits for last attempts that keep the lane from its rate.
+func (l *loop) hurryIfStalled(now time.Time) {
+	if len(l.inFlight.failed) == 0 || !l.runsCode() || !l.dueOrWake(l.target.succeededAt.Add(standstill), now) {
+		return
+	}
+	for m := range l.inFlight.failed {
+		m.hurried = m.hurried || m.behind > 0
+	}
 }
 
 // deservesToken reports whether a message may go ahead of messages that have not failed.
