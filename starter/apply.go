@@ -138,7 +138,8 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	}
 	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
 	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest
-	reread := !sameFile && e.memo(workflows.MemoFileDigest) == step.LooseDigest() // An earlier release applied this file.
+	// A file is reread if an earlier release applied it, with other defaults.
+	reread := !sameFile && slices.Contains(step.EarlierDigests(), e.memo(workflows.MemoFileDigest))
 	if reread && e.running() && !step.force {
 		drifted, err := s.hasDrifted(ctx, step.Name)
 		if drifted || err != nil {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,6 +57,9 @@ api_rules:
 		t.Run(name, func(t *testing.T) {
 			entry := mustLoad(t, schedulerFile, c.file+windows)
 			require.Equal(t, []string{c.digest, c.ends, c.buffer}, []string{entry.Digest, entry.Scheduler.EndsDigest(), entry.Scheduler.Buffer()})
+
+			byDefault := strings.NewReplacer("max_attempts: 16\n", "", ", ordering: partition", "").Replace(c.file)
+			require.Contains(t, mustLoad(t, schedulerFile, byDefault+windows).EarlierDigests(), c.digest)
 		})
 	}
 }

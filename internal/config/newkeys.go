@@ -17,7 +17,8 @@ import (
 //
 // An older worker also passes the type on unchanged. So a newer worker can tell that keys were dropped on the way.
 //
-// A key is newer if its field has the struct tag `since`, or if it is in an End's Options.
+// A key is newer if its field has the struct tag `since`, or if it is in an End's Options. The stored configs and their
+// digests have these names. A new key needs no tag, because later releases refuse any key that they do not know.
 
 const newKeysSeparator = " with "
 

@@ -2,8 +2,6 @@ package config
 
 import (
 	"encoding/json"
-	"os"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -54,32 +52,4 @@ func TestALostKeyIsStillReportedAfterReencoding(t *testing.T) {
 		require.NoError(t, err)
 		require.ErrorContains(t, decode(t, string(passedOn)).CheckKeys(), "the config uses "+lost+",")
 	}
-}
-
-// The first release would ignore a key that is neither its own nor tagged.
-func TestEveryKeySinceTheFirstReleaseIsTagged(t *testing.T) {
-	released, err := os.ReadFile("testdata/released_keys.txt")
-	require.NoError(t, err)
-	require.ElementsMatch(t, strings.Fields(string(released)), untaggedKeys(reflect.TypeFor[Scheduler](), ""),
-		"give a new field the struct tag since, and leave the list as it is")
-}
-
-func untaggedKeys(typ reflect.Type, prefix string) (keys []string) {
-	for typ.Kind() == reflect.Pointer || typ.Kind() == reflect.Slice {
-		typ = typ.Elem()
-	}
-	if typ.Kind() != reflect.Struct {
-		return nil
-	}
-	for field := range typ.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		switch {
-		case !field.IsExported() || name == "-" || field.Tag.Get("since") != "":
-		case field.Anonymous:
-			keys = append(keys, untaggedKeys(field.Type, prefix)...)
-		default:
-			keys = append(append(keys, prefix+name), untaggedKeys(field.Type, prefix+name+".")...)
-		}
-	}
-	return keys
 }

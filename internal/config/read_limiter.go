@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -81,27 +80,6 @@ func readLimit(b *Block, strict Value, strictWithoutBurst bool) limiter.Limit {
 
 // looseLimit is the limit that is not strict and has no burst of its own.
 func looseLimit(rate float64) limiter.Limit { return limiter.Limit{Rate: rate, Burst: max(rate, 1)} }
-
-// LooseDigest returns the Digest that the entry's file had in the releases that knew no strict limit. A workflow that
-// has this digest got the same file from one of them.
-func (e Entry) LooseDigest() string {
-	s := *e.Scheduler
-	if e.HostZone {
-		s.Timezone = ""
-	}
-	s.Windows = slices.Clone(s.Windows)
-	for i, w := range s.Windows {
-		if w.Limiter != nil && w.Limiter.Strict {
-			s.Windows[i].Limiter = new(*w.Limiter)
-			s.Windows[i].Limiter.Limit = looseLimit(w.Limiter.Rate)
-		}
-	}
-	if s.Budget != nil && s.Budget.Strict {
-		s.Budget = new(*s.Budget)
-		s.Budget.Limit = looseLimit(s.Budget.Rate)
-	}
-	return s.Digest()
-}
 
 // limiterBlock reads rate_limiter_config, which is either a block or a string that holds JSON.
 func (v Value) limiterBlock() *Block {

@@ -27,6 +27,8 @@ const (
 	maxJSONBytes   = 256 << 10 // Temporal warns of larger payloads.
 )
 
+const defaultMaxAttempts = 16
+
 // schedulerReader reads the keys of one scheduler.
 type schedulerReader struct {
 	catalog Catalog
@@ -54,7 +56,7 @@ func (r schedulerReader) read(top *Block, s *Scheduler) {
 	} else {
 		r.readEnds(top, s)
 	}
-	s.MaxAttempts = cmp.Or(s.MaxAttempts, 16)
+	s.MaxAttempts = cmp.Or(s.MaxAttempts, defaultMaxAttempts)
 	if r.files == nil {
 		r.calendars = new(calendarReader).read(top.Get("calendars"))
 	}

@@ -38,13 +38,13 @@ func TestABudgetWithoutABurstIsStrict(t *testing.T) {
 	require.Equal(t, limiter.Limit{Rate: 50, Burst: 50}, loose.Scheduler.Budget.Limit)
 	requireRoundTrip(t, strict.Scheduler, "budget")
 	requireRoundTrip(t, loose.Scheduler, "budget")
-	require.Equal(t, loose.LooseDigest(), strict.LooseDigest())
+	require.Equal(t, loose.EarlierDigests(), strict.EarlierDigests())
 }
 
-func TestTheLooseDigestIsThatOfABurstAsLargeAsTheRate(t *testing.T) {
+func TestTheEarlierDigestIsThatOfABurstAsLargeAsTheRate(t *testing.T) {
 	strict, loose := mustLoad(t, limiterLine, "rate: 40"), mustLoad(t, limiterLine, "rate: 40\n    burst: 40")
 	require.NotEqual(t, loose.Digest, strict.Digest)
-	require.Equal(t, loose.Digest, strict.LooseDigest())
-	require.Equal(t, loose.Digest, loose.LooseDigest())
+	require.Contains(t, strict.EarlierDigests(), loose.Digest)
+	require.Contains(t, loose.EarlierDigests(), loose.Digest)
 	require.True(t, strict.Scheduler.Windows[0].Limiter.Strict, "the entry is left as it was")
 }
