@@ -62,11 +62,6 @@ func New(client *config.OAuth2, secrets secret.Store, route Route) (*Source, err
 	return s, err
 }
 
-// NewSource is New with no limit on hosts.
-func NewSource(client *config.OAuth2, secrets secret.Store, _ *Route) (*Source, error) {
-	return New(client, secrets, Route{Allowed: egress.AnyHost(), Proxy: http.ProxyFromEnvironment})
-}
-
 // Token renews a token after half its life. A Kafka broker has a connection log in again shortly before its token
 // expires, and that login needs a newer token. If the renewal fails, the old token serves until it expires.
 func (s *Source) Token(ctx context.Context) (string, error) {
