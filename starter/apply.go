@@ -188,7 +188,14 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	if input.Pause != nil {
 		outcome.Detail = "its pause still holds; `bufferbridge resume " + step.Name + "` ends it"
 	}
-	return outcome, s.start(ctx, input, workflows.SignalUpdateConfig, input)
+	if err := s.start(ctx, input, workflows.SignalUpdateConfig, input); err != nil {
+		return Outcome{}, err
+	}
+	started, err := s.describe(ctx, step.Name)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return outcome, s.register(ctx, step.Name, started)
 }
 
 // inherit adds to a new workflow's input what it takes over from one that has ended.
@@ -254,7 +261,7 @@ func (in fileInput) memo() map[string]any {
 	}
 }
 
-// start starts the workflow with a first signal, and registers it. If another starter was quicker, it only signals.
+// start starts the workflow with a first signal. If another starter was quicker, it only signals.
 func (s Starter) start(ctx context.Context, input fileInput, signal string, signalInput any) error {
 	id := workflows.ID(input.Name)
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: s.TaskQueue, Memo: input.memo()}
@@ -262,9 +269,5 @@ func (s Starter) start(ctx context.Context, input fileInput, signal string, sign
 	if err != nil {
 		return fmt.Errorf("signal the workflow: %w", err)
 	}
-	e, err := s.describe(ctx, input.Name)
-	if err != nil {
-		return err
-	}
-	return s.register(ctx, input.Name, e)
+	return nil
 }

@@ -89,5 +89,6 @@ func (s Starter) stopAgain(ctx context.Context, name string, e execution, contro
 	if err := s.inherit(ctx, &input, e); err != nil {
 		return err
 	}
+	// That run registers its own end. A registration from here would hold it up, since Temporal replaces one only once a second.
 	return s.start(ctx, input, workflows.SignalStop, control)
 }
