@@ -11,6 +11,10 @@ func (r *Reader) RemovalWarning(ctx context.Context, name string) string {
 	const consequence = "nothing forwards them or warns of their retention until the scheduler is put back"
 	b := Backlog{}
 	schedulers, err := r.Read(ctx, name)
+	if err != nil || schedulers[0].Generation == 0 {
+		// The workflow is just ending, and a query that arrives in its last step may get no answer.
+		schedulers, err = r.Read(ctx, name)
+	}
 	if err == nil {
 		b = schedulers[0].Backlog
 	}
