@@ -168,8 +168,7 @@ func TestHTTPThroughNginx(t *testing.T) {
 	tr.requireNoDeadLetters()
 }
 
-// One message in a hundred always gets 500. Only the dead-letter topic is set. RocketMQ's topic is unordered, since bad
-// messages can block all the queues of a FIFO topic, and the lane then holds.
+// One message in a hundred always gets 500. Only the dead-letter topic is set.
 func TestHTTPPoison(t *testing.T) {
 	t.Parallel()
 	tr, endpoint := newHTTPTrial(t)
@@ -192,7 +191,7 @@ func TestHTTPPoison(t *testing.T) {
 				m.Tag = "poison"
 			}
 		}
-		f := tr.add(load{name: name, from: from, to: endpoint, fifo: name == "kafka", lanes: 1, rate: 200, lasts: 45 * time.Second, edit: poison})
+		f := tr.add(load{name: name, from: from, to: endpoint, fifo: name != "nsq", lanes: 1, rate: 200, lasts: 45 * time.Second, edit: poison})
 		deadLetters[f] = from.Topic(t, false)
 		f.TopLevel += "\ndead_letter_topic: " + deadLetters[f]
 		all := len(f.published)
