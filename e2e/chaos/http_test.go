@@ -202,6 +202,7 @@ func TestHTTPPoison(t *testing.T) {
 
 	tr.judge(0)
 	for _, f := range tr.flows {
+		testenv.Eventually(t, f.name+" has its dead letters", func() bool { return f.From.Count(t, deadLetters[f]) >= poisoned[f] })
 		require.Equal(t, poisoned[f], f.From.Count(t, deadLetters[f]), f.name)
 	}
 }
