@@ -8,9 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 )
@@ -217,21 +215,9 @@ func (s *timeSearch) offsetAt(ctx context.Context, id int32, t time.Time, end in
 // timeAt returns the timestamp of the record at an offset. It fetches that record's batch, because no other request
 // gives a record's timestamp.
 func timeAt(ctx context.Context, client *kgo.Client, topic Layout, id int32, offset int64) (time.Time, error) {
-	request := newPeek(0)
-	addToPeek(request, topic, id, offset)
-	answer, err := ask[*kmsg.FetchResponse](ctx, client.Broker(int(topic.Leaders[id])), request)
-	if err != nil {
-		return time.Time{}, err
+	r, err := recordAt(ctx, client, topic, id, offset)
+	if r == nil {
+		return time.Now(), err // Compaction may have left the batch empty.
 	}
-	for _, t := range answer.Topics {
-		for _, p := range t.Partitions {
-			options := kgo.ProcessFetchPartitionOpts{Offset: offset, KeepControlRecords: true}
-			fetched, _ := kgo.ProcessFetchPartition(options, &p, kgo.DefaultDecompressor(), nil)
-			if len(fetched.Records) > 0 {
-				return fetched.Records[0].Timestamp, nil
-			}
-			err = fetched.Err
-		}
-	}
-	return time.Now(), cmp.Or(err, kerr.ErrorForCode(answer.ErrorCode)) // Compaction may have left the batch empty.
+	return r.Timestamp, nil
 }
