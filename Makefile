@@ -1,4 +1,4 @@
-.PHONY: help build slim dist test chaos bench lint
+.PHONY: help build slim dist docs test chaos bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/## / && !/awk/ {printf "%-6s %s\n", $$1, $$2}' Makefile
@@ -11,6 +11,10 @@ slim: ## Build ./bufferbridge without the embedded servers
 
 dist: ## Build archives for Linux and macOS into dist/
 	dev/dist
+
+docs: ## Write docs/reference from the code
+	TEST_WRITE_DOCS=1 go test -tags slim -count=1 -run '^TestReference' \
+		$$(grep -rl --include='*_test.go' '^func TestReference' . | xargs -n1 dirname | sort -u)
 
 test: ## Start real servers, and run every test
 	dev/test
