@@ -13,8 +13,8 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/bufferbridge/bufferbridge/internal/connect"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/panics"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // The activities' names, as histories record them.
@@ -61,7 +61,7 @@ func (run *activityRun) retry(ctx context.Context, what string, step func(contex
 		backoff.WithNotify(func(err error, _ time.Duration) {
 			run.log.Warn(what, "error", err)
 			run.meter.Fail(what, err)
-			run.meter.SetState(forward.CannotConnect)
+			run.meter.SetState(report.CannotConnect)
 		}))
 	return err == nil
 }

@@ -14,20 +14,21 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Progress is what an activity heartbeats, and what ForwardBatch and Redrive return.
 type Progress struct {
 	Generation int `json:"generation"`
-	forward.Reading
+	report.Reading
 	// Warmth is a copy of Reading.Warmth for the workflow. The Reading leaves it out of its own JSON, because the
 	// status does not need it.
-	Warmth  forward.Warmth  `json:"warmth,omitzero"`
+	Warmth  report.Warmth   `json:"warmth,omitzero"`
 	Redrive broker.Redriven `json:"redrive,omitzero"`
 	// Tallies are a lane's part of the history. An older worker leaves them out.
 	Tallies []Tally `json:"tallies,omitempty"`
 	// HeartbeatPeriod is the longest time until the next heartbeat. An older worker leaves it out.
-	HeartbeatPeriod forward.Seconds `json:"heartbeat_seconds,omitempty"`
+	HeartbeatPeriod report.Seconds `json:"heartbeat_seconds,omitempty"`
 }
 
 // Began returns when a lane began forwarding, or zero if it has not begun. An older worker does not report that time,
@@ -58,13 +59,13 @@ func (a activities) newRun(ctx context.Context, lane driver.Lane, generation int
 		Lane: lane, generation: generation, log: a.connector.Log.With("scheduler", lane.Config.Name),
 		ceiling: a.ceiling, heartbeatPeriod: heartbeatPeriodFor(activity.GetInfo(ctx).HeartbeatTimeout),
 	}
-	run.meter.SetState(forward.Connecting)
+	run.meter.SetState(report.Connecting)
 	return run
 }
 
 func (run *activityRun) progress() Progress {
 	progress := Progress{
-		Generation: run.generation, Reading: run.meter.Read(), HeartbeatPeriod: forward.Seconds(run.heartbeatPeriod.Seconds()),
+		Generation: run.generation, Reading: run.meter.Read(), HeartbeatPeriod: report.Seconds(run.heartbeatPeriod.Seconds()),
 	}
 	progress.Warmth = progress.Reading.Warmth
 	progress.Tallies = run.tallier.tallies()

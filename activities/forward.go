@@ -12,6 +12,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/expiry"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -28,8 +29,8 @@ type ForwardInput struct {
 	// is no such limit. It has nothing to do with a budget that schedulers share.
 	Budget int64 `json:"budget,omitempty"`
 	// QuotaLeft is what the lanes that have ended have left of that quota. It is set only if the window spreads.
-	QuotaLeft int64          `json:"quota_left,omitempty"`
-	Warmth    forward.Warmth `json:"warmth,omitzero"`
+	QuotaLeft int64         `json:"quota_left,omitempty"`
+	Warmth    report.Warmth `json:"warmth,omitzero"`
 	// Skip has the source ids of the messages that an operator has given up on.
 	Skip []string `json:"skip,omitempty"`
 	// Config has only the window that opens, with the changes that an override or a release makes to it.
@@ -85,7 +86,7 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 	lane := forward.Lane{
 		Source: ends.Source, Sink: ends.Sink, Opens: in.Opens, Closes: in.Closes,
 		Settings: pace.Settings{
-			Index: in.Lane, Lanes: run.Config.Lanes, WarmUp: time.Duration(w.WarmUp), Warmth: pace.Warmth(in.Warmth), QuotaLeft: in.QuotaLeft,
+			Index: in.Lane, Lanes: run.Config.Lanes, WarmUp: time.Duration(w.WarmUp), Warmth: in.Warmth, QuotaLeft: in.QuotaLeft,
 		},
 		Portion: in.Budget, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
 		Skip: in.Skip, OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,

@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"golang.org/x/time/rate"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // HeartbeatTimeout is the shortest time for which a worker must be silent before its lanes move to another worker. A
@@ -48,8 +48,8 @@ const (
 
 func changeBetween(sent, current Progress) change {
 	// The warm-up state is ignored, because its time advances even in an idle lane.
-	sent.Warmth, current.Warmth = forward.Warmth{}, forward.Warmth{}
-	sent.Reading.Warmth, current.Reading.Warmth = forward.Warmth{}, forward.Warmth{}
+	sent.Warmth, current.Warmth = report.Warmth{}, report.Warmth{}
+	sent.Reading.Warmth, current.Reading.Warmth = report.Warmth{}, report.Warmth{}
 	// So are new readings of the downstream, unless they stop or start the flow.
 	if sent.Pace.Resembles(current.Pace) {
 		sent.Pace = current.Pace
@@ -65,8 +65,8 @@ func changeBetween(sent, current Progress) change {
 }
 
 // isFlowing reports whether a state is one of those that a healthy lane switches between all the time.
-func isFlowing(state forward.State) bool {
-	return state == forward.Forwarding || state == forward.Idle || state == forward.Deferring
+func isFlowing(state report.State) bool {
+	return state == report.Forwarding || state == report.Idle || state == report.Deferring
 }
 
 // heartbeatCeiling limits a worker's extra heartbeats. New states have a limit of their own, so that many busy lanes do

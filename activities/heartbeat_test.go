@@ -6,11 +6,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // heartbeatsOf follows some lanes of one worker for a minute, and returns when each lane heartbeated.
-func heartbeatsOf(lanes int, progress func(lane int, elapsed time.Duration) forward.Reading) [][]time.Duration {
+func heartbeatsOf(lanes int, progress func(lane int, elapsed time.Duration) report.Reading) [][]time.Duration {
 	began, ceiling := time.Now(), newHeartbeatCeiling()
 	schedules, heartbeats := make([]*heartbeatSchedule, lanes), make([][]time.Duration, lanes)
 	for i := range schedules {
@@ -28,13 +28,13 @@ func heartbeatsOf(lanes int, progress func(lane int, elapsed time.Duration) forw
 	return heartbeats
 }
 
-func busy(_ int, elapsed time.Duration) forward.Reading {
-	return forward.Reading{State: forward.Forwarding, Counts: forward.Counts{Forwarded: elapsed.Milliseconds()}}
+func busy(_ int, elapsed time.Duration) report.Reading {
+	return report.Reading{State: report.Forwarding, Counts: report.Counts{Forwarded: elapsed.Milliseconds()}}
 }
 
 func TestAnIdleLaneHeartbeatsOnlyToStayAlive(t *testing.T) {
-	heartbeats := heartbeatsOf(1, func(_ int, elapsed time.Duration) forward.Reading {
-		return forward.Reading{State: forward.Idle, Warmth: forward.Warmth{SeenAt: time.Time{}.Add(elapsed)}}
+	heartbeats := heartbeatsOf(1, func(_ int, elapsed time.Duration) report.Reading {
+		return report.Reading{State: report.Idle, Warmth: report.Warmth{SeenAt: time.Time{}.Add(elapsed)}}
 	})
 	require.Len(t, heartbeats[0], 10)
 }
@@ -67,9 +67,9 @@ func TestBusyLanesTakeTurnsUnderTheCeiling(t *testing.T) {
 func TestAFailureIsReportedAtOnceAmongManyBusyLanes(t *testing.T) {
 	const lanes = 200
 	for failsAt := 30 * time.Second; failsAt < 33*time.Second; failsAt += checkPeriod {
-		heartbeats := heartbeatsOf(lanes, func(lane int, elapsed time.Duration) forward.Reading {
+		heartbeats := heartbeatsOf(lanes, func(lane int, elapsed time.Duration) report.Reading {
 			if lane == lanes-1 && elapsed >= failsAt {
-				return forward.Reading{State: forward.TargetFailing}
+				return report.Reading{State: report.TargetFailing}
 			}
 			return busy(lane, elapsed)
 		})

@@ -12,7 +12,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/expiry"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // RedriveInput names the buffer whose dead letters are to go back into it.
@@ -67,7 +67,7 @@ func (a activities) moveDeadLetters(ctx context.Context, run *activityRun, in Re
 			soFar.Note = strings.TrimSuffix(note+"; "+soFar.Note, "; ")
 		}
 		run.redriven.Store(&soFar)
-		run.meter.SetState(forward.Forwarding)
+		run.meter.SetState(report.Forwarding)
 	})
 }
 

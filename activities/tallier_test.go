@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 func TestADayStaysInTheHeartbeatsUntilTheWorkflowHasIt(t *testing.T) {
@@ -31,12 +32,12 @@ func TestADayStaysInTheHeartbeatsUntilTheWorkflowHasIt(t *testing.T) {
 			},
 		}
 		go tallier.run(t.Context())
-		meter.Add(forward.Counts{Forwarded: 5})
-		meter.SetState(forward.TargetFailing)
+		meter.Add(report.Counts{Forwarded: 5})
+		meter.SetState(report.TargetFailing)
 		time.Sleep(time.Minute + time.Millisecond)
-		meter.SetState(forward.Forwarding)
+		meter.SetState(report.Forwarding)
 		time.Sleep(day)
-		meter.Add(forward.Counts{Forwarded: 2, Expired: 1})
+		meter.Add(report.Counts{Forwarded: 2, Expired: 1})
 
 		first := Tally{
 			Since: start, Until: start.Add(day), Outcomes: Outcomes{Forwarded: 5},

@@ -3,8 +3,7 @@ package activities
 import (
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Tally is what one lane has done in a span of time, for the scheduler's history. The span never crosses from one day
@@ -32,7 +31,7 @@ type Outcomes struct {
 }
 
 // OutcomesOf returns that part of a lane's counts.
-func OutcomesOf(c forward.Counts) Outcomes {
+func OutcomesOf(c report.Counts) Outcomes {
 	return Outcomes{
 		Forwarded: c.Forwarded, DeadLettered: c.DeadLettered, Expired: c.Expired, Deferred: c.Deferred, Diverted: c.Diverted, Dropped: c.Dropped,
 	}
@@ -70,20 +69,20 @@ const (
 	HeldByRules        HoldCause = "rules"
 )
 
-var causeOfState = map[forward.State]HoldCause{
-	forward.CannotConnect:  HeldByConnection,
-	forward.BufferFailing:  HeldByBuffer,
-	forward.TargetFailing:  HeldByTarget,
-	forward.Stuck:          HeldByTarget,
-	forward.Throttled:      HeldByThrottling,
-	forward.LimiterHolding: HeldByLimiter,
-	forward.Held:           HeldByBackpressure,
-	forward.Deferring:      HeldByRules,
+var causeOfState = map[report.State]HoldCause{
+	report.CannotConnect:  HeldByConnection,
+	report.BufferFailing:  HeldByBuffer,
+	report.TargetFailing:  HeldByTarget,
+	report.Stuck:          HeldByTarget,
+	report.Throttled:      HeldByThrottling,
+	report.LimiterHolding: HeldByLimiter,
+	report.Held:           HeldByBackpressure,
+	report.Deferring:      HeldByRules,
 }
 
 // holdCause is empty unless something holds the lane.
-func holdCause(r forward.Reading) HoldCause {
-	if v := r.Pace.Holding(); r.State == forward.Held && v != nil && v.Kind == pace.KindBudget {
+func holdCause(r report.Reading) HoldCause {
+	if v := r.Pace.Holding(); r.State == report.Held && v != nil && v.Kind == report.KindBudget {
 		return HeldByBudget
 	}
 	return causeOfState[r.State]

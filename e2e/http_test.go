@@ -17,7 +17,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -103,7 +103,7 @@ time_windows: [%s]
 	s.Await("it holds, and says why", lastErrorHas("404 Not Found: check the URL"))
 
 	endpoint.status.Store(http.StatusTooManyRequests)
-	s.Await("it is throttled", func(status starter.Status) bool { return status.AnyLane(forward.Throttled) })
+	s.Await("it is throttled", func(status starter.Status) bool { return status.AnyLane(report.Throttled) })
 	endpoint.status.Store(http.StatusOK)
 	status := s.Await("all have left", func(status starter.Status) bool { return status.Counts.Forwarded >= 899 })
 	require.EqualValues(t, 1, status.Counts.DeadLettered)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -20,7 +20,7 @@ import (
 )
 
 // heldBy returns the condition that a link of the given kind holds the scheduler, with or without a reading.
-func heldBy(kind pace.Kind, failed bool) func(starter.Status) bool {
+func heldBy(kind report.LinkKind, failed bool) func(starter.Status) bool {
 	return func(s starter.Status) bool {
 		v := s.Pace.Holding()
 		return v != nil && v.Kind == kind && v.Failed == failed
@@ -45,7 +45,7 @@ func TestALagStaysUnderItsMaxOnEveryBroker(t *testing.T) {
 			s.Do("apply")
 			s.Worker()
 
-			unknown := s.Await("it holds for a group that does not exist", heldBy(pace.KindLag, true))
+			unknown := s.Await("it holds for a group that does not exist", heldBy(report.KindLag, true))
 			require.Contains(t, unknown.Reason, "start its consumer, or correct its name")
 			require.Zero(t, p.Count())
 
@@ -54,7 +54,7 @@ func TestALagStaysUnderItsMaxOnEveryBroker(t *testing.T) {
 			}
 			system.Pin(t, p.Target, group)
 			consumer := testenv.StartConsumer(t, system, p.Target, group)
-			s.Await("it holds for a stalled consumer", heldBy(pace.KindLag, false))
+			s.Await("it holds for a stalled consumer", heldBy(report.KindLag, false))
 			require.Regexp(t, `in force +[\d.]+ of 500 msg/s: the lag of \w+ is \d+ of 100\n`, s.Do("status"))
 			report, _, _ := s.Execute(s.Binary, "doctor")
 			require.Regexp(t, `WARNING +backpressure 1 \(lag\).* allows only about`, report)
@@ -85,20 +85,20 @@ func TestAHealthCheckHoldsUntilAnOverrideIgnoresIt(t *testing.T) {
 	s.Do("apply")
 
 	forbidden := s.Worker()
-	require.Contains(t, s.Await("the URL is refused", heldBy(pace.KindHealth, true)).Reason, "--allow-http")
+	require.Contains(t, s.Await("the URL is refused", heldBy(report.KindHealth, true)).Reason, "--allow-http")
 	s.Worker("--allow-http", "127.0.0.1")
 	forbidden.Stop(syscall.SIGTERM)
-	s.Await("it holds", heldBy(pace.KindHealth, false))
+	s.Await("it holds", heldBy(report.KindHealth, false))
 	require.Contains(t, s.Do("override", s.Name, "--rate", "50", "--for", "1h"), "but not backpressure or a budget")
 	s.Await("the override holds too", func(status starter.Status) bool {
-		return status.Window == "override" && heldBy(pace.KindHealth, false)(status)
+		return status.Window == "override" && heldBy(report.KindHealth, false)(status)
 	})
 	require.Zero(t, p.Count())
 
 	s.Do("override", s.Name, "--rate", "50", "--for", "1h", "--ignore-backpressure")
 	p.AwaitArrivals(10)
 	s.Do("override", s.Name, "--clear")
-	s.Await("it holds again", heldBy(pace.KindHealth, false))
+	s.Await("it holds again", heldBy(report.KindHealth, false))
 	p.Publish(10, nil)
 	healthy.Store(true)
 	p.AwaitArrivals(20)
@@ -123,10 +123,10 @@ func TestABudgetIsSharedByPriorityAndChangesLive(t *testing.T) {
 	setRate(10)
 	s.Worker()
 
-	s.AwaitOf(other, "marketing gets nothing", heldBy(pace.KindBudget, false))
+	s.AwaitOf(other, "marketing gets nothing", heldBy(report.KindBudget, false))
 	require.Contains(t, s.Do("override", other, "--rate", "500", "--for", "1h", "--ignore-backpressure"), "but not a budget")
 	s.AwaitOf(other, "an override gets nothing either", func(status starter.Status) bool {
-		return status.Window == "override" && heldBy(pace.KindBudget, false)(status)
+		return status.Window == "override" && heldBy(report.KindBudget, false)(status)
 	})
 	require.Regexp(t, `budget +sms: [\d.]+ of 10 msg/s in use\n +`+s.Name+`: [\d.]+ msg/s \(priority 1, weight 1\)\n`, s.Do("status", other))
 
@@ -155,7 +155,7 @@ func TestAQuotaAndABacklogAreSpread(t *testing.T) {
 	// An hour is too long to wait for. The benchmarks run a whole opening.
 	for name, messages := range map[string]float64{s.Name: 300, other: 600} {
 		status := s.AwaitOf(name, "it spreads", func(status starter.Status) bool { return status.Counts.Forwarded > 0 && status.Pace.Lowered() != nil })
-		require.Equal(t, pace.KindSpread, status.Pace.InForce.Kind)
+		require.Equal(t, report.KindSpread, status.Pace.InForce.Kind)
 		require.InEpsilon(t, messages/(0.95*3600), *status.Pace.InForce.Rate, 0.1)
 	}
 	require.Less(t, all.Count()+some.Count(), 100)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/browser"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
@@ -118,7 +118,7 @@ func TestAPIRulesFollowZooKeeper(t *testing.T) {
 	require.Contains(t, s.Refuse("run"), "of ZooKeeper at "+relay.Address)
 	relay.Set(testenv.Fault{})
 	process := s.Start("run")
-	require.Equal(t, []forward.RuleCounts{{Rule: "shop /order", Hits: 2}}, expect(3, 2).Counts.Rules)
+	require.Equal(t, []report.RuleCounts{{Rule: "shop /order", Hits: 2}}, expect(3, 2).Counts.Rules)
 
 	node.Set(limits("5"))
 	inForce(2)

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -189,7 +189,7 @@ func (u *upgrade) requireEveryMessageOnce() {
 		require.EqualValues(u.t, 2, status.Counts.DeadLettered, s.name)
 		require.EqualValues(u.t, 2, status.Counts.Dropped, "%s: the key must still be at its threshold", s.name)
 		require.GreaterOrEqual(u.t, status.Counts.Deferred, s.released.Counts.Deferred, s.name)
-		require.True(u.t, slices.ContainsFunc(status.Counts.Rules, func(r forward.RuleCounts) bool { return r.Rule == "daily" && r.Hits == 2 }),
+		require.True(u.t, slices.ContainsFunc(status.Counts.Rules, func(r report.RuleCounts) bool { return r.Rule == "daily" && r.Hits == 2 }),
 			"%s: %v", s.name, status.Counts.Rules)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -106,7 +106,7 @@ func (s *Status) couldNotRead(signal string, since time.Time) bool {
 // pending returns what a signal that the workflow has handled is still waiting for, or "" if it is in effect.
 func (s *Status) pending(signal string) string {
 	unready := func(l workflows.LaneStatus) bool {
-		return !l.Ahead && (l.Reading == nil || l.State == forward.Connecting || l.State == forward.CannotConnect)
+		return !l.Ahead && (l.Reading == nil || l.State == report.Connecting || l.State == report.CannotConnect)
 	}
 	switch {
 	case s.State == StateUnknown:

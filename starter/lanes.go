@@ -10,8 +10,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -32,7 +31,7 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 		redrives := slices.Contains([]string{activities.RedriveName, activities.TakeDeadLettersName}, activity.GetActivityType().GetName())
 		if r := s.Redrive; redrives && r != nil && !r.Ended {
 			r.Redriven = progress.Redrive
-			r.Begun = progress.State == forward.Forwarding
+			r.Begun = progress.State == report.Forwarding
 		}
 		i := slices.IndexFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.ActivityID == activity.GetActivityId() })
 		if i < 0 || progress.State == "" {
@@ -47,7 +46,7 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 			s.LastOpening.NoteBegan(progress.Began(s.LastOpening.Opens))
 		}
 		if now.Sub(lane.LastHeartbeat) > lane.HeartbeatPeriod()+silenceMargin {
-			progress.State = forward.Silent
+			progress.State = report.Silent
 			progress.Rate = 0
 			progress.Saturated = false
 			progress.AtMaxInFlight = false
@@ -63,17 +62,17 @@ func (s *Status) merge(pending []*workflowpb.PendingActivityInfo, now time.Time)
 		}
 		s.Counts.Add(progress.Counts)
 		s.Rate += progress.Rate
-		s.LastError = forward.Later(s.LastError, progress.LastError)
+		s.LastError = report.LaterFault(s.LastError, progress.LastError)
 	}
 }
 
 // mergePreparation adds the error of a Prepare activity, which retries until all that it checks is ready.
 func (s *Status) mergePreparation(activity *workflowpb.PendingActivityInfo, progress activities.Progress) {
 	if !s.Prepared {
-		s.LastError = forward.Later(s.LastError, progress.LastError)
+		s.LastError = report.LaterFault(s.LastError, progress.LastError)
 	}
 	if s.State == workflows.StateClosed && activity.GetState() != enums.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED {
-		s.NextWindowError = forward.Later(s.NextWindowError, progress.LastError)
+		s.NextWindowError = report.LaterFault(s.NextWindowError, progress.LastError)
 	}
 }
 
@@ -107,13 +106,13 @@ func (s *Status) assess(workers []string) {
 
 // latestPace returns the report of the lane that was heard from last. A lane that is held goes first, since under a
 // budget only a lane that has a message can tell that it is held.
-func latestPace(lanes []workflows.LaneStatus) *pace.Report {
+func latestPace(lanes []workflows.LaneStatus) *report.Pace {
 	lanes = slices.DeleteFunc(slices.Clone(lanes), func(l workflows.LaneStatus) bool { return l.Pace == nil })
 	if len(lanes) == 0 {
 		return nil
 	}
 	latest := slices.MaxFunc(lanes, func(a, b workflows.LaneStatus) int { return a.LastHeartbeat.Compare(b.LastHeartbeat) })
-	if i := slices.IndexFunc(lanes, func(l workflows.LaneStatus) bool { return l.State == forward.Held }); i >= 0 && latest.State == forward.Idle {
+	if i := slices.IndexFunc(lanes, func(l workflows.LaneStatus) bool { return l.State == report.Held }); i >= 0 && latest.State == report.Idle {
 		return lanes[i].Pace
 	}
 	return latest.Pace
@@ -129,39 +128,39 @@ const (
 )
 
 // describeLanes says what the lanes are doing. If their states differ, it describes the worst.
-func describeLanes(lanes []workflows.LaneStatus, report *pace.Report) string {
-	states := make(map[forward.State]bool)
+func describeLanes(lanes []workflows.LaneStatus, paced *report.Pace) string {
+	states := make(map[report.State]bool)
 	for _, lane := range lanes {
 		states[lane.State] = true
 	}
 	switch {
-	case states[forward.TargetFailing]:
+	case states[report.TargetFailing]:
 		return "the target is failing, so messages wait in the buffer"
-	case states[forward.Stuck]:
+	case states[report.Stuck]:
 		return "a message can be neither sent nor dead-lettered, and holds up those behind it; see the last error"
-	case states[forward.CannotConnect]:
+	case states[report.CannotConnect]:
 		return "a lane cannot connect, so messages wait in the buffer; see the last error"
-	case report.Holding() != nil:
-		return "messages wait in the buffer: " + report.Holding().Reason
-	case states[forward.LimiterFailing]:
+	case paced.Holding() != nil:
+		return "messages wait in the buffer: " + paced.Holding().Reason
+	case states[report.LimiterFailing]:
 		return "the rate limiter or the rules' store is failing, and messages go on as on_error says"
-	case states[forward.LimiterHolding]:
+	case states[report.LimiterHolding]:
 		return "the rate limiter or the rules' store is failing, so messages wait in the buffer"
-	case states[forward.BufferFailing]:
+	case states[report.BufferFailing]:
 		return "the buffer cannot be read"
-	case states[forward.Degraded]:
+	case states[report.Degraded]:
 		return "a part of the buffer or the target is failing; its messages wait, and the others go on"
-	case states[forward.Silent]:
+	case states[report.Silent]:
 		return "a lane's worker has gone silent; another will take the lane over"
-	case states[forward.Throttled]:
+	case states[report.Throttled]:
 		return "the target has asked for a pause, so messages wait in the buffer"
-	case states[forward.Connecting]:
+	case states[report.Connecting]:
 		return "connecting to the buffer and the target"
-	case states[forward.Forwarding] || states[forward.Held]:
+	case states[report.Forwarding] || states[report.Held]:
 		return "forwarding"
-	case states[forward.Deferring]:
+	case states[report.Deferring]:
 		return waitingForRule
-	case states[forward.Idle]:
+	case states[report.Idle]:
 		return nothingToForward
 	case len(states) == 0:
 		return "waiting for a worker to take the lanes"

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -18,8 +18,8 @@ import (
 func TestWhatCapsTheRateAndWhoIsIdle(t *testing.T) {
 	assessed := func(rate float64, limit *limiter.Limit, saturated bool) Status {
 		s := Status{Rate: rate, Status: workflows.Status{Window: "night", Limit: limit, Lanes: []workflows.LaneStatus{
-			{Window: "night", Worker: "1@a", Reading: &forward.Reading{State: forward.Forwarding, Saturated: saturated}},
-			{Window: "morning", Worker: "2@a", Reading: &forward.Reading{State: forward.Waiting}},
+			{Window: "night", Worker: "1@a", Reading: &report.Reading{State: report.Forwarding, Saturated: saturated}},
+			{Window: "morning", Worker: "2@a", Reading: &report.Reading{State: report.Waiting}},
 		}}}
 		s.assess([]string{"1@a", "2@a", "1@b"})
 		return s
@@ -34,8 +34,8 @@ func TestWhatCapsTheRateAndWhoIsIdle(t *testing.T) {
 
 func TestWhatTheTargetDoesToTheRate(t *testing.T) {
 	s := Status{Rate: 10, Status: workflows.Status{Window: "night", Limit: &limiter.Limit{Rate: 100}, Lanes: []workflows.LaneStatus{
-		{Window: "night", Reading: &forward.Reading{State: forward.Forwarding, AtMaxInFlight: true}},
-		{Window: "night", Reading: &forward.Reading{State: forward.Throttled, SlowedRate: 50}},
+		{Window: "night", Reading: &report.Reading{State: report.Forwarding, AtMaxInFlight: true}},
+		{Window: "night", Reading: &report.Reading{State: report.Throttled, SlowedRate: 50}},
 	}}}
 	s.assess(nil)
 	require.True(t, s.CappedByMaxInFlight)
@@ -52,7 +52,7 @@ func TestASilentLaneAddsNoRate(t *testing.T) {
 	)
 	for id, age := range map[string]time.Duration{"alive": 400 * time.Millisecond, "dead": 4 * time.Second} {
 		details, err := converter.GetDefaultDataConverter().ToPayloads(activities.Progress{
-			Reading: forward.Reading{State: forward.Forwarding, Rate: 50, Counts: forward.Counts{Forwarded: 7}},
+			Reading: report.Reading{State: report.Forwarding, Rate: 50, Counts: report.Counts{Forwarded: 7}},
 		})
 		require.NoError(t, err)
 		s.Lanes = append(s.Lanes, workflows.LaneStatus{ActivityID: id, Window: "night"})

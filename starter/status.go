@@ -16,8 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -42,7 +41,7 @@ type Status struct {
 	// ThrottledUntil is when the pause that the target has asked for ends. It is zero outside such a pause.
 	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
 	// Pace says what lowers the window's rate, and why. It is nil if nothing does, or if no window is open.
-	Pace *pace.Report `json:"pace,omitempty"`
+	Pace *report.Pace `json:"pace,omitempty"`
 	// CappedByMaxInFlight reports that the target's max_in_flight holds the rate below the limit.
 	CappedByMaxInFlight bool `json:"capped_by_max_in_flight,omitempty"`
 	// CappedByOrder reports that the rate is below the limit because each order has only one send in flight.
@@ -65,30 +64,30 @@ func (s *Status) WindowRate() float64 {
 }
 
 // AnyLane reports whether some lane is in one of these states.
-func (s *Status) AnyLane(states ...forward.State) bool {
+func (s *Status) AnyLane(states ...report.State) bool {
 	return slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool {
 		return l.Reading != nil && slices.Contains(states, l.State)
 	})
 }
 
 // Deferring reports whether some lane holds only messages that are waiting for a rule.
-func (s *Status) Deferring() bool { return s.AnyLane(forward.Deferring) }
+func (s *Status) Deferring() bool { return s.AnyLane(report.Deferring) }
 
 // Failing reports whether a fault holds some lane's messages back.
 func (s *Status) Failing() bool {
-	return s.AnyLane(forward.CannotConnect, forward.BufferFailing, forward.TargetFailing,
-		forward.Degraded, forward.Stuck, forward.LimiterHolding)
+	return s.AnyLane(report.CannotConnect, report.BufferFailing, report.TargetFailing,
+		report.Degraded, report.Stuck, report.LimiterHolding)
 }
 
 // Faults lists each failing part of the buffer and the target once, with the messages that all lanes hold for it.
-func (s *Status) Faults() []forward.PartFault {
-	var faults []forward.PartFault
+func (s *Status) Faults() []report.PartFault {
+	var faults []report.PartFault
 	for _, lane := range s.Lanes {
 		if lane.Reading == nil {
 			continue
 		}
 		for _, f := range lane.Faults {
-			i := slices.IndexFunc(faults, func(known forward.PartFault) bool { return known.Side == f.Side && known.Part == f.Part })
+			i := slices.IndexFunc(faults, func(known report.PartFault) bool { return known.Side == f.Side && known.Part == f.Part })
 			if i < 0 {
 				faults = append(faults, f)
 			} else {

@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -79,7 +79,7 @@ func TestALostLaneMakesItsRowApproximate(t *testing.T) {
 	b.laneLasts = time.Hour + leadTime
 	b.lane = func(in activities.ForwardInput) (activities.ForwardResult, error) {
 		var last activities.Progress
-		last.State = forward.Forwarding
+		last.State = report.Forwarding
 		last.Tallies = []activities.Tally{{Since: in.Opens, Until: in.Opens.Add(50 * time.Minute), Outcomes: activities.Outcomes{Forwarded: 7}}}
 		return activities.ForwardResult{}, temporal.NewTimeoutError(enums.TIMEOUT_TYPE_HEARTBEAT, nil, last)
 	}

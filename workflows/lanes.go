@@ -10,7 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // lane is one of a send period's parallel ForwardBatch activities. The same lane value lasts over all its restarts.
@@ -126,14 +126,14 @@ func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
 
 // warmthFor returns the warm-up state for a period's lanes. They continue the warm-up of the earlier lanes, unless the
 // window has opened since those ran.
-func (s *scheduler) warmthFor(p sendPeriod) forward.Warmth {
+func (s *scheduler) warmthFor(p sendPeriod) report.Warmth {
 	switch {
 	case s.Warmth.SeenAt.After(p.Opens):
 		return s.Warmth
 	case p.Opens.After(p.whole.Opens):
-		return forward.Warmth{Since: p.whole.Opens, SeenAt: p.Opens} // The period follows an override in the same opening.
+		return report.Warmth{Since: p.whole.Opens, SeenAt: p.Opens} // The period follows an override in the same opening.
 	default:
-		return forward.Warmth{}
+		return report.Warmth{}
 	}
 }
 
@@ -169,7 +169,7 @@ func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
 	s.recordTime(now)
 	s.recordLane(l, result.Progress, !accounted, now)
 	s.Counts.Add(result.Counts)
-	s.LastError = forward.Later(s.LastError, result.LastError)
+	s.LastError = report.LaterFault(s.LastError, result.LastError)
 	if result.LastError != nil {
 		s.laneFailedAt = now
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -34,7 +34,7 @@ func (s *OpeningStart) NoteBegan(at time.Time) {
 // noteLane records what is known of a lane that has ended or was lost.
 func (s *OpeningStart) noteLane(l *lane, progress activities.Progress, lost bool, now time.Time) {
 	s.NoteBegan(progress.Began(l.Opens))
-	if s != nil && lost && progress.State == forward.Waiting && s.Contains(l.Opens) && now.After(l.Opens) {
+	if s != nil && lost && progress.State == report.Waiting && s.Contains(l.Opens) && now.After(l.Opens) {
 		s.Uncertain = true
 	}
 }

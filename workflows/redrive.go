@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // redriving is a running Redrive activity. It sends nothing to the target, so it runs regardless of windows and pauses.
@@ -54,7 +54,7 @@ func (s *scheduler) redriveEnded(ctx workflow.Context) {
 
 	r := s.Redrive
 	r.Redriven = progress.Redrive
-	r.Begun = progress.State == forward.Forwarding
+	r.Begun = progress.State == report.Forwarding
 	r.Ended = true
 	if err != nil {
 		r.Failure = "it ended early: " + causeOf(err)

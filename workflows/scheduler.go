@@ -11,7 +11,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -39,8 +39,8 @@ type Carried struct {
 	Skipped []string `json:"skipped,omitempty"`
 
 	// Accounts has the quotas of current and recently closed openings. An account is added when lanes first use it.
-	Accounts []*Account     `json:"accounts,omitempty"`
-	Warmth   forward.Warmth `json:"warmth,omitzero"`
+	Accounts []*Account    `json:"accounts,omitempty"`
+	Warmth   report.Warmth `json:"warmth,omitzero"`
 	// LastPacedRate is for the Status.
 	LastPacedRate *float64 `json:"last_paced_rate,omitempty"`
 
@@ -50,12 +50,12 @@ type Carried struct {
 	PreparedEnds   string `json:"prepared_ends,omitempty"`
 
 	// Counts covers the lanes that have ended.
-	Counts    forward.Counts `json:"counts"`
-	LastError *forward.Fault `json:"last_error,omitempty"`
-	Refused   *forward.Fault `json:"refused,omitempty"`
+	Counts    report.Counts `json:"counts"`
+	LastError *report.Fault `json:"last_error,omitempty"`
+	Refused   *report.Fault `json:"refused,omitempty"`
 	// ConfigRefusal is why the last config was refused, if it was.
-	ConfigRefusal  *forward.Fault `json:"config_refusal,omitempty"`
-	ConfigRefusals int            `json:"config_refusals,omitempty"`
+	ConfigRefusal  *report.Fault `json:"config_refusal,omitempty"`
+	ConfigRefusals int           `json:"config_refusals,omitempty"`
 }
 
 // scheduler is the state of one run of the workflow.
@@ -267,7 +267,7 @@ func (s *scheduler) end(ctx workflow.Context) (History, error) {
 
 // fail records an error for the status query.
 func (s *scheduler) fail(ctx workflow.Context, format string, args ...any) {
-	s.LastError = forward.NewFault(workflow.Now(ctx), fmt.Sprintf(format, args...))
+	s.LastError = report.NewFault(workflow.Now(ctx), fmt.Sprintf(format, args...))
 	workflow.GetLogger(ctx).Warn(s.LastError.Message, "scheduler", s.name)
 }
 

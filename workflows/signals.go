@@ -10,7 +10,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // keptRecords is how many controls the status shows. The history has them all.
@@ -181,7 +181,7 @@ func (s *scheduler) stop(ctx workflow.Context, control Control) {
 }
 
 func (s *scheduler) refuse(ctx workflow.Context, why string) {
-	s.Refused = forward.NewFault(workflow.Now(ctx), why)
+	s.Refused = report.NewFault(workflow.Now(ctx), why)
 	workflow.GetLogger(ctx).Warn("refused", "scheduler", s.name, "error", why)
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -65,7 +65,7 @@ type Status struct {
 
 	// NextWindowError is set while the check before the next opening fails: its buffer, its target or a Redis that it
 	// needs cannot be used. Package starter sets it, from the check's heartbeats.
-	NextWindowError *forward.Fault `json:"next_window_error,omitempty"`
+	NextWindowError *report.Fault `json:"next_window_error,omitempty"`
 
 	// LastPacedRate is the mean rate to which backpressure or a budget held the last opening, or nil if neither did.
 	LastPacedRate *float64 `json:"last_paced_rate,omitempty"`
@@ -84,12 +84,12 @@ type Status struct {
 	// Drifted reports that a signal has changed the config since a file was last applied.
 	Drifted bool `json:"drifted"`
 
-	Counts    forward.Counts `json:"counts"`
-	LastError *forward.Fault `json:"last_error,omitempty"`
+	Counts    report.Counts `json:"counts"`
+	LastError *report.Fault `json:"last_error,omitempty"`
 	// Refused is the last signal that was not accepted. A good config clears it.
-	Refused  *forward.Fault `json:"refused,omitempty"`
-	Warnings []string       `json:"warnings,omitempty"`
-	Lanes    []LaneStatus   `json:"lanes"`
+	Refused  *report.Fault `json:"refused,omitempty"`
+	Warnings []string      `json:"warnings,omitempty"`
+	Lanes    []LaneStatus  `json:"lanes"`
 }
 
 // LaneStatus is a running lane. The workflow knows only the first group of its fields.
@@ -108,8 +108,8 @@ type LaneStatus struct {
 	Worker        string    `json:"worker,omitempty"`
 	LastHeartbeat time.Time `json:"last_heartbeat,omitzero"`
 	// HeartbeatSeconds is the longest time between two of the lane's heartbeats. An older worker does not report it.
-	HeartbeatSeconds forward.Seconds `json:"heartbeat_seconds,omitempty"`
-	*forward.Reading
+	HeartbeatSeconds report.Seconds `json:"heartbeat_seconds,omitempty"`
+	*report.Reading
 }
 
 // HeartbeatPeriod is HeartbeatSeconds as a duration.

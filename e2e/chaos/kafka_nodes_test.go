@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -48,8 +48,8 @@ func TestKafkaLosesOneOfThreeNodes(t *testing.T) {
 	for i, cause := range []string{"it has no leader", "min.insync.replicas is 2"} {
 		f := sick[i]
 		tr.AwaitOf(f.scheduler, "it names the partition and the cause", func(s starter.Status) bool {
-			return slices.ContainsFunc(s.Faults(), func(fault forward.PartFault) bool {
-				return fault.Side == forward.SideTarget && fault.Part == "partition 3" && strings.Contains(fault.Error, cause)
+			return slices.ContainsFunc(s.Faults(), func(fault report.PartFault) bool {
+				return fault.Side == report.SideTarget && fault.Part == "partition 3" && strings.Contains(fault.Error, cause)
 			})
 		})
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -149,7 +149,7 @@ func TestPrometheusKilled(t *testing.T) {
 	downstream.Kill()
 	killed := time.Now()
 	status := tr.AwaitOf(hold.scheduler, "it says that it has no reading", func(s starter.Status) bool { return s.Pace.Holding() != nil })
-	require.Equal(t, pace.KindPrometheus, status.Pace.Holding().Kind)
+	require.Equal(t, report.KindPrometheus, status.Pace.Holding().Kind)
 	require.Contains(t, status.Reason, "connection refused")
 	sleepUntil(killed.Add(10 * time.Second))
 	downstream.Start(t)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
@@ -233,7 +233,7 @@ func (d *detailRows) addLanes(s starter.Status, now time.Time) {
 	}
 }
 
-func (d *detailRows) addRules(counts forward.Counts, now time.Time) {
+func (d *detailRows) addRules(counts report.Counts, now time.Time) {
 	if len(counts.Rules) > 0 {
 		d.add("rules", "%s, %d diverted, %d dropped", plural(int(counts.Deferred), "deferral"), counts.Diverted, counts.Dropped)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
 
@@ -25,10 +25,10 @@ func (d *detailRows) addPace(s starter.Status, now time.Time) {
 	for _, v := range s.Pace.Verdicts {
 		inForce := s.Pace.InForce != nil && v.Kind == s.Pace.InForce.Kind && v.Entry == s.Pace.InForce.Entry
 		switch {
-		case inForce && (v.Kind == pace.KindWarmUp || v.Kind == pace.KindThrottling): // They have the rows above.
+		case inForce && (v.Kind == report.KindWarmUp || v.Kind == report.KindThrottling): // They have the rows above.
 		case inForce:
 			d.add("in force", "%s", v.Describe(s.WindowRate()))
-		case v.Kind != pace.KindBudget:
+		case v.Kind != report.KindBudget:
 			d.add(strings.ReplaceAll(string(v.Kind), "_", "-"), "%s", v.Describe(s.WindowRate()))
 		}
 	}
@@ -37,12 +37,12 @@ func (d *detailRows) addPace(s starter.Status, now time.Time) {
 	}
 }
 
-func (d *detailRows) addShares(b *pace.Shares) {
+func (d *detailRows) addShares(b *report.Shares) {
 	var used float64
 	for _, m := range b.Members {
 		used += m.Rate
 	}
-	d.add("budget", "%s: %.1f of %s msg/s in use", b.Name, min(used, b.Rate), pace.Figure(b.Rate))
+	d.add("budget", "%s: %.1f of %s msg/s in use", b.Name, min(used, b.Rate), report.Figure(b.Rate))
 	for _, m := range b.Members {
 		terms := fmt.Sprintf("priority %d, weight %g", m.Priority, m.Weight)
 		if m.MinRate > 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -25,7 +26,8 @@ func (c *Connector) Budget(ctx context.Context, lane driver.Lane) (_ *pace.Budge
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	member := pace.Member{Scheduler: lane.Config.Name, Priority: b.Priority, Weight: b.Weight, MinRate: b.MinRate, Total: b.Limit}
+	total := report.BudgetLimit{Rate: b.Limit.Rate, Burst: b.Limit.Burst, Strict: b.Limit.Strict}
+	member := report.Member{Scheduler: lane.Config.Name, Priority: b.Priority, Weight: b.Weight, MinRate: b.MinRate, Total: total}
 	budget := pace.NewBudget(ctx, client, b.Name, member, lane.Index, limiter.RedisOptions{
 		Key: c.BudgetKey(b), LoadTimeout: c.Redis.LoadTimeout, CheckTimeout: c.Redis.CheckTimeout,
 	})

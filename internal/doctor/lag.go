@@ -10,6 +10,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // checkLag warns of a max that is too small. A message counts towards the lag until its consumer commits, so the
@@ -39,13 +40,13 @@ func (c *checker) checkLag(ctx context.Context, r *check.Report, name string, s 
 	wanted := highestRate(s)
 	switch {
 	case wanted*cycle > entry.Max:
-		r.Warn(name, fmt.Sprintf("%s, and max then allows only about %s of the window's %s msg/s", detail, pace.Figure(entry.Max/cycle), pace.Figure(wanted)),
+		r.Warn(name, fmt.Sprintf("%s, and max then allows only about %s of the window's %s msg/s", detail, report.Figure(entry.Max/cycle), report.Figure(wanted)),
 			fmt.Sprintf("raise max to %.0f, or have the group commit more often", math.Ceil(wanted*cycle)))
 	case group.commits == 0 && group.Messages > 0:
 		r.Warn(name, fmt.Sprintf("%s, and it has committed nothing in %s", lag, longestWatch),
 			"see to the consumer; if it only commits rarely, max must cover the window's rate for that long")
 	default:
-		r.OK(name, "%s, and max then allows about %s msg/s", detail, pace.Figure(entry.Max/cycle))
+		r.OK(name, "%s, and max then allows about %s msg/s", detail, report.Figure(entry.Max/cycle))
 	}
 	return nil
 }

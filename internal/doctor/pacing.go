@@ -10,6 +10,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // checkPacing takes one reading for each backpressure entry, and for spreading.
@@ -51,7 +52,7 @@ func (c *checker) checkEntry(ctx context.Context, r *check.Report, name string, 
 		if err != nil {
 			return err
 		}
-		detail := fmt.Sprintf("the query gives %s of %s, and gets %s to show a change", pace.Figure(value), pace.Figure(entry.Max), time.Duration(entry.Delay))
+		detail := fmt.Sprintf("the query gives %s of %s, and gets %s to show a change", report.Figure(value), report.Figure(entry.Max), time.Duration(entry.Delay))
 		if value > entry.Max {
 			r.Warn(name, detail, relieve)
 		} else {

@@ -13,7 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -156,15 +156,15 @@ func checkWorkflow(r *check.Report, entry config.Entry, w workflow) {
 		r.Fail(name, s.Reason, "give the workers the same build as this command, and run `bufferbridge apply --force "+entry.Name+"`")
 	case s.State == starter.StateStopped || s.State == workflows.StateStopping:
 		r.Warn(name, "it is stopped: "+s.Reason, "run `bufferbridge apply --force "+entry.Name+"`")
-	case s.AnyLane(forward.Stuck) && s.LastError != nil:
+	case s.AnyLane(report.Stuck) && s.LastError != nil:
 		r.Fail(name, s.Reason+": "+s.LastError.Message, "give the scheduler a dead_letter_topic that can take it")
 	case len(s.Faults()) > 0:
 		for _, fault := range s.Faults() {
 			r.Fail(name, fault.String(), "mend that part; its messages wait until then")
 		}
-	case (s.Failing() || s.AnyLane(forward.LimiterFailing)) && s.LastError != nil:
+	case (s.Failing() || s.AnyLane(report.LimiterFailing)) && s.LastError != nil:
 		r.Fail(name, s.Reason+": "+s.LastError.Message, "mend what fails below; if nothing does, the worker's host differs from this one")
-	case s.AnyLane(forward.Silent):
+	case s.AnyLane(report.Silent):
 		r.Warn(name, "a lane's worker has gone silent", "see to that worker; another takes the lane after the --failover-timeout")
 	case s.State == workflows.StatePaused:
 		r.Warn(name, "it is paused: "+s.Reason, "run `bufferbridge resume "+entry.Name+"`")

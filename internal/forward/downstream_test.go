@@ -16,6 +16,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -152,7 +153,7 @@ func TestAConsumerStaysBusyAsItsSpeedHalvesAndDoubles(t *testing.T) {
 			require.LessOrEqual(t, int64(group.highestLag), c.most, outcome)
 			require.Greater(t, group.did/group.able, 0.95, outcome)
 			inForce := reading().Pace.InForce
-			require.Equal(t, pace.KindLag, inForce.Kind)
+			require.Equal(t, report.KindLag, inForce.Kind)
 			require.InDelta(t, 20, *inForce.Rate, 10, outcome)
 			require.False(t, inForce.Held)
 			require.InDelta(t, 50, *w.Meter.Read().PacedRate, 10, "the mean over the opening")
@@ -197,7 +198,7 @@ func TestTheLagIsBoundedThroughAStallAndAKilledWorker(t *testing.T) {
 			group.await()
 
 			require.LessOrEqual(t, int64(group.highestLag), most, "seed %d", seed)
-			require.Equal(t, Held, stalled().State, "seed %d: %+v", seed, stalled().Pace.Verdicts)
+			require.Equal(t, report.Held, stalled().State, "seed %d: %+v", seed, stalled().Pace.Verdicts)
 			require.Positive(t, w.rateBetween(60*time.Second, 80*time.Second), "seed %d", seed)
 			require.Empty(t, w.rejected)
 		})
@@ -208,11 +209,11 @@ func TestOnErrorDecidesWhileThereIsNoReading(t *testing.T) {
 	for name, c := range map[string]struct {
 		monitor pace.Monitor
 		rate    float64
-		state   State
+		state   report.State
 	}{
-		"hold":    {pace.Monitor{}, 0, Held},
-		"allow":   {pace.Monitor{AllowOnError: true}, 20, Forwarding},
-		"observe": {pace.Monitor{Observe: true}, 20, Forwarding},
+		"hold":    {pace.Monitor{}, 0, report.Held},
+		"allow":   {pace.Monitor{AllowOnError: true}, 20, report.Forwarding},
+		"observe": {pace.Monitor{Observe: true}, 20, report.Forwarding},
 	} {
 		for _, hangs := range []bool{false, true} {
 			inWorld(t, 2000, func(w *world) {
@@ -309,7 +310,7 @@ func TestAMetricSettlesAndRecoversFromATrickle(t *testing.T) {
 				}
 			}
 			require.InDelta(t, 0.25, w.rateBetween(10*time.Minute, 11*time.Minute), 0.05, name)
-			require.Equal(t, Held, trickling().State, name)
+			require.Equal(t, report.Held, trickling().State, name)
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -51,7 +52,7 @@ func (l *loop) setDeadlines(received []*heldMessage) {
 	var (
 		now     = time.Now()
 		expired int
-		counts  Counts
+		counts  report.Counts
 	)
 	for _, m := range received {
 		if m.defect != nil {
@@ -123,7 +124,7 @@ func (l *loop) expire(m *heldMessage) {
 	}
 	l.inFlight.activate(m)
 	if l.Expiry.Drop && m.defect == nil {
-		l.Meter.Add(Counts{Expired: 1})
+		l.Meter.Add(report.Counts{Expired: 1})
 		l.queueAck(m)
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // fetchState is the loop's state for receiving.
@@ -51,7 +52,7 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 			lost, isLoss := errors.AsType[*broker.LostError](err)
 			switch {
 			case isLoss:
-				l.Meter.Add(Counts{Lost: lost.Messages})
+				l.Meter.Add(report.Counts{Lost: lost.Messages})
 				l.reportError("the buffer has a gap", err)
 			case ctx.Err() != nil:
 				// The lane is stopping, so an error is expected.
@@ -87,7 +88,7 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 	if tooFew || justPublished {
 		l.unsaturatedAt = l.receivedAt
 	}
-	l.Meter.update(func(r *Reading) {
+	l.Meter.update(func(r *report.Reading) {
 		switch {
 		case r.EmptiedAt.IsZero() && justPublished:
 			r.EmptiedAt = l.receivedAt
@@ -99,7 +100,7 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 
 // noteEmpty records a receive that began at a time, and found nothing.
 func (l *loop) noteEmpty(at time.Time) {
-	l.Meter.update(func(r *Reading) {
+	l.Meter.update(func(r *report.Reading) {
 		if r.EmptiedAt.IsZero() && l.inFlight.size == 0 {
 			r.EmptiedAt = at
 		}

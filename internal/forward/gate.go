@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Gate applies a scheduler's rules. It is safe for concurrent use.
@@ -46,7 +47,7 @@ const (
 type Verdict struct {
 	Action Action
 	// Rules has the hits and the skips to add to the lane's counts.
-	Rules []RuleCounts
+	Rules []report.RuleCounts
 
 	// FreesAt, for Defer, is when the message's key will have room. It is zero if the key never will.
 	FreesAt time.Time

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -93,7 +94,7 @@ const (
 //
 // Run returns an error only for a bug in the code that it calls, such as a plug-in's panic.
 func (l Lane) Run(ctx context.Context) error {
-	l.Meter.SetState(Waiting)
+	l.Meter.SetState(report.Waiting)
 	if !sleepUntil(ctx, l.Opens) {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -215,7 +216,7 @@ func TestADeadTargetStopsTheFetchingAndCostsNoMessage(t *testing.T) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			receivedByThen, sendsByThen = w.received, len(w.sends)
-			require.Equal(t, TargetFailing, w.Meter.Read().State)
+			require.Equal(t, report.TargetFailing, w.Meter.Read().State)
 		})
 		w.respond = func(*broker.Message) error {
 			if time.Now().Before(returns) {
@@ -359,12 +360,12 @@ func TestAnIdleLaneStopsBlamingItsLimiter(t *testing.T) {
 		w.Limiter = limiter.Func(func(_ context.Context, _ limiter.Limit, want int) (limiter.Grant, error) {
 			return limiter.Grant{Tokens: want}, errors.New("down")
 		})
-		states := make(chan State, 2)
+		states := make(chan report.State, 2)
 		for _, at := range []time.Duration{time.Second, ratePeriod + 2*time.Second} {
 			time.AfterFunc(time.Until(w.Opens.Add(at)), func() { states <- w.Meter.Read().State })
 		}
 		require.NoError(w.t, w.Run(w.t.Context()))
-		require.Equal(t, []State{LimiterFailing, Idle}, []State{<-states, <-states})
+		require.Equal(t, []report.State{report.LimiterFailing, report.Idle}, []report.State{<-states, <-states})
 	})
 }
 
@@ -372,7 +373,7 @@ func TestARefusedAckIsCounted(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		w.ackErr = errors.New("refused")
 		require.NoError(w.t, w.Run(w.t.Context()))
-		require.Equal(t, Counts{Forwarded: 3, AckFailures: 3}, w.Meter.Read().Counts)
+		require.Equal(t, report.Counts{Forwarded: 3, AckFailures: 3}, w.Meter.Read().Counts)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/panics"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // loop is the state of a running lane. One goroutine owns it, so it has no locks.
@@ -78,7 +79,7 @@ func (l *loop) run(ctx context.Context) error {
 	stop()
 	l.drain()
 	stopPacer()
-	l.Meter.update(func(r *Reading) { r.PacedRate = l.pacedRate.mean() })
+	l.Meter.update(func(r *report.Reading) { r.PacedRate = l.pacedRate.mean() })
 	// A lane that was stopped early keeps no messages, because the next lane may have different rules.
 	if ranToEnd {
 		l.guard(l.keepHeldUp)
@@ -139,7 +140,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 
 // drain waits for the calls in progress, and acknowledges the messages that they have sent.
 func (l *loop) drain() {
-	l.Meter.SetState(Draining)
+	l.Meter.SetState(report.Draining)
 	l.ack()
 	for l.calls > 0 {
 		l.guard(func() { l.record(<-l.outcomes) })

@@ -1,163 +1,16 @@
 package forward
 
 import (
-	"fmt"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
-
-// State is what a lane is doing.
-type State string
-
-// The states of a lane.
-const (
-	Connecting     State = "connecting"
-	CannotConnect  State = "cannot_connect"
-	Waiting        State = "waiting" // for the send period to begin
-	Forwarding     State = "forwarding"
-	Idle           State = "idle"      // no message is in flight
-	Deferring      State = "deferring" // every message in flight waits for a rule
-	BufferFailing  State = "buffer_failing"
-	TargetFailing  State = "target_failing"
-	Throttled      State = "throttled"       // the target has asked for a pause
-	Held           State = "held"            // backpressure or a budget lets nothing through, or only a trickle
-	Degraded       State = "degraded"        // a part of the buffer or of the target fails, and the rest works
-	Stuck          State = "stuck"           // a message can be neither sent nor dead-lettered
-	LimiterFailing State = "limiter_failing" // the limiter or the rules' store fails, and a fallback lets messages go
-	LimiterHolding State = "limiter_holding" // the limiter or the rules' store fails, and nothing is sent
-	Draining       State = "draining"        // the lane is ending, and finishes the sends that have begun
-	Silent         State = "silent"          // its heartbeats have stopped; set by whoever reads them, not by the lane
-)
-
-// Fault is an error to show to the operator, and when it happened.
-type Fault struct {
-	At      time.Time `json:"at"`
-	Message string    `json:"message"`
-}
-
-// NewFault returns a Fault. It shortens a long message, because faults are stored in heartbeats and Temporal's history.
-func NewFault(at time.Time, message string) *Fault {
-	return &Fault{At: at, Message: shorten(message, 2000)}
-}
-
-func shorten(text string, longest int) string {
-	if len(text) <= longest {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longest], "") + "…"
-}
-
-// Side is either the buffer or the target.
-type Side string
-
-// The sides.
-const (
-	SideBuffer Side = "buffer"
-	SideTarget Side = "target"
-)
-
-// PartFault is a part of the buffer or of the target that is failing now, such as a broker or a partition.
-type PartFault struct {
-	Side Side   `json:"side"`
-	Part string `json:"part"`
-	// Held is how many messages the lane holds because of a part of the target. More may wait in the buffer.
-	Held  int    `json:"held,omitempty"`
-	Error string `json:"error"`
-}
-
-func newPartFault(side Side, part string, held int, err error) PartFault {
-	return PartFault{Side: side, Part: shorten(part, 300), Held: held, Error: shorten(err.Error(), 600)}
-}
-
-// String describes the fault in one line, for an operator.
-func (f PartFault) String() string {
-	if f.Held == 0 {
-		return fmt.Sprintf("%s, %s: %s", f.Side, f.Part, f.Error)
-	}
-	return fmt.Sprintf("%s, %s (%d held): %s", f.Side, f.Part, f.Held, f.Error)
-}
-
-// Blocker is a message that keeps failing, and that the lane has too little evidence to dead-letter. It holds up the
-// later messages of its order until it arrives, or an operator skips it.
-type Blocker struct {
-	// ID is the message's source id.
-	ID string `json:"id"`
-	// Since is when it first failed in this lane.
-	Since    time.Time `json:"since"`
-	Failures int       `json:"failures"`
-	// Behind is how many messages the lane holds behind it. More may wait in the buffer.
-	Behind int    `json:"behind"`
-	Error  string `json:"error"`
-}
-
-// String describes the message in one line, for an operator.
-func (b Blocker) String() string {
-	if b.Behind == 0 {
-		return fmt.Sprintf("%s has failed %d times: %s", b.ID, b.Failures, b.Error)
-	}
-	return fmt.Sprintf("%s has failed %d times, with at least %d behind it: %s", b.ID, b.Failures, b.Behind, b.Error)
-}
-
-// Later returns the more recent of two faults, either of which may be nil.
-func Later(a, b *Fault) *Fault {
-	if a == nil || (b != nil && b.At.After(a.At)) {
-		return b
-	}
-	return a
-}
-
-// Seconds is a duration that JSON shows as a number of seconds.
-type Seconds float64
-
-// Reading is a Meter's content at one moment.
-type Reading struct {
-	State  State  `json:"state"`
-	Counts Counts `json:"counts"`
-	// BeganAt is when the lane was first connected and free to send.
-	BeganAt time.Time `json:"began_at,omitzero"`
-	// Rate is messages forwarded per second, over the last few seconds.
-	Rate float64 `json:"rate"`
-	// Saturated is set if the lane itself is the bottleneck: over the last few seconds it has had a backlog, and neither
-	// a limit nor a fault has slowed it.
-	Saturated bool `json:"saturated"`
-	// AtMaxInFlight is set, in place of Saturated, if the target's limit on sends in flight is the bottleneck.
-	AtMaxInFlight bool `json:"at_max_in_flight,omitempty"`
-	// AtOrder is set, in place of Saturated, if the bottleneck is that each order has only one send in flight.
-	AtOrder bool `json:"at_order,omitempty"`
-	// Throttled is the total time for which the lane has had messages ready and no tokens for them.
-	Throttled Seconds `json:"throttled_seconds"`
-	// WarmRate is the rate that the warm-up allows now. It is 0 outside a warm-up.
-	WarmRate float64 `json:"warm_rate,omitempty"`
-	// SlowedRate is the rate that all lanes together may send since the target throttled them, or 0 if the target does
-	// not hold them below the window's rate.
-	SlowedRate float64 `json:"slowed_rate,omitempty"`
-	// ThrottledUntil is when the pause that the target has asked for ends. It is zero outside such a pause.
-	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
-	// Pace says what lowers the rate. It is nil if nothing can. Copies of a Reading share it, so it is never changed.
-	Pace *pace.Report `json:"pace,omitempty"`
-	// PacedRate is set when the lane ends, if backpressure or a budget has kept a backlog below the window's rate. It is
-	// the mean rate that they allowed.
-	PacedRate *float64 `json:"paced_rate,omitempty"`
-	// Spent is how much of its portion the lane has used, if it has one.
-	Spent     int64  `json:"spent,omitempty"`
-	LastError *Fault `json:"last_error,omitempty"`
-	// Faults has the first few parts that are failing. Copies of a Reading share the slice, so it is never changed
-	// in place.
-	Faults []PartFault `json:"faults,omitempty"`
-	// Blocking has the first few messages that block their orders. Like Faults, it is never changed in place.
-	Blocking []Blocker `json:"blocking,omitempty"`
-	Warmth   Warmth    `json:"-"`
-	// EmptiedAt is when the lane first had nothing more to receive, or zero.
-	EmptiedAt time.Time `json:"-"`
-}
 
 // Meter shows a lane's progress to other goroutines. The zero value is ready to use.
 type Meter struct {
 	mu      sync.Mutex
-	reading Reading
+	reading report.Reading
 	samples []sample // one for each recent Read
 }
 
@@ -170,7 +23,7 @@ type sample struct {
 const ratePeriod = 3 * time.Second
 
 // Read returns the progress so far. The rate is measured between calls, so call it regularly.
-func (m *Meter) Read() Reading {
+func (m *Meter) Read() report.Reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := sample{time.Now(), m.reading.Counts.Forwarded}
@@ -186,8 +39,8 @@ func (m *Meter) Read() Reading {
 }
 
 // SetState records what the lane is doing.
-func (m *Meter) SetState(state State) {
-	m.update(func(r *Reading) {
+func (m *Meter) SetState(state report.State) {
+	m.update(func(r *report.Reading) {
 		r.State = state
 		r.Saturated = false
 		r.AtMaxInFlight = false
@@ -197,20 +50,20 @@ func (m *Meter) SetState(state State) {
 	})
 }
 
-func (m *Meter) begin() { m.update(func(r *Reading) { r.BeganAt = time.Now() }) }
+func (m *Meter) begin() { m.update(func(r *report.Reading) { r.BeganAt = time.Now() }) }
 
 // ForgetEmptied lets EmptiedAt be set anew, for another day.
-func (m *Meter) ForgetEmptied() { m.update(func(r *Reading) { r.EmptiedAt = time.Time{} }) }
+func (m *Meter) ForgetEmptied() { m.update(func(r *report.Reading) { r.EmptiedAt = time.Time{} }) }
 
 // Fail records the latest error.
 func (m *Meter) Fail(what string, err error) {
-	m.update(func(r *Reading) { r.LastError = NewFault(time.Now(), what+": "+err.Error()) })
+	m.update(func(r *report.Reading) { r.LastError = report.NewFault(time.Now(), what+": "+err.Error()) })
 }
 
 // Add adds to the lane's counts.
-func (m *Meter) Add(counts Counts) { m.update(func(r *Reading) { r.Counts.Add(counts) }) }
+func (m *Meter) Add(counts report.Counts) { m.update(func(r *report.Reading) { r.Counts.Add(counts) }) }
 
-func (m *Meter) update(change func(*Reading)) {
+func (m *Meter) update(change func(*report.Reading)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change(&m.reading)

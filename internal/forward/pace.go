@@ -7,11 +7,9 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
-
-// Warmth is the progress of a warm-up. The exported API of the workflow has it under this name.
-type Warmth pace.Warmth
 
 // paceState is the loop's state for following its pacer.
 type paceState struct {
@@ -19,7 +17,7 @@ type paceState struct {
 	// allowed is the pacer's answer for the present step.
 	allowed pace.Allowance
 	// paceReport is renewed every paceReportPeriod. It is nil if the pacer has nothing to say.
-	paceReport   *pace.Report
+	paceReport   *report.Pace
 	paceReportAt time.Time
 	pacedRate    pacedRate
 	// ownBucket keeps a lowered limit in a window that has no limiter.
@@ -64,12 +62,12 @@ func (l *loop) startPacer() (stop func()) {
 // applyPace asks the pacer what the lane may do in this step.
 func (l *loop) applyPace(now time.Time) {
 	state := l.state(now)
-	failing := state == TargetFailing || state == LimiterHolding || state == BufferFailing
+	failing := state == report.TargetFailing || state == report.LimiterHolding || state == report.BufferFailing
 	l.allowed = l.pacer.Allow(now, len(l.inFlight.waiting)-l.heldUp, failing)
 	if now.Sub(l.paceReportAt) < paceReportPeriod {
 		return
 	}
-	if l.throttled || state == Held {
+	if l.throttled || state == report.Held {
 		l.pacedRate.add(l.paceReport, l.Limit.Rate, now.Sub(l.paceReportAt))
 	}
 	l.paceReportAt = now

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -109,7 +110,7 @@ func TestALaneWaitsForTheSlotsOfOneThatDied(t *testing.T) {
 }
 
 func TestOnErrorDecidesWhileThePaceCannotBeShared(t *testing.T) {
-	for hold, want := range map[bool]State{true: LimiterHolding, false: LimiterFailing} {
+	for hold, want := range map[bool]report.State{true: report.LimiterHolding, false: report.LimiterFailing} {
 		inWorld(t, 500, func(w *world) {
 			peak := w.slowTarget(time.Second)
 			w.Settings = pace.Settings{
@@ -147,7 +148,7 @@ func TestEveryLaneWaitsOutRetryAfterAndNoAttemptIsUsed(t *testing.T) {
 			return at.After(throttledAt.Add(250*time.Millisecond)) && at.Before(throttledAt.Add(20*time.Second))
 		}
 		require.False(t, slices.ContainsFunc(w.sends, duringPause))
-		require.Equal(t, Throttled, paused().State)
+		require.Equal(t, report.Throttled, paused().State)
 		require.InDelta(t, 35, resumed().SlowedRate, 12)
 		require.Zero(t, resumed().WarmRate)
 		require.Empty(t, w.rejected)
@@ -162,7 +163,7 @@ func TestALongRetryAfterIsNoFailure(t *testing.T) {
 		w.respond = func(*broker.Message) error { return &broker.ThrottledError{RetryAfter: 5 * time.Minute} }
 		late := w.readingAt(150 * time.Second)
 		w.runLanes(1, 64)
-		require.Equal(t, Throttled, late().State)
+		require.Equal(t, report.Throttled, late().State)
 		require.WithinDuration(t, w.Opens.Add(5*time.Minute), late().ThrottledUntil, time.Second)
 	})
 }
@@ -209,8 +210,8 @@ func TestATargetThatOnlyThrottlesCountsAsFailing(t *testing.T) {
 		}
 		early, late := w.readingAt(30*time.Second), w.readingAt(80*time.Second)
 		w.runLanes(1, 64)
-		require.Equal(t, Throttled, early().State)
-		require.Equal(t, TargetFailing, late().State)
+		require.Equal(t, report.Throttled, early().State)
+		require.Equal(t, report.TargetFailing, late().State)
 		require.Len(t, w.acked, 100, "the outage must not cut the rate again and again")
 	})
 }

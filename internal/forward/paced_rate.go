@@ -3,7 +3,7 @@ package forward
 import (
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // pacedRate averages what backpressure and a budget allow, over the time in which the lane has more messages than it
@@ -17,9 +17,9 @@ type pacedRate struct {
 const shortestPacedTime = 10 * time.Second
 
 // add records a span of time with one report. A windowRate of 0 stands for no limit.
-func (p *pacedRate) add(report *pace.Report, windowRate float64, span time.Duration) {
+func (p *pacedRate) add(paced *report.Pace, windowRate float64, span time.Duration) {
 	rate := windowRate
-	if v := report.Lasting(windowRate); v != nil {
+	if v := paced.Lasting(windowRate); v != nil {
 		rate = *v.Rate
 		p.lowered = true
 	} else if windowRate == 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // sendsIn counts the sends that began in a stretch, counted from the opening.
@@ -119,7 +119,7 @@ func TestOnlyALongOutageRepeatsTheWarmUp(t *testing.T) {
 		t.Run(fmt.Sprint("between two lanes, for ", outage), func(t *testing.T) {
 			inWorld(t, 5000, func(w *world) {
 				w.limit(20, 2)
-				w.WarmUp, w.Warmth = 20*time.Second, pace.Warmth{Since: w.Opens.Add(-time.Hour), SeenAt: w.Opens.Add(-outage)}
+				w.WarmUp, w.Warmth = 20*time.Second, report.Warmth{Since: w.Opens.Add(-time.Hour), SeenAt: w.Opens.Add(-outage)}
 				require.NoError(w.t, w.Run(w.t.Context()))
 				require.InDelta(t, want, float64(w.sendsIn(3*time.Second, 7*time.Second))/4, 1.5)
 			})

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -41,10 +42,10 @@ func (w *world) sickUntil(mended time.Duration, err error) {
 }
 
 // readingAt returns a function that gives the meter's reading from so long after the opening.
-func (w *world) readingAt(after time.Duration) func() Reading {
-	taken := make(chan Reading, 1)
+func (w *world) readingAt(after time.Duration) func() report.Reading {
+	taken := make(chan report.Reading, 1)
 	time.AfterFunc(time.Until(w.Opens.Add(after)), func() { taken <- w.Meter.Read() })
-	return sync.OnceValue(func() Reading { return <-taken })
+	return sync.OnceValue(func() report.Reading { return <-taken })
 }
 
 func TestASickPartHoldsUpOnlyItsOwnMessages(t *testing.T) {
@@ -68,7 +69,7 @@ func TestASickPartHoldsUpOnlyItsOwnMessages(t *testing.T) {
 
 				reading := meanwhile()
 				require.InDelta(t, 400, reading.Counts.Forwarded, 20, "the healthy part gets the rate")
-				require.Equal(t, Degraded, reading.State)
+				require.Equal(t, report.Degraded, reading.State)
 				require.Len(t, reading.Faults, 1)
 				require.Regexp(t, `^target, sick \(4\d\d held\): too few replicas$`, reading.Faults[0].String())
 				require.Empty(t, w.rejected)
@@ -99,7 +100,7 @@ func TestHealthyMessagesAreFoundBehindARunOfHeldOnes(t *testing.T) {
 		require.NoError(t, w.Run(w.t.Context()))
 		require.EqualValues(t, 150, soon().Counts.Forwarded)
 		reading := later()
-		require.Equal(t, Degraded, reading.State)
+		require.Equal(t, report.Degraded, reading.State)
 		require.Equal(t, 50, reading.Faults[0].Held)
 	})
 }
@@ -119,7 +120,7 @@ func TestAPartThatWorksShowsThatTheWholeTargetDoesNotFail(t *testing.T) {
 		meanwhile := w.readingAt(30 * time.Second)
 		require.NoError(t, w.Run(w.t.Context()))
 		require.Len(t, w.rejected, 1)
-		require.Equal(t, Forwarding, meanwhile().State)
+		require.Equal(t, report.Forwarding, meanwhile().State)
 	})
 }
 
@@ -181,7 +182,7 @@ func TestATargetWhosePartsAllFailIsFailingAndIsNotSpunThrough(t *testing.T) {
 		w.respond = func(*broker.Message) error { return broker.ErrUnavailable }
 		meanwhile := w.readingAt(30 * time.Second)
 		require.NoError(t, w.Run(w.t.Context()))
-		require.Equal(t, TargetFailing, meanwhile().State)
+		require.Equal(t, report.TargetFailing, meanwhile().State)
 		require.LessOrEqual(t, source.deferrals.Load(), int64(61))
 		require.LessOrEqual(t, w.received, maxInFlight+61)
 		require.Less(t, len(w.sends), 200, "probes back off")
@@ -251,8 +252,8 @@ func TestAFaultOfTheBufferIsShown(t *testing.T) {
 		meanwhile := w.readingAt(10 * time.Second)
 		require.NoError(t, w.Run(w.t.Context()))
 		reading := meanwhile()
-		require.Equal(t, Degraded, reading.State)
-		require.Equal(t, []PartFault{{Side: SideBuffer, Part: "partition 2", Error: "it has no leader"}}, reading.Faults)
+		require.Equal(t, report.Degraded, reading.State)
+		require.Equal(t, []report.PartFault{{Side: report.SideBuffer, Part: "partition 2", Error: "it has no leader"}}, reading.Faults)
 	})
 }
 

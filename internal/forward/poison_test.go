@@ -14,6 +14,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // These tests run lanes against a simulated HTTP endpoint, with the default settings for one.
@@ -221,7 +222,7 @@ func TestAnHoursOutageDeadLettersNothing(t *testing.T) {
 			outcome := fmt.Sprintf("%v, %d keys: %d sends", c.fault, c.keys, len(w.sends))
 			require.Empty(t, w.rejected, outcome)
 			require.Len(t, w.acked, 150, outcome)
-			require.Equal(t, TargetFailing, meanwhile().State, outcome)
+			require.Equal(t, report.TargetFailing, meanwhile().State, outcome)
 			require.Less(t, len(w.sends), 150+2000, outcome)
 			require.Equal(t, c.keys == 3, len(meanwhile().Blocking) > 0, outcome)
 		})
@@ -295,7 +296,7 @@ func TestAMessageThatIsNeverAtFaultHoldsUpOnlyItsOrder(t *testing.T) {
 			w.run()
 			require.Greater(t, len(w.acked), 2950)
 			require.Empty(t, w.rejected)
-			require.Equal(t, Forwarding, late().State)
+			require.Equal(t, report.Forwarding, late().State)
 			require.Len(t, late().Blocking, 1)
 			require.Equal(t, "5", late().Blocking[0].ID)
 			require.Equal(t, 2, late().Blocking[0].Behind)
@@ -328,7 +329,7 @@ func TestWithNoOtherTrafficAMessageIsHeldAndNamedUntilItIsSkipped(t *testing.T) 
 			require.Empty(t, w.rejected)
 			require.Len(t, late().Blocking, 1)
 			blocker := late().Blocking[0]
-			require.Equal(t, Blocker{ID: "3", Since: blocker.Since, Failures: blocker.Failures, Behind: 6, Error: "500"}, blocker)
+			require.Equal(t, report.Blocker{ID: "3", Since: blocker.Since, Failures: blocker.Failures, Behind: 6, Error: "500"}, blocker)
 		})
 	}
 }
@@ -358,9 +359,9 @@ func TestAMessageThatCannotBeDeadLetteredIsStillRetried(t *testing.T) {
 			w.Source = noDeadLetters{w}
 			meanwhile, late := w.readingAt(35*time.Second), w.readingAt(54*time.Second)
 			w.run()
-			require.Equal(t, Stuck, meanwhile().State)
+			require.Equal(t, report.Stuck, meanwhile().State)
 			require.EqualValues(t, 990, meanwhile().Counts.Forwarded)
-			require.Equal(t, Idle, late().State)
+			require.Equal(t, report.Idle, late().State)
 			require.Len(t, w.acked, 1000)
 		})
 	}

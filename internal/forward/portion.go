@@ -3,6 +3,8 @@ package forward
 import (
 	"context"
 	"slices"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // portionState is the loop's state for its portion of a quota.
@@ -104,6 +106,6 @@ func (l *loop) portionUsed() bool {
 
 func (l *loop) reportSpent() {
 	if l.Portion > 0 {
-		l.Meter.update(func(r *Reading) { r.Spent = l.spent })
+		l.Meter.update(func(r *report.Reading) { r.Spent = l.spent })
 	}
 }

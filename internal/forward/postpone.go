@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -79,7 +80,7 @@ func (l *loop) holdUp(m *heldMessage, until time.Time) {
 
 // giveBack returns a waiting message to the broker, to be redelivered at until.
 func (l *loop) giveBack(m *heldMessage, until time.Time) {
-	l.Meter.Add(Counts{DeferredUntil: until})
+	l.Meter.Add(report.Counts{DeferredUntil: until})
 	l.inFlight.activate(m)
 	l.callFor(m, func(ctx context.Context) func() {
 		err := l.Source.Defer(ctx, m.Delivery, until)

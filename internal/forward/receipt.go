@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // sendCall is one call to the sink.
@@ -20,7 +21,7 @@ type sendCall struct {
 
 // recordReceipts decides what becomes of each message after transmit: an ack, a dead letter or a retry.
 func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, call sendCall) {
-	var counts Counts
+	var counts report.Counts
 	for i, m := range batch {
 		switch {
 		case receipts == nil: // The send never began.
@@ -72,7 +73,7 @@ func (l *loop) sendFailed(m *heldMessage, f failure, call sendCall) {
 	// A doubted refusal is no failure of the target, until the target refuses everything.
 	if f.kind != refused || m.part.failing {
 		l.reportError("cannot send to the target", f.err)
-		l.Meter.Add(Counts{SendFailures: 1})
+		l.Meter.Add(report.Counts{SendFailures: 1})
 	}
 
 	switch {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // A message that has failed waits in the lane, and holds up only the later messages of its order. Each retry uses a
@@ -38,7 +40,7 @@ type retryState struct {
 	// heldByFailures counts the waiting messages that have failed, or are behind one that has. See countHeldUp.
 	heldByFailures int
 	// blockers is renewed once a second.
-	blockers []Blocker
+	blockers []report.Blocker
 }
 
 // runsCode reports whether the target runs code of its own for each message, as an HTTP endpoint does. One message can
@@ -128,16 +130,16 @@ func (l *loop) deservesToken(m *heldMessage, now time.Time) bool {
 
 // findBlockers names the messages that have been failing for longest, unless the target is plainly at fault.
 func (l *loop) findBlockers(now time.Time) {
-	var blockers []Blocker
+	var blockers []report.Blocker
 	for m := range l.inFlight.failed {
 		if l.blocks(m, now) {
 			e := m.evidence
-			blockers = append(blockers, Blocker{
-				ID: m.SourceID(), Since: e.since, Failures: e.failures, Behind: m.behind, Error: shorten(e.err.Error(), 600),
+			blockers = append(blockers, report.Blocker{
+				ID: m.SourceID(), Since: e.since, Failures: e.failures, Behind: m.behind, Error: report.Shorten(e.err.Error(), 600),
 			})
 		}
 	}
-	slices.SortFunc(blockers, func(a, b Blocker) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(blockers, func(a, b report.Blocker) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
 	l.blockers = blockers[:min(len(blockers), maxBlockers)]
 }
 

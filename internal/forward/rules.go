@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // ruleState is the loop's state for applying the rules.
@@ -66,7 +67,7 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 	var (
 		passed      []*heldMessage
 		unused      []int // the indexes of the messages whose verdicts are not carried out
-		counts      Counts
+		counts      report.Counts
 		outOfTokens bool
 	)
 	for i, m := range ready {
@@ -175,10 +176,10 @@ func (l *loop) divert(m *heldMessage, v Verdict) {
 		return func() {
 			switch {
 			case err == nil && m.expired:
-				l.Meter.Add(Counts{Expired: 1})
+				l.Meter.Add(report.Counts{Expired: 1})
 				l.queueAck(m)
 			case err == nil:
-				l.Meter.Add(Counts{Diverted: 1})
+				l.Meter.Add(report.Counts{Diverted: 1})
 				l.queueAck(m)
 			case errors.Is(err, broker.ErrRefused):
 				m.defect = fmt.Errorf("it was to be diverted to %s: %w", v.Topic, err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // settleState is the loop's state for acknowledging and dead-lettering.
@@ -60,7 +61,7 @@ func (l *loop) ack() {
 			}
 			for _, err := range results {
 				if err != nil {
-					l.Meter.Add(Counts{AckFailures: 1})
+					l.Meter.Add(report.Counts{AckFailures: 1})
 					l.reportError("cannot acknowledge a forwarded message, so it will be forwarded again", err)
 				}
 			}
@@ -130,9 +131,9 @@ func (l *loop) deadLetter(m *heldMessage) {
 		return func() {
 			switch {
 			case err == nil && errors.Is(m.defect, errExpired):
-				l.Meter.Add(Counts{Expired: 1})
+				l.Meter.Add(report.Counts{Expired: 1})
 			case err == nil:
-				l.Meter.Add(Counts{DeadLettered: 1})
+				l.Meter.Add(report.Counts{DeadLettered: 1})
 				l.Meter.Fail("dead-lettered "+m.SourceID()+" to "+where, m.defect)
 				l.Log.Warn("dead-lettered", "source_id", m.SourceID(), "to", where, "reason", m.defect)
 			default:

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/bufferbridge/bufferbridge/internal/lastsecond"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -21,17 +22,6 @@ var (
 	budgetScript = redis.NewScript(budgetSource)
 )
 
-// Member is a scheduler's place in a budget.
-type Member struct {
-	Scheduler string `json:"scheduler"`
-	// Priority 1 goes first.
-	Priority int     `json:"priority"`
-	Weight   float64 `json:"weight"`
-	MinRate  float64 `json:"min_rate"`
-	// Total is the budget's limit, as this member's config has it.
-	Total limiter.Limit `json:"total"`
-}
-
 // Budget is one lane's access to a rate that several schedulers share. It comes after the chain, as the lane's
 // limiter: a share is decided token by token, so that it follows demand at once.
 //
@@ -39,16 +29,16 @@ type Member struct {
 // refused would be lost.
 type Budget struct {
 	name    string
-	member  Member
+	member  report.Member
 	client  redis.Scripter
 	options limiter.RedisOptions
 	bucket  *limiter.Redis
 }
 
 // NewBudget returns a budget, which must be closed. Of the options it uses the key and the timeouts.
-func NewBudget(ctx context.Context, client redis.Scripter, name string, member Member, lane int, options limiter.RedisOptions) *Budget {
+func NewBudget(ctx context.Context, client redis.Scripter, name string, member report.Member, lane int, options limiter.RedisOptions) *Budget {
 	caller, _ := json.Marshal(struct { // This cannot fail, because the config's numbers are finite.
-		Member
+		report.Member
 		Lane string `json:"lane"`
 	}{member, fmt.Sprint("lane ", lane)})
 	options.Script = budgetSource
@@ -59,7 +49,11 @@ func NewBudget(ctx context.Context, client redis.Scripter, name string, member M
 
 // Take implements limiter.Limiter. The limit is the scheduler's own, or zero if it has none.
 func (b *Budget) Take(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {
-	return b.bucket.Take(ctx, Within(limit, b.member.Total), want)
+	return b.bucket.Take(ctx, Within(limit, totalOf(b.member)), want)
+}
+
+func totalOf(m report.Member) limiter.Limit {
+	return limiter.Limit{Rate: m.Total.Rate, Burst: m.Total.Burst, Strict: m.Total.Strict}
 }
 
 // Within returns a limit that keeps both limits. The first may be zero, for no limit.
@@ -78,7 +72,7 @@ func Within(limit, bound limiter.Limit) limiter.Limit {
 func (b *Budget) Close() error { return b.bucket.Close() }
 
 // Shares reads what each member is sending. It also tells the other members that this one is running.
-func (b *Budget) Shares(ctx context.Context) (*Shares, error) {
+func (b *Budget) Shares(ctx context.Context) (*report.Shares, error) {
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
 	const noTokens = 0
@@ -86,12 +80,12 @@ func (b *Budget) Shares(ctx context.Context) (*Shares, error) {
 	if err != nil {
 		return nil, err
 	}
-	shares := &Shares{Name: b.name}
+	shares := &report.Shares{Name: b.name}
 	err = json.Unmarshal([]byte(answer), shares)
 	if err != nil {
 		return nil, fmt.Errorf("read the answer for %s: %w", b.options.Key, err)
 	}
-	shares.sort()
+	shares.Sort()
 	return shares, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
@@ -51,14 +52,14 @@ func newSimulation(t *testing.T, total limiter.Limit) *simulation {
 func backlogged() int { return 50 }
 
 // join adds a member's lanes. own is the limit of its window.
-func (s *simulation) join(m Member, lanes int, own limiter.Limit, ready func() int) {
+func (s *simulation) join(m report.Member, lanes int, own limiter.Limit, ready func() int) {
 	m.Priority = cmp.Or(m.Priority, 3)
 	m.Weight = cmp.Or(m.Weight, 1)
-	m.Total = cmp.Or(m.Total, s.total)
+	m.Total = cmp.Or(m.Total, report.BudgetLimit{Rate: s.total.Rate, Burst: s.total.Burst, Strict: s.total.Strict})
 	for lane := range lanes {
 		budget := NewBudget(s.t.Context(), s.client, "b", m, lane, limiter.RedisOptions{Key: "key"})
 		s.t.Cleanup(func() { _ = budget.Close() })
-		s.lanes = append(s.lanes, &simulatedLane{Budget: budget, own: Within(own, m.Total), ready: ready, nextAt: s.now})
+		s.lanes = append(s.lanes, &simulatedLane{Budget: budget, own: Within(own, totalOf(m)), ready: ready, nextAt: s.now})
 	}
 }
 
@@ -141,32 +142,32 @@ var (
 
 func TestMoreLanesWinNoLargerShare(t *testing.T) {
 	s := newSimulation(t, vendor)
-	s.join(Member{Scheduler: "one lane", Weight: 3}, 1, noLimit, backlogged)
-	s.join(Member{Scheduler: "four lanes"}, 4, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "one lane", Weight: 3}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "four lanes"}, 4, noLimit, backlogged)
 	s.requireRates(5*time.Second, map[string]float64{"one lane": 150, "four lanes": 50})
 }
 
 func TestALaneThatAsksForFewAtATimeGetsItsShare(t *testing.T) {
 	s := newSimulation(t, limiter.Limit{Rate: 1000, Burst: 100})
-	s.join(Member{Scheduler: "with rules", Weight: 4}, 1, noLimit, func() int { return 2 })
-	s.join(Member{Scheduler: "other"}, 2, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "with rules", Weight: 4}, 1, noLimit, func() int { return 2 })
+	s.join(report.Member{Scheduler: "other"}, 2, noLimit, backlogged)
 	s.requireRates(10*time.Second, map[string]float64{"with rules": 800, "other": 200})
 }
 
 func TestALowBudgetWithNoBurstIsSharedToo(t *testing.T) {
 	s := newSimulation(t, limiter.Limit{Rate: 2, Burst: 1})
-	s.join(Member{Scheduler: "a", Weight: 3}, 2, noLimit, func() int { return 1 })
-	s.join(Member{Scheduler: "b"}, 1, noLimit, func() int { return 1 })
+	s.join(report.Member{Scheduler: "a", Weight: 3}, 2, noLimit, func() int { return 1 })
+	s.join(report.Member{Scheduler: "b"}, 1, noLimit, func() int { return 1 })
 	s.requireRates(100*time.Second, map[string]float64{"a": 1.5, "b": 0.5})
 }
 
 func TestFloorsComeFirstThenPriorityThenWeight(t *testing.T) {
 	s := newSimulation(t, vendor)
-	s.join(Member{Scheduler: "top", Priority: 1}, 1, limiter.Limit{Rate: 60, Burst: 6}, backlogged)
-	s.join(Member{Scheduler: "heavy", Priority: 2, Weight: 2}, 1, noLimit, backlogged)
-	s.join(Member{Scheduler: "light", Priority: 2, MinRate: 30}, 2, noLimit, backlogged)
-	s.join(Member{Scheduler: "floor", MinRate: 20, Weight: 1000}, 1, noLimit, backlogged)
-	s.join(Member{Scheduler: "starved", Priority: 4}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "top", Priority: 1}, 1, limiter.Limit{Rate: 60, Burst: 6}, backlogged)
+	s.join(report.Member{Scheduler: "heavy", Priority: 2, Weight: 2}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "light", Priority: 2, MinRate: 30}, 2, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "floor", MinRate: 20, Weight: 1000}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "starved", Priority: 4}, 1, noLimit, backlogged)
 	s.requireRates(5*time.Second, map[string]float64{"top": 60, "heavy": 60, "light": 60, "floor": 20, "starved": 0})
 	s.requireWithin("top", limiter.Limit{Rate: 60, Burst: 6})
 }
@@ -174,9 +175,9 @@ func TestFloorsComeFirstThenPriorityThenWeight(t *testing.T) {
 func TestAMemberSavesUpNoCredit(t *testing.T) {
 	s := newSimulation(t, vendor)
 	waiting := 0
-	s.join(Member{Scheduler: "idle", MinRate: 20}, 1, noLimit, func() int { return waiting })
-	s.join(Member{Scheduler: "slow"}, 1, limiter.Limit{Rate: 20, Burst: 2}, backlogged)
-	s.join(Member{Scheduler: "busy"}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "idle", MinRate: 20}, 1, noLimit, func() int { return waiting })
+	s.join(report.Member{Scheduler: "slow"}, 1, limiter.Limit{Rate: 20, Burst: 2}, backlogged)
+	s.join(report.Member{Scheduler: "busy"}, 1, noLimit, backlogged)
 	s.requireRates(5*time.Second, map[string]float64{"slow": 20, "busy": 180})
 	waiting = 50
 	s.lanes[1].own = vendor
@@ -187,8 +188,8 @@ func TestAMemberSavesUpNoCredit(t *testing.T) {
 
 func TestAMemberThatDiesWhileWaitingHoldsNothingBack(t *testing.T) {
 	s := newSimulation(t, vendor)
-	s.join(Member{Scheduler: "dies", Priority: 1}, 1, noLimit, backlogged)
-	s.join(Member{Scheduler: "other"}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "dies", Priority: 1}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "other"}, 1, noLimit, backlogged)
 	s.runUntil(time.Second)
 	s.lanes = s.lanes[1:]
 	s.runUntil(2 * time.Second)
@@ -201,11 +202,11 @@ func TestATopPriorityMessageDoesNotWaitBehindABacklog(t *testing.T) {
 	for at := time.Second; at < 5*time.Second; at += time.Duration(s.random.ExpFloat64() * float64(20*time.Millisecond)) {
 		arrivals = append(arrivals, at)
 	}
-	s.join(Member{Scheduler: "receipts", Priority: 1}, 1, noLimit, func() int {
+	s.join(report.Member{Scheduler: "receipts", Priority: 1}, 1, noLimit, func() int {
 		arrived, _ := slices.BinarySearch(arrivals, s.now)
 		return arrived - len(s.sends["receipts"])
 	})
-	s.join(Member{Scheduler: "marketing"}, 4, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "marketing"}, 4, noLimit, backlogged)
 	s.runUntil(6 * time.Second)
 	for i, at := range arrivals {
 		require.Less(t, s.sends["receipts"][i]-at, 100*time.Millisecond)
@@ -215,8 +216,8 @@ func TestATopPriorityMessageDoesNotWaitBehindABacklog(t *testing.T) {
 
 func TestTheLowestTotalHoldsAndFloorsAreScaledToIt(t *testing.T) {
 	s := newSimulation(t, vendor)
-	s.join(Member{Scheduler: "file", MinRate: 100}, 1, noLimit, backlogged)
-	s.join(Member{Scheduler: "signal", MinRate: 300, Total: limiter.Limit{Rate: 1000, Burst: 100}}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "file", MinRate: 100}, 1, noLimit, backlogged)
+	s.join(report.Member{Scheduler: "signal", MinRate: 300, Total: report.BudgetLimit{Rate: 1000, Burst: 100}}, 1, noLimit, backlogged)
 	s.lanes[1].nextAt = time.Millisecond
 	s.requireRates(5*time.Second, map[string]float64{"file": 50, "signal": 150})
 }
@@ -236,7 +237,7 @@ func TestSharesOnEachKindOfRedis(t *testing.T) {
 			client := connect(t)
 			defer client.Close()
 			join := func(scheduler string, priority int, rate float64) *Budget {
-				member := Member{Scheduler: scheduler, Priority: priority, Weight: 1, Total: limiter.Limit{Rate: rate, Burst: 5}}
+				member := report.Member{Scheduler: scheduler, Priority: priority, Weight: 1, Total: report.BudgetLimit{Rate: rate, Burst: 5}}
 				options := limiter.RedisOptions{Key: "key", LoadTimeout: testenv.Patience, CheckTimeout: testenv.Patience}
 				budget := NewBudget(context.Background(), client, "sms", member, 0, options)
 				t.Cleanup(func() { _ = budget.Close() })
@@ -253,7 +254,7 @@ func TestSharesOnEachKindOfRedis(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, 2, grant.Tokens)
 
-			var shares *Shares
+			var shares *report.Shares
 			testenv.Eventually(t, "both members are listed", func() bool {
 				_, _ = first.Shares(t.Context())
 				shares, err = second.Shares(t.Context())
@@ -268,18 +269,18 @@ func TestSharesOnEachKindOfRedis(t *testing.T) {
 
 func TestAShareIsWhatAMemberWouldGetWithABacklog(t *testing.T) {
 	member := func(name string, priority int, weight, minRate, rate float64) Share {
-		return Share{Member{Scheduler: name, Priority: priority, Weight: weight, MinRate: minRate}, rate}
+		return report.Share{Member: report.Member{Scheduler: name, Priority: priority, Weight: weight, MinRate: minRate}, Rate: rate}
 	}
-	shares := Shares{Name: "sms", Rate: 200, Members: []Share{
+	shares := report.Shares{Name: "sms", Rate: 200, Members: []report.Share{
 		member("receipts", 1, 1, 0, 40), member("heavy", 2, 3, 0, 105), member("light", 2, 1, 0, 35), member("quiet", 2, 4, 0, 10),
 		member("floor", 3, 1, 10, 10), member("starved", 3, 1, 0, 0),
 	}}
 	for name, want := range map[string]float64{"receipts": 190, "heavy": 105, "light": 35, "quiet": 75, "floor": 10, "starved": 0} {
-		verdict := shares.verdictFor(name, true)
+		verdict := shares.VerdictFor(name, true)
 		require.InDelta(t, want, *verdict.Rate, 1e-9, name)
 		require.Equal(t, name == "starved", verdict.Held, name)
 	}
-	require.False(t, shares.verdictFor("starved", false).Held, "a member with no messages is not held")
+	require.False(t, shares.VerdictFor("starved", false).Held, "a member with no messages is not held")
 }
 
 // requirePeak checks the worst second of a member, or of all.
@@ -293,11 +294,11 @@ func (s *simulation) requirePeak(member string, peak int) {
 
 func TestAStrictBudgetIsKeptAndReached(t *testing.T) {
 	for rate, length := range map[float64]time.Duration{0.5: 80 * time.Second, 4: 30 * time.Second, 50: 10 * time.Second, 20_000: 4 * time.Second} {
-		t.Run(Figure(rate), func(t *testing.T) {
+		t.Run(report.Figure(rate), func(t *testing.T) {
 			s := newSimulation(t, limiter.PerSecond(rate))
 			ready := func() int { return 1000 }
-			s.join(Member{Scheduler: "heavy", Weight: 3}, 1, noLimit, ready)
-			s.join(Member{Scheduler: "light"}, 2, noLimit, ready)
+			s.join(report.Member{Scheduler: "heavy", Weight: 3}, 1, noLimit, ready)
+			s.join(report.Member{Scheduler: "light"}, 2, noLimit, ready)
 			s.runUntil(length)
 			s.requirePeak("", s.total.Peak())
 			require.GreaterOrEqual(t, s.rate("", 0, length), 0.97*rate)
@@ -311,9 +312,9 @@ func TestAMembersStrictLimitHoldsWithinABudget(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const length = 10 * time.Second
 			s := newSimulation(t, total)
-			s.join(Member{Scheduler: "top", Priority: 1}, 2, limiter.PerSecond(40), backlogged)
-			s.join(Member{Scheduler: "floor", Priority: 3, MinRate: 20}, 1, noLimit, backlogged)
-			s.join(Member{Scheduler: "rest", Priority: 2}, 1, noLimit, backlogged)
+			s.join(report.Member{Scheduler: "top", Priority: 1}, 2, limiter.PerSecond(40), backlogged)
+			s.join(report.Member{Scheduler: "floor", Priority: 3, MinRate: 20}, 1, noLimit, backlogged)
+			s.join(report.Member{Scheduler: "rest", Priority: 2}, 1, noLimit, backlogged)
 			s.runUntil(length)
 			s.requirePeak("top", 40)
 			require.GreaterOrEqual(t, s.rate("top", 0, length), 0.97*40)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Health is the Law that stops the flow while a URL answers with anything but success.
@@ -14,19 +16,19 @@ type Health struct {
 }
 
 func (Health) describe() description {
-	return description{kind: KindHealth, subject: "the downstream's health", interval: time.Second}
+	return description{kind: report.KindHealth, subject: "the downstream's health", interval: time.Second}
 }
 
-func (h Health) step(ctx context.Context, _ traffic, _ *memory) (Verdict, error) {
+func (h Health) step(ctx context.Context, _ traffic, _ *memory) (report.Verdict, error) {
 	status, err := h.Read(ctx)
 	if err != nil {
-		return Verdict{}, err
+		return report.Verdict{}, err
 	}
 	reason := fmt.Sprintf("the health check answers %d", status)
 	if !Healthy(status) {
 		return stop(reason), nil
 	}
-	return Verdict{Reason: reason}, nil
+	return report.Verdict{Reason: reason}, nil
 }
 
 // Healthy reports whether a status code lets messages flow.

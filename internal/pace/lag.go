@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Lag is the Law that follows a consumer group of the target. It only makes the flow even: credit.go keeps the lag
@@ -57,17 +58,17 @@ type commit struct {
 }
 
 func (l Lag) describe() description {
-	return description{kind: KindLag, subject: "the lag of " + l.Group, interval: lagInterval}
+	return description{kind: report.KindLag, subject: "the lag of " + l.Group, interval: lagInterval}
 }
 
-func (l Lag) step(ctx context.Context, t traffic, m *memory) (Verdict, error) {
+func (l Lag) step(ctx context.Context, t traffic, m *memory) (report.Verdict, error) {
 	err := pause(ctx, visibilityDelay)
 	if err != nil {
-		return Verdict{}, err
+		return report.Verdict{}, err
 	}
 	reading, err := l.Read(ctx)
 	if err != nil {
-		return Verdict{}, err
+		return report.Verdict{}, err
 	}
 	now := time.Now()
 	m.Lag.record(reading, t, now)
@@ -82,14 +83,14 @@ func (l Lag) step(ctx context.Context, t traffic, m *memory) (Verdict, error) {
 	if stalled || reading.Messages >= l.Max {
 		rate = 0
 	}
-	reason := fmt.Sprintf("the lag of %s is %s of %s", l.Group, Figure(float64(reading.Messages)), Figure(float64(l.Max)))
+	reason := fmt.Sprintf("the lag of %s is %s of %s", l.Group, report.Figure(float64(reading.Messages)), report.Figure(float64(l.Max)))
 	if commitInterval > shortestSpan && peak-reading.Messages > l.Max/4 {
-		reason += fmt.Sprintf(", and climbs to %s, as the group commits only every %s", Figure(float64(peak)), commitInterval.Round(time.Second))
+		reason += fmt.Sprintf(", and climbs to %s, as the group commits only every %s", report.Figure(float64(peak)), commitInterval.Round(time.Second))
 	}
 	if reading.Note != "" {
 		reason += "; " + reading.Note
 	}
-	return Verdict{Rate: &rate, Held: rate == 0, Value: new(float64(reading.Messages)), Max: float64(l.Max), Reason: reason}, nil
+	return report.Verdict{Rate: &rate, Held: rate == 0, Value: new(float64(reading.Messages)), Max: float64(l.Max), Reason: reason}, nil
 }
 
 func (m *lagMemory) record(reading backlog.Lag, t traffic, now time.Time) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Metric is the Law that keeps a number under Max, where that number rises with the scheduler's rate.
@@ -55,19 +57,19 @@ type metricMemory struct {
 
 func (l Metric) describe() description {
 	interval := min(max(l.Delay/8, 500*time.Millisecond), 5*time.Second)
-	return description{kind: KindPrometheus, subject: "the query's value", interval: interval}
+	return description{kind: report.KindPrometheus, subject: "the query's value", interval: interval}
 }
 
-func (l Metric) step(ctx context.Context, t traffic, m *memory) (Verdict, error) {
+func (l Metric) step(ctx context.Context, t traffic, m *memory) (report.Verdict, error) {
 	value, err := l.Read(ctx)
 	if err != nil {
-		return Verdict{}, err
+		return report.Verdict{}, err
 	}
 	m.Metric = l.next(m.Metric, value, t, time.Now())
 	rate := m.Metric.Rate
-	return Verdict{
+	return report.Verdict{
 		Rate: &rate, Value: &value, Max: l.Max, Held: rate <= l.MinRate && value > metricTarget*l.Max,
-		Reason: fmt.Sprintf("the query gives %s of %s", Figure(value), Figure(l.Max)),
+		Reason: fmt.Sprintf("the query gives %s of %s", report.Figure(value), report.Figure(l.Max)),
 	}, nil
 }
 

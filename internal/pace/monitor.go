@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/panics"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Monitor is a link that takes readings. One lane takes them for the whole scheduler, and shares each verdict through
@@ -28,12 +29,12 @@ type Monitor struct {
 type Law interface {
 	describe() description
 	// step takes one reading. It keeps all that it needs for the next step in the memory.
-	step(ctx context.Context, t traffic, m *memory) (Verdict, error)
+	step(ctx context.Context, t traffic, m *memory) (report.Verdict, error)
 }
 
 // description is what a monitor must know of its law.
 type description struct {
-	kind Kind
+	kind report.LinkKind
 	// subject is what is read, such as "the lag of orders-db".
 	subject string
 	// interval is the time between two readings.
@@ -52,9 +53,9 @@ type readingNote struct {
 	// Reader is the id of the lane that took the reading.
 	Reader string `json:"reader"`
 	// Age is how long before the note was written the reading began.
-	Age     time.Duration `json:"age"`
-	Verdict Verdict       `json:"verdict"`
-	Error   string        `json:"error,omitempty"`
+	Age     time.Duration  `json:"age"`
+	Verdict report.Verdict `json:"verdict"`
+	Error   string         `json:"error,omitempty"`
 	// Sends has each lane's counts from just before the reading, by the lane's id.
 	Sends   map[string]sendCounts `json:"sends"`
 	Traffic traffic               `json:"traffic"`
@@ -89,11 +90,11 @@ type monitor struct {
 	unshared bool
 }
 
-func (m *monitor) boundsLag() bool { return m.kind == KindLag && !m.Observe }
+func (m *monitor) boundsLag() bool { return m.kind == report.KindLag && !m.Observe }
 
 func (m *monitor) readingLife() time.Duration { return max(3*m.interval, shortestReadingLife) }
 
-func (m *monitor) verdict(now time.Time) Verdict {
+func (m *monitor) verdict(now time.Time) report.Verdict {
 	v := m.latest.Verdict
 	fresh := now.Sub(m.readAt) < m.readingLife()
 	switch {
@@ -101,7 +102,7 @@ func (m *monitor) verdict(now time.Time) Verdict {
 		v = m.failure("the lanes cannot share it: " + m.pacer.boardErr.Error())
 	case !fresh && now.Sub(m.startedAt) < shortestReadingLife:
 		// Even with on_error: allow, the lane waits for a first reading. It would otherwise open with a full burst.
-		v = Verdict{Rate: new(0.0), Reason: "waiting for a first reading of " + m.subject}
+		v = report.Verdict{Rate: new(0.0), Reason: "waiting for a first reading of " + m.subject}
 	case !fresh:
 		v = m.failure("there has been no reading for over " + m.readingLife().String())
 	case m.latest.Error != "":
@@ -114,10 +115,10 @@ func (m *monitor) verdict(now time.Time) Verdict {
 }
 
 // failure returns the verdict for as long as there is no usable reading.
-func (m *monitor) failure(cause string) Verdict {
+func (m *monitor) failure(cause string) report.Verdict {
 	v := stop(m.subject + " is unknown: " + cause)
 	if m.AllowOnError {
-		v = Verdict{Reason: v.Reason}
+		v = report.Verdict{Reason: v.Reason}
 	}
 	v.Failed = true
 	return v

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -24,7 +25,7 @@ type Settings struct {
 	// WarmUp is how long the rate takes to climb from a tenth of the limit to the full limit.
 	WarmUp time.Duration
 	// Warmth is how far an earlier lane got with the warm-up.
-	Warmth Warmth
+	Warmth report.Warmth
 	// QuotaLeft is what the lanes that ended before this one began have left of the opening's quota, or 0 for no quota.
 	QuotaLeft int64
 
@@ -69,11 +70,11 @@ type Pacer struct {
 
 	mu         sync.Mutex
 	chain      []link
-	verdicts   []Verdict // reused by consult
+	verdicts   []report.Verdict // reused by consult
 	warmUp     warmUp
 	throttling throttling
 	monitors   []*monitor
-	shares     *Shares
+	shares     *report.Shares
 
 	// began counts the sends that this lane has begun.
 	began  int64
@@ -143,7 +144,7 @@ type Allowance struct {
 	// Tokens is the limit to pass to the limiter. It is above Limit if the lane takes the share of idle lanes.
 	Tokens limiter.Limit
 	// LoweredBy is empty if Limit is the window's own.
-	LoweredBy Kind
+	LoweredBy report.LinkKind
 	// Sends is how many sends backpressure lets the lane begin, if it gets tokens for them.
 	Sends int
 	// Slots is how many sends the lane may have in flight.
@@ -153,7 +154,7 @@ type Allowance struct {
 	// ResumeAt is when the pause that the target has asked for ends.
 	ResumeAt time.Time
 	// Warmth is for the lane that follows this one.
-	Warmth Warmth
+	Warmth report.Warmth
 	// BoardErr is the error of the last call to the Board.
 	BoardErr error
 }
@@ -174,7 +175,7 @@ func (p *Pacer) Allow(now time.Time, waiting int, failing bool) Allowance {
 		// message to ask for a token with.
 		a.Lookahead = max(p.demand.nextSecond(now), 1)
 	}
-	winner := Lowest(p.consult(now), p.Limit.Rate)
+	winner := report.Lowest(p.consult(now), p.Limit.Rate)
 	if winner == nil {
 		return a
 	}
@@ -191,8 +192,8 @@ func (p *Pacer) Allow(now time.Time, waiting int, failing bool) Allowance {
 // forBusyLanes raises a monitor's rate where each lane has its own bucket, so that the lanes that have messages reach
 // that rate between them. Otherwise a backlog in one partition would go at a fraction of what the law has worked out.
 // No lane gets more than its share of the window's rate.
-func (p *Pacer) forBusyLanes(v Verdict) Verdict {
-	if !p.BucketPerLane || v.Kind == KindWarmUp || v.Kind == KindThrottling {
+func (p *Pacer) forBusyLanes(v report.Verdict) report.Verdict {
+	if !p.BucketPerLane || v.Kind == report.KindWarmUp || v.Kind == report.KindThrottling {
 		return v
 	}
 	busy := p.Lanes
@@ -207,7 +208,7 @@ func (p *Pacer) forBusyLanes(v Verdict) Verdict {
 }
 
 // consult returns the verdicts of the links that have something to say. The slice is valid until the next call.
-func (p *Pacer) consult(now time.Time) []Verdict {
+func (p *Pacer) consult(now time.Time) []report.Verdict {
 	p.verdicts = p.verdicts[:0]
 	for _, l := range p.chain {
 		if v := l.verdict(now); v.Kind != "" {
@@ -222,9 +223,9 @@ func (p *Pacer) advanceWarmUp(now time.Time, failing bool) {
 	stopped := false
 	for _, m := range p.monitors {
 		v := m.verdict(now)
-		stops := v.Held && v.stops() && !v.Observed
+		stops := v.Held && v.Stops() && !v.Observed
 		stopped = stopped || stops
-		if stops && v.Kind == KindHealth {
+		if stops && v.Kind == report.KindHealth {
 			p.warmUp.restart(now)
 		}
 	}
@@ -266,3 +267,18 @@ func (p *Pacer) Throttled(began, now time.Time, retryAfter time.Duration, rate f
 
 // boundsLag reports whether the lane needs credit to send.
 func (p *Pacer) boundsLag() bool { return slices.ContainsFunc(p.monitors, (*monitor).boundsLag) }
+
+// Report returns nil if no link has anything to say.
+func (p *Pacer) Report(now time.Time) *report.Pace {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := &report.Pace{Verdicts: slices.Clone(p.consult(now)), Budget: p.shares}
+	if p.shares != nil {
+		r.Verdicts = append(r.Verdicts, p.shares.VerdictFor(p.Budget.member.Scheduler, p.waiting > 0))
+	}
+	if len(r.Verdicts) == 0 {
+		return nil
+	}
+	r.InForce = report.Lowest(r.Verdicts, p.Limit.Rate)
+	return r
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -51,10 +52,10 @@ type inflowMark struct {
 func (s Spread) describe() description {
 	now := time.Now()
 	interval := min(max(s.Opening(now).Closes.Sub(now)/100, 500*time.Millisecond), 15*time.Second)
-	return description{kind: KindSpread, subject: "the backlog", interval: interval}
+	return description{kind: report.KindSpread, subject: "the backlog", interval: interval}
 }
 
-func (s Spread) step(ctx context.Context, t traffic, m *memory) (Verdict, error) {
+func (s Spread) step(ctx context.Context, t traffic, m *memory) (report.Verdict, error) {
 	reading, err := s.Read(ctx)
 	if err == nil && len(reading.Unreadable) > 0 {
 		err = fmt.Errorf("%s cannot be read", strings.Join(reading.Unreadable, ", "))
@@ -66,7 +67,7 @@ func (s Spread) step(ctx context.Context, t traffic, m *memory) (Verdict, error)
 	left := SpreadEnd(m.Spread.Since, m.Spread.Closes).Sub(now)
 	switch {
 	case left <= 0:
-		return Verdict{Reason: "the opening is nearly over, so what is left goes at the window's rate"}, nil
+		return report.Verdict{Reason: "the opening is nearly over, so what is left goes at the window's rate"}, nil
 	case err != nil:
 		return m.Spread.withoutBacklog(err, t, left, now)
 	}
@@ -76,7 +77,7 @@ func (s Spread) step(ctx context.Context, t traffic, m *memory) (Verdict, error)
 	return v, nil
 }
 
-func (m *spreadMemory) withBacklog(reading backlog.Reading, t traffic, left time.Duration, now time.Time) Verdict {
+func (m *spreadMemory) withBacklog(reading backlog.Reading, t traffic, left time.Duration, now time.Time) report.Verdict {
 	waiting := float64(reading.Messages())
 	if reading.OmitsDelivered {
 		waiting += float64(t.waiting)
@@ -89,21 +90,21 @@ func (m *spreadMemory) withBacklog(reading backlog.Reading, t traffic, left time
 	v := evenly(waiting, left, "%s waiting messages are spread over %s")
 	if inflow > 0 {
 		*v.Rate += inflow
-		v.Reason += fmt.Sprintf(", and %s more arrive each second", Figure(inflow))
+		v.Reason += fmt.Sprintf(", and %s more arrive each second", report.Figure(inflow))
 	}
 	return v
 }
 
 // withoutBacklog returns the cause as an error if the window's rate must hold.
-func (m *spreadMemory) withoutBacklog(cause error, t traffic, left time.Duration, now time.Time) (v Verdict, err error) {
+func (m *spreadMemory) withoutBacklog(cause error, t traffic, left time.Duration, now time.Time) (v report.Verdict, err error) {
 	switch {
 	case now.Sub(m.KnownAt) < max(marginOf(m.Closes.Sub(m.Since)), shortestReadingLife):
 		// At the window's rate, a broker's brief fault would be enough to send the whole backlog at once.
-		v = Verdict{Rate: new(m.Rate), Reason: "spreading keeps its last rate for now"}
+		v = report.Verdict{Rate: new(m.Rate), Reason: "spreading keeps its last rate for now"}
 	case t.QuotaLeft != nil:
 		v = evenly(*t.QuotaLeft, left, "the quota's last %s messages are spread over %s")
 	default:
-		return Verdict{}, cause
+		return report.Verdict{}, cause
 	}
 	v.Reason += fmt.Sprintf(", as the backlog is unknown: %.*s", longestError, cause)
 	v.Failed = true
@@ -112,15 +113,15 @@ func (m *spreadMemory) withoutBacklog(cause error, t traffic, left time.Duration
 
 // evenly returns the verdict that sends a number of messages in the time left. Its rate is never 0, so that the lanes
 // go on fetching. The format takes the number and the time.
-func evenly(messages float64, left time.Duration, format string) Verdict {
-	return Verdict{
+func evenly(messages float64, left time.Duration, format string) report.Verdict {
+	return report.Verdict{
 		Rate:   new(max(messages, 1) / left.Seconds()),
-		Reason: fmt.Sprintf(format, Figure(math.Round(messages)), left.Round(time.Second)),
+		Reason: fmt.Sprintf(format, report.Figure(math.Round(messages)), left.Round(time.Second)),
 	}
 }
 
 // beforeDeletion raises a verdict's rate as far as is needed to send each message before the broker may delete it.
-func beforeDeletion(v Verdict, reading backlog.Reading, now time.Time) Verdict {
+func beforeDeletion(v report.Verdict, reading backlog.Reading, now time.Time) report.Verdict {
 	if reading.Retention == 0 {
 		return v
 	}
@@ -133,7 +134,7 @@ func beforeDeletion(v Verdict, reading backlog.Reading, now time.Time) Verdict {
 		left := cohort.Since.Add(reading.Retention - marginOf(reading.Retention)).Sub(now)
 		needed := ahead / max(left, time.Millisecond).Seconds()
 		if needed > *v.Rate {
-			v = Verdict{Rate: &needed, Reason: "spreading is hurried, since the oldest messages are near the broker's retention or their expiry"}
+			v = report.Verdict{Rate: &needed, Reason: "spreading is hurried, since the oldest messages are near the broker's retention or their expiry"}
 		}
 	}
 	return v

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -75,12 +76,12 @@ type throttling struct {
 	sends       rateMeter
 }
 
-func (t *throttling) verdict(now time.Time) Verdict {
+func (t *throttling) verdict(now time.Time) report.Verdict {
 	rate := t.rate(now)
 	if rate == 0 {
-		return Verdict{}
+		return report.Verdict{}
 	}
-	return Verdict{Kind: KindThrottling, Rate: new(rate), Reason: "the target has throttled the scheduler"}
+	return report.Verdict{Kind: report.KindThrottling, Rate: new(rate), Reason: "the target has throttled the scheduler"}
 }
 
 // record notes that the target has throttled a send. The rate is what the lanes were allowed, or 0 for no limit.

@@ -1,15 +1,10 @@
 package pace
 
-import "time"
+import (
+	"time"
 
-// Warmth is the progress of a warm-up. Each lane passes it on to the next, so that a restart neither skips the warm-up
-// nor repeats it. With the zero value, the warm-up begins when the lane opens.
-type Warmth struct {
-	// Since is when the warm-up began.
-	Since time.Time `json:"since"`
-	// SeenAt is the last time at which the lane was able to forward.
-	SeenAt time.Time `json:"seen_at"`
-}
+	"github.com/bufferbridge/bufferbridge/internal/report"
+)
 
 // The warm-up starts again after nothing could be forwarded for longOutage. That is well over the time that it takes to
 // restart a dead worker's lane on another worker.
@@ -26,7 +21,7 @@ func WarmShare(elapsed, warmUp time.Duration) float64 {
 
 // warmUp is the link for a window's warm_up.
 type warmUp struct {
-	Warmth
+	report.Warmth
 	length     time.Duration
 	windowRate float64
 }
@@ -43,10 +38,10 @@ func (w *warmUp) advance(now time.Time, canForward bool) {
 
 func (w *warmUp) restart(now time.Time) { w.Since = now }
 
-func (w *warmUp) verdict(now time.Time) Verdict {
+func (w *warmUp) verdict(now time.Time) report.Verdict {
 	share := WarmShare(now.Sub(w.Since), w.length)
 	if share == 1 {
-		return Verdict{}
+		return report.Verdict{}
 	}
-	return Verdict{Kind: KindWarmUp, Rate: new(w.windowRate * share), Reason: "the window is warming up"}
+	return report.Verdict{Kind: report.KindWarmUp, Rate: new(w.windowRate * share), Reason: "the window is warming up"}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/frequency"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
@@ -88,13 +88,13 @@ func (a *apiStage) check(ctx context.Context, messages []*broker.Delivery) ([]st
 		case apilimit.StoreFailed:
 			return nil, result.Err
 		case apilimit.InvalidURL:
-			v.Rules = []forward.RuleCounts{{Rule: allAPIRules, Skipped: 1}}
+			v.Rules = []report.RuleCounts{{Rule: allAPIRules, Skipped: 1}}
 		case apilimit.OverLimit:
 			hit := a.standingOf(requests[i].App, result)
 			if !result.Allowed() {
 				v.Verdict = refusal(hit, config.Reaction{Action: hit.Action, DivertTopic: a.DivertTopic}, requests[i].App)
 			}
-			v.Rules = []forward.RuleCounts{{Rule: hit.Rule, Hits: 1}}
+			v.Rules = []report.RuleCounts{{Rule: hit.Rule, Hits: 1}}
 		case apilimit.WithinLimit, apilimit.NoLimit:
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/frequency"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
@@ -61,10 +62,10 @@ func (f *frequencyStage) check(ctx context.Context, messages []*broker.Delivery)
 	for i, result := range results {
 		v := f.verdictOf(result.Hits, events[i].Fields)
 		for _, hit := range result.Hits {
-			v.Rules = append(v.Rules, forward.RuleCounts{Rule: hit.Name, Hits: 1})
+			v.Rules = append(v.Rules, report.RuleCounts{Rule: hit.Name, Hits: 1})
 		}
 		for _, index := range result.Skipped {
-			v.Rules = append(v.Rules, forward.RuleCounts{Rule: f.rules[index].Name, Skipped: 1})
+			v.Rules = append(v.Rules, report.RuleCounts{Rule: f.rules[index].Name, Skipped: 1})
 		}
 		verdicts[i] = stageVerdict{Verdict: v, repeated: result.Repeated}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
@@ -85,7 +85,7 @@ func TestDeferredMessagesUseNoRateAndNoQuota(t *testing.T) {
 		counts := w.run(perUser(1, "1h", "defer"))
 		require.Len(t, w.times("cold"), 199)
 		require.Less(t, time.Since(w.Opens), 11*time.Second)
-		require.Equal(t, []forward.RuleCounts{{Rule: "r", Hits: counts.Deferred}}, counts.Rules)
+		require.Equal(t, []report.RuleCounts{{Rule: "r", Hits: counts.Deferred}}, counts.Rules)
 	})
 }
 
@@ -97,7 +97,7 @@ func TestWaitingForATokenUsesNoneOfAKeysRoom(t *testing.T) {
 			w.publish(2, `"app": "a", "url": "/order/7"`)
 			w.publish(3, `"app": "b", "url": "/order/7"`)
 		}
-		require.Equal(t, forward.Counts{Forwarded: 2500}, w.run(perApp(45, "drop")))
+		require.Equal(t, report.Counts{Forwarded: 2500}, w.run(perApp(45, "drop")))
 	})
 }
 
@@ -138,8 +138,8 @@ func TestWhatIsNotSentByTheCloseIsNotCounted(t *testing.T) {
 }
 
 func TestActions(t *testing.T) {
-	hits := []forward.RuleCounts{{Rule: "r", Hits: 3, Skipped: 1}}
-	for action, want := range map[string]forward.Counts{
+	hits := []report.RuleCounts{{Rule: "r", Hits: 3, Skipped: 1}}
+	for action, want := range map[string]report.Counts{
 		"drop": {Forwarded: 3, Dropped: 3, Rules: hits}, "divert": {Forwarded: 3, Diverted: 3, Rules: hits}, "observe": {Forwarded: 6, Rules: hits},
 	} {
 		inWorld(t, func(w *world) {
@@ -225,7 +225,7 @@ func TestAnOrderedMessageIsHeldAndHoldsUpItsQueueAlone(t *testing.T) {
 		inQueue("q1", "hot", 3, `"uid": "hot"`)
 		inQueue("q1", "behind", 4, `"uid": "behind"`)
 		inQueue("q2", "free", 15, `"other": "free"`)
-		time.AfterFunc(50*time.Second, func() { require.Equal(t, forward.Deferring, w.Meter.Read().State) })
+		time.AfterFunc(50*time.Second, func() { require.Equal(t, report.Deferring, w.Meter.Read().State) })
 		w.run(perUser(1, "40s", "defer"))
 
 		require.Zero(t, w.deferrals)
@@ -248,7 +248,7 @@ func TestAMessageIsChargedToBothKindsOfRuleOrToNeither(t *testing.T) {
 		w.publish(1, `"uid": 2, "app": "a", "url": "/order"`) // over the app's limit
 		w.publish(2, `"uid": 2, "app": "a", "url": "/other"`) // so the first of these is user 2's first
 		w.publish(1, `"uid": 3, "app": "a", "url": "no URL"`)
-		require.Equal(t, forward.Counts{Forwarded: 3, Dropped: 2, Rules: []forward.RuleCounts{
+		require.Equal(t, report.Counts{Forwarded: 3, Dropped: 2, Rules: []report.RuleCounts{
 			{Rule: "a /order", Hits: 1}, {Rule: "api_rules", Skipped: 1}, {Rule: "r", Hits: 1},
 		}}, w.run(perUser(1, "1h", "drop")+", "+perApp(1, "drop")))
 		require.Len(t, w.times("/other"), 1)
@@ -272,8 +272,8 @@ func (f failing) Apply(ctx context.Context, op sliding.Op, claims []sliding.Clai
 func TestOnError(t *testing.T) {
 	for onError, want := range map[string]struct {
 		meanwhile int64
-		state     forward.State
-	}{"hold": {0, forward.LimiterHolding}, "local": {10, forward.LimiterFailing}, "allow": {100, forward.LimiterFailing}} {
+		state     report.State
+	}{"hold": {0, report.LimiterHolding}, "local": {10, report.LimiterFailing}, "allow": {100, report.LimiterFailing}} {
 		inWorld(t, func(w *world) {
 			w.limit(10, 1)
 			w.store = failing{w.store, w.Opens.Add(15 * time.Second)}

@@ -1,7 +1,7 @@
 package status
 
 import (
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -22,7 +22,7 @@ func Advice(s starter.Status) string {
 		return "End the pause with `bufferbridge resume NAME`."
 	case s.Quota != nil && s.Quota.Left() == 0:
 		return "Raise the window's `max_messages`, or let some through now with `bufferbridge release NAME N`."
-	case lowered != nil && (lowered.Kind.IsBackpressure() || lowered.Kind == pace.KindBudget):
+	case lowered != nil && (lowered.Kind.IsBackpressure() || lowered.Kind == report.KindBudget):
 		return "A higher rate would not help. Widen a window, or relieve what sets the rate in force."
 	case s.Quota != nil:
 		return "Raise the window's `max_messages`, its rate or its length. An override does not raise `max_messages`."

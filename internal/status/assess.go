@@ -11,8 +11,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/retention"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -109,9 +108,9 @@ func whyUnpredictable(s starter.Status, r backlog.Reading) string {
 		return "depends on when the fault is mended"
 	case s.Deferring():
 		return "depends on the rules, for which messages wait"
-	case s.AnyLane(forward.Throttled):
+	case s.AnyLane(report.Throttled):
 		return "depends on when the target stops throttling"
-	case s.AnyLane(forward.Silent):
+	case s.AnyLane(report.Silent):
 		return "depends on when another worker takes the silent lane over"
 	default:
 		return ""
@@ -233,12 +232,12 @@ func (a assessment) proviso() string {
 	limit := a.status.Pace.Lasting(a.status.WindowRate())
 	last := lastPacedRate(a.config, a.status)
 	switch {
-	case limit != nil && limit.Kind == pace.KindBudget:
-		return fmt.Sprintf("; that is if its share of the budget stays at %s msg/s", pace.Figure(*limit.Rate))
+	case limit != nil && limit.Kind == report.KindBudget:
+		return fmt.Sprintf("; that is if its share of the budget stays at %s msg/s", report.Figure(*limit.Rate))
 	case limit != nil:
-		return fmt.Sprintf("; that is if backpressure keeps it at %s msg/s", pace.Figure(*limit.Rate))
+		return fmt.Sprintf("; that is if backpressure keeps it at %s msg/s", report.Figure(*limit.Rate))
 	case last != nil:
-		return fmt.Sprintf("; that is if it is held to %s msg/s, as in the last opening", pace.Figure(*last))
+		return fmt.Sprintf("; that is if it is held to %s msg/s, as in the last opening", report.Figure(*last))
 	case a.config.EnforcesBackpressure():
 		return "; later if backpressure slows it"
 	case a.config.Budget != nil:

@@ -9,8 +9,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -49,21 +48,21 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 		},
 		"a fault": {
 			func(s *situation) {
-				s.status.Lanes = []workflows.LaneStatus{{Reading: &forward.Reading{State: forward.Stuck}}}
+				s.status.Lanes = []workflows.LaneStatus{{Reading: &report.Reading{State: report.Stuck}}}
 			},
 			"depends on when the fault is mended", kept + "360000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},
 		"a failed check of the next window": {
-			func(s *situation) { s.status.NextWindowError = &forward.Fault{Message: "Redis refuses"} },
+			func(s *situation) { s.status.NextWindowError = &report.Fault{Message: "Redis refuses"} },
 			"depends on when the fault is mended", kept + "360000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},
 		"a missing topic before the first opening": {
-			func(s *situation) { s.status.LastError = &forward.Fault{Message: "no topic"} },
+			func(s *situation) { s.status.LastError = &report.Fault{Message: "no topic"} },
 			"depends on when the fault is mended", kept + "360000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},
 		"a target that asks for a pause": {
 			func(s *situation) {
-				s.status.Lanes = []workflows.LaneStatus{{Reading: &forward.Reading{State: forward.Throttled}}}
+				s.status.Lanes = []workflows.LaneStatus{{Reading: &report.Reading{State: report.Throttled}}}
 			},
 			"depends on when the target stops throttling", "",
 		},
@@ -107,26 +106,26 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 		},
 		"no first reading yet": {
 			func(s *situation) {
-				s.status.Pace = &pace.Report{Verdicts: []pace.Verdict{{Kind: pace.KindLag, Rate: new(0.0)}}}
+				s.status.Pace = &report.Pace{Verdicts: []report.Verdict{{Kind: report.KindLag, Rate: new(0.0)}}}
 			},
 			"clears by Tue 2027-03-02 01:00:00 CST (in 3h), in window night", "",
 		},
 		"a slow consumer": {
 			func(s *situation) {
-				s.status.Pace = &pace.Report{Verdicts: []pace.Verdict{{Kind: pace.KindLag, Rate: new(5.0)}}}
+				s.status.Pace = &report.Pace{Verdicts: []report.Verdict{{Kind: report.KindLag, Rate: new(5.0)}}}
 			},
 			"clears by Fri 2027-03-05 02:00:00 CST (in 76h), in window night; that is if backpressure keeps it at 5 msg/s",
 			kept + "36000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},
 		"an entry that is only observed": {
 			func(s *situation) {
-				s.status.Pace = &pace.Report{Verdicts: []pace.Verdict{{Kind: pace.KindLag, Rate: new(5.0), Observed: true}}}
+				s.status.Pace = &report.Pace{Verdicts: []report.Verdict{{Kind: report.KindLag, Rate: new(5.0), Observed: true}}}
 			},
 			"clears by Tue 2027-03-02 01:00:00 CST (in 3h), in window night", "",
 		},
 		"a failing health check": {
 			func(s *situation) {
-				s.status.Pace = &pace.Report{Verdicts: []pace.Verdict{{Kind: pace.KindHealth, Rate: new(0.0), Held: true, Reason: "the health check answers 503"}}}
+				s.status.Pace = &report.Pace{Verdicts: []report.Verdict{{Kind: report.KindHealth, Rate: new(0.0), Held: true, Reason: "the health check answers 503"}}}
 			},
 			"does not clear while the health check answers 503", kept + "360000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -23,40 +22,40 @@ var stateConcerns = map[workflows.State]Concern{
 	starter.StateUnknown:  {Level: Trouble, Title: "No answer"},
 }
 
-var laneConcerns = map[forward.State]Concern{
-	forward.TargetFailing: {
+var laneConcerns = map[report.State]Concern{
+	report.TargetFailing: {
 		Level: Trouble, Title: "Target failing",
 		Advice: "Messages wait until the target takes them again. " + AskDoctor,
 	},
-	forward.Degraded: {
+	report.Degraded: {
 		Level: Trouble, Title: "Part failing",
 		Advice: "That part's messages wait, and the others go on. " + AskDoctor,
 	},
-	forward.Stuck: {
+	report.Stuck: {
 		Level: Trouble, Title: "Message stuck",
 		Advice: "Give the scheduler a `dead_letter_topic` that can take it.",
 	},
-	forward.CannotConnect: {
+	report.CannotConnect: {
 		Level: Trouble, Title: "Cannot connect",
 		Advice: AskDoctor,
 	},
-	forward.BufferFailing: {
+	report.BufferFailing: {
 		Level: Trouble, Title: "Buffer failing",
 		Advice: AskDoctor,
 	},
-	forward.LimiterHolding: {
+	report.LimiterHolding: {
 		Level: Trouble, Title: "Limiter holding",
 		Advice: "Bring the limiter back, or set `on_error: local` to go on without Redis.",
 	},
-	forward.LimiterFailing: {
+	report.LimiterFailing: {
 		Level: Warning, Title: "Limiter failing",
 		Advice: "Messages go on as `on_error` says.",
 	},
-	forward.Throttled: {
+	report.Throttled: {
 		Level: Warning, Title: "Target throttling",
 		Advice: "The lanes wait as long as the target asks, and then go on at a lower rate.",
 	},
-	forward.Silent: {
+	report.Silent: {
 		Level: Warning, Title: "Lane silent",
 		Advice: "Another worker takes the lane over after the `--failover-timeout`, if there is one.",
 	},
@@ -134,10 +133,10 @@ func failingLanes(s starter.Status) []Concern {
 		if !ok || slices.ContainsFunc(concerns, func(c Concern) bool { return c.Title == concern.Title }) {
 			continue
 		}
-		if lane.State != forward.Silent { // A silent lane's last error does not explain the silence.
+		if lane.State != report.Silent { // A silent lane's last error does not explain the silence.
 			concern.Detail = messageOf(lane.LastError)
 		}
-		if len(lane.Faults) > 0 && (lane.State == forward.Degraded || lane.State == forward.TargetFailing) {
+		if len(lane.Faults) > 0 && (lane.State == report.Degraded || lane.State == report.TargetFailing) {
 			concern.Detail = describeFaults(s.Faults())
 		}
 		concerns = append(concerns, concern)
@@ -171,7 +170,7 @@ func blockingConcerns(s starter.Status) []Concern {
 
 // deepCutConcerns tells of a target that throttles the scheduler to under half of the window's rate.
 func deepCutConcerns(s starter.Status) []Concern {
-	if s.SlowedRate == 0 || s.SlowedRate >= s.WindowRate()/2 || s.AnyLane(forward.Throttled) || s.AnyLane(forward.TargetFailing) {
+	if s.SlowedRate == 0 || s.SlowedRate >= s.WindowRate()/2 || s.AnyLane(report.Throttled) || s.AnyLane(report.TargetFailing) {
 		return nil
 	}
 	return []Concern{{
@@ -181,7 +180,7 @@ func deepCutConcerns(s starter.Status) []Concern {
 	}}
 }
 
-func describeFaults(faults []forward.PartFault) string {
+func describeFaults(faults []report.PartFault) string {
 	texts := make([]string, len(faults))
 	for i, fault := range faults {
 		texts[i] = fault.String()
@@ -189,8 +188,8 @@ func describeFaults(faults []forward.PartFault) string {
 	return strings.Join(texts, "; ")
 }
 
-func paceConcerns(report *pace.Report) []Concern {
-	if report == nil {
+func paceConcerns(paced *report.Pace) []Concern {
+	if paced == nil {
 		return nil
 	}
 	var concerns []Concern
@@ -199,7 +198,7 @@ func paceConcerns(report *pace.Report) []Concern {
 			concerns = append(concerns, c)
 		}
 	}
-	for _, v := range report.Verdicts {
+	for _, v := range paced.Verdicts {
 		holds := v.Held && !v.Observed
 		switch {
 		case holds && v.Failed:
@@ -209,15 +208,15 @@ func paceConcerns(report *pace.Report) []Concern {
 			})
 		case v.Failed:
 			add(Concern{Level: Warning, Title: "No reading", Detail: v.Reason, Advice: "Messages go on without it. " + AskDoctor})
-		case holds && v.Kind == pace.KindBudget:
+		case holds && v.Kind == report.KindBudget:
 			add(Concern{Level: Warning, Title: "No share of the budget", Detail: v.Reason, Advice: "A `min_rate` would keep it moving."})
 		case holds:
 			add(Concern{Level: Warning, Title: "Held by backpressure", Detail: v.Reason, Advice: "Messages go on when the downstream recovers."})
 		}
 	}
-	if report.Budget != nil && report.Budget.Disagreement() != "" {
+	if paced.Budget != nil && paced.Budget.Disagreement() != "" {
 		add(Concern{
-			Level: Warning, Title: "Budget in dispute", Detail: report.Budget.Disagreement(),
+			Level: Warning, Title: "Budget in dispute", Detail: paced.Budget.Disagreement(),
 			Advice: "`bufferbridge apply --force` gives every member the main file's rate.",
 		})
 	}
@@ -275,7 +274,7 @@ func bufferConcerns(s Scheduler) []Concern {
 	return concerns
 }
 
-func messageOf(fault *forward.Fault) string {
+func messageOf(fault *report.Fault) string {
 	if fault == nil {
 		return ""
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // timingConcerns returns the ways in which a scheduler cannot tell whether it is time to send.
@@ -40,7 +40,7 @@ const (
 	fewestWithoutExpiry = 20
 )
 
-func expiryConcerns(c forward.Counts, now time.Time) []Concern {
+func expiryConcerns(c report.Counts, now time.Time) []Concern {
 	concern := Concern{Level: Warning, Title: "Expiry unreadable"}
 	switch {
 	case now.Sub(c.ExpiryUnreadableAt) < unreadableShownFor:

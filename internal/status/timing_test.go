@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 func TestACalendarThatHoldsItsWindowsClosedIsTrouble(t *testing.T) {
@@ -22,13 +22,13 @@ func TestACalendarThatHoldsItsWindowsClosedIsTrouble(t *testing.T) {
 func TestAnUnreadableExpiryIsAConcern(t *testing.T) {
 	at := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	for name, c := range map[string]struct {
-		counts   forward.Counts
+		counts   report.Counts
 		concerns int
 	}{
-		"unreadable last night": {forward.Counts{Forwarded: 900, ExpiryUnreadable: 1, ExpiryUnreadableAt: at.Add(-8 * time.Hour)}, 1},
-		"unreadable long ago":   {forward.Counts{Forwarded: 50, ExpiryUnreadable: 50, ExpiryUnreadableAt: at.Add(-25 * time.Hour)}, 0},
-		"missing from all":      {forward.Counts{Forwarded: 50, ExpiryUnreadable: 50}, 1},
-		"missing from some":     {forward.Counts{Forwarded: 50, ExpiryUnreadable: 40}, 0},
+		"unreadable last night": {report.Counts{Forwarded: 900, ExpiryUnreadable: 1, ExpiryUnreadableAt: at.Add(-8 * time.Hour)}, 1},
+		"unreadable long ago":   {report.Counts{Forwarded: 50, ExpiryUnreadable: 50, ExpiryUnreadableAt: at.Add(-25 * time.Hour)}, 0},
+		"missing from all":      {report.Counts{Forwarded: 50, ExpiryUnreadable: 50}, 1},
+		"missing from some":     {report.Counts{Forwarded: 50, ExpiryUnreadable: 40}, 0},
 	} {
 		var s Scheduler
 		s.Counts = c.counts

@@ -3,7 +3,7 @@ package telemetry
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // countFamilies are the counters that exist twice: for one worker's lanes, and for a scheduler over all workers.
@@ -20,7 +20,7 @@ func newCountFamilies(prefix, through string) countFamilies {
 	}
 }
 
-func (f countFamilies) collect(out chan<- prometheus.Metric, scheduler string, c forward.Counts) {
+func (f countFamilies) collect(out chan<- prometheus.Metric, scheduler string, c report.Counts) {
 	out <- f.messages.sample(float64(c.Forwarded), scheduler, "forwarded")
 	out <- f.messages.sample(float64(c.DeadLettered), scheduler, "dead_lettered")
 	out <- f.messages.sample(float64(c.Lost), scheduler, "lost")

@@ -20,6 +20,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -35,7 +36,7 @@ func fullPage(t *testing.T) string {
 	t.Helper()
 	m := NewMetrics(quiet)
 	ruled := busy()
-	ruled.Counts.Rules = []forward.RuleCounts{{Rule: "r", Hits: 1}}
+	ruled.Counts.Rules = []report.RuleCounts{{Rule: "r", Hits: 1}}
 	ruled.Counts.Expired, ruled.Backlog.Expiring = 1, 1
 	ruled.Calendars = []config.CalendarEnd{{Calendar: "cn"}}
 	m.Schedulers(returning(ruled.Completed(time.Now()), paced(), paused()))

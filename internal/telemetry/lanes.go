@@ -12,6 +12,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 var (
@@ -56,11 +57,11 @@ type schedulerTotals struct {
 }
 
 type totals struct {
-	forward.Counts
-	throttled forward.Seconds
+	report.Counts
+	throttled report.Seconds
 }
 
-func (t *totals) add(reading forward.Reading) {
+func (t *totals) add(reading report.Reading) {
 	t.Add(reading.Counts)
 	t.throttled += reading.Throttled
 }

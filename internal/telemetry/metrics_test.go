@@ -20,6 +20,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -61,9 +62,9 @@ func scheduler(s workflows.Status) status.Scheduler {
 	return status.Scheduler{Status: starter.Status{Status: s}}
 }
 
-func lanesIn(states ...forward.State) (lanes []workflows.LaneStatus) {
+func lanesIn(states ...report.State) (lanes []workflows.LaneStatus) {
 	for _, state := range states {
-		lanes = append(lanes, workflows.LaneStatus{Reading: &forward.Reading{State: state}})
+		lanes = append(lanes, workflows.LaneStatus{Reading: &report.Reading{State: state}})
 	}
 	return lanes
 }
@@ -72,14 +73,14 @@ func lanesIn(states ...forward.State) (lanes []workflows.LaneStatus) {
 func busy() status.Scheduler {
 	s := scheduler(workflows.Status{
 		Scheduler: "a", State: workflows.StateOpen, Opens: time.Unix(1000, 0), Closes: time.Unix(2000, 0),
-		Limit: &limiter.Limit{Rate: 50}, Quota: &workflows.Account{Quota: workflows.Quota{Max: 100, Used: 30}}, Counts: forward.Counts{Forwarded: 30, DeadLettered: 2},
+		Limit: &limiter.Limit{Rate: 50}, Quota: &workflows.Account{Quota: workflows.Quota{Max: 100, Used: 30}}, Counts: report.Counts{Forwarded: 30, DeadLettered: 2},
 		Generation: 3, ConfigRefused: true, ConfigRefusals: 4, Drifted: true,
-		Lanes: append(lanesIn(forward.Idle, forward.Idle, forward.LimiterHolding), workflows.LaneStatus{}),
+		Lanes: append(lanesIn(report.Idle, report.Idle, report.LimiterHolding), workflows.LaneStatus{}),
 	})
 	s.Rate = 49.5
 	s.SlowedRate = 20
 	for _, lane := range s.Lanes[:2] {
-		lane.Faults = []forward.PartFault{{Side: forward.SideTarget, Part: "partition 1", Held: 20}}
+		lane.Faults = []report.PartFault{{Side: report.SideTarget, Part: "partition 1", Held: 20}}
 	}
 	s.Backlog.Known = &status.Known{
 		ReadAt: time.Unix(1500, 0), Oldest: time.Unix(900, 0), ClearsAt: time.Unix(1900, 0), Messages: 700, RetentionSeconds: 3600,
@@ -90,9 +91,9 @@ func busy() status.Scheduler {
 
 func paced() status.Scheduler {
 	s := scheduler(workflows.Status{Scheduler: "b", State: workflows.StateOpen, Generation: 1, Limit: &limiter.Limit{Rate: 500}})
-	lag := pace.Verdict{Kind: pace.KindLag, Entry: 1, Rate: new(0.0), Held: true, Value: new(4800.0), Max: 5000}
-	s.Pace = &pace.Report{InForce: &lag, Budget: &pace.Shares{Name: "sms", Rate: 200}, Verdicts: []pace.Verdict{
-		lag, {Kind: pace.KindPrometheus, Entry: 2, Failed: true}, {Kind: pace.KindBudget, Rate: new(120.0)},
+	lag := report.Verdict{Kind: report.KindLag, Entry: 1, Rate: new(0.0), Held: true, Value: new(4800.0), Max: 5000}
+	s.Pace = &report.Pace{InForce: &lag, Budget: &report.Shares{Name: "sms", Rate: 200}, Verdicts: []report.Verdict{
+		lag, {Kind: report.KindPrometheus, Entry: 2, Failed: true}, {Kind: report.KindBudget, Rate: new(120.0)},
 	}}
 	return s
 }
@@ -158,12 +159,12 @@ func TestASchedulersSeries(t *testing.T) {
 	require.NotContains(t, seriesOf(t, stopped), `paused_since_timestamp_seconds{scheduler="p"}`)
 
 	drained := busy()
-	drained.Lanes, drained.Backlog.Known = lanesIn(forward.Idle, forward.Waiting), &status.Known{ReadAt: time.Now()}
+	drained.Lanes, drained.Backlog.Known = lanesIn(report.Idle, report.Waiting), &status.Known{ReadAt: time.Now()}
 	require.Subset(t, seriesOf(t, drained), map[string]float64{`idle{scheduler="a"}`: 1, `backlog_oldest_age_seconds{scheduler="a"}`: 0})
 }
 
 func TestTheConcernsThatAlertsNameAreServed(t *testing.T) {
-	s := scheduler(workflows.Status{Scheduler: "a", State: workflows.StateClosed, Generation: 1, NextWindowError: &forward.Fault{}})
+	s := scheduler(workflows.Status{Scheduler: "a", State: workflows.StateClosed, Generation: 1, NextWindowError: &report.Fault{}})
 	s.Backlog = status.Backlog{Unknown: "refused", Failed: true, LastRisk: &status.Risk{Text: "soon", At: time.Unix(4500, 0)}}
 	require.Subset(t, seriesOf(t, s.Completed(time.Now())), map[string]float64{
 		`concern{concern="next_window_failing",level="warning",scheduler="a"}`: 1,

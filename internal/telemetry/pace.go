@@ -3,7 +3,7 @@ package telemetry
 import (
 	"strconv"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -24,7 +24,7 @@ func perEntry(name, help string) family {
 	return perScheduler("backpressure_"+name, help, "entry", "type")
 }
 
-func (r report) pace() {
+func (r scrape) pace() {
 	if v := r.Pace.Lowered(); v != nil {
 		r.put(rateInForce, *v.Rate, string(v.Kind))
 	} else if r.State == workflows.StateOpen && r.Limit != nil {
@@ -40,14 +40,14 @@ func (r report) pace() {
 		if v.Kind.IsBackpressure() {
 			r.backpressure(v)
 		}
-		if v.Kind == pace.KindBudget && v.Rate != nil {
+		if v.Kind == report.KindBudget && v.Rate != nil {
 			r.put(budgetRate, r.Pace.Budget.Rate, r.Pace.Budget.Name)
 			r.put(budgetShare, *v.Rate, r.Pace.Budget.Name)
 		}
 	}
 }
 
-func (r report) backpressure(v pace.Verdict) {
+func (r scrape) backpressure(v report.Verdict) {
 	labels := []string{strconv.Itoa(v.Entry), string(v.Kind)}
 	r.put(backpressureFailing, oneIf(v.Failed), labels...)
 	if v.Rate != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -73,7 +73,7 @@ func (m *Metrics) Schedulers(read ReadFunc) {
 		}
 		out <- statusAge.sample(time.Since(snapshot.at).Seconds())
 		for _, s := range snapshot.schedulers {
-			r := report{s, out}
+			r := scrape{s, out}
 			r.put(schedulerState, 1, string(s.State))
 			for _, c := range s.Concerns {
 				r.put(schedulerConcern, 1, c.Label(), c.Level.String())
@@ -93,23 +93,23 @@ func (m *Metrics) Schedulers(read ReadFunc) {
 	}))
 }
 
-// report writes one scheduler's series.
-type report struct {
+// scrape writes one scheduler's series.
+type scrape struct {
 	status.Scheduler
 	out chan<- prometheus.Metric
 }
 
-func (r report) put(f family, value float64, labels ...string) {
+func (r scrape) put(f family, value float64, labels ...string) {
 	r.out <- f.sample(value, append([]string{r.Status.Scheduler}, labels...)...)
 }
 
-func (r report) putTime(f family, t time.Time) {
+func (r scrape) putTime(f family, t time.Time) {
 	if !t.IsZero() {
 		r.put(f, float64(t.Unix()))
 	}
 }
 
-func (r report) window() {
+func (r scrape) window() {
 	open := r.State == workflows.StateOpen
 	r.put(windowOpen, oneIf(open))
 	r.putTime(windowOpens, r.Opens)
@@ -134,12 +134,12 @@ func (r report) window() {
 	}
 }
 
-func (r report) lanes() {
+func (r scrape) lanes() {
 	r.put(rate, r.Rate)
 	schedulerCounts.collect(r.out, r.Status.Scheduler, r.Counts)
 
-	const unassigned forward.State = "unassigned" // No worker has taken it yet.
-	states := make(map[forward.State]int)
+	const unassigned report.State = "unassigned" // No worker has taken it yet.
+	states := make(map[report.State]int)
 	for _, lane := range r.Lanes {
 		if lane.Reading == nil {
 			states[unassigned]++
@@ -151,8 +151,8 @@ func (r report) lanes() {
 		r.put(schedulerLanes, float64(n), string(state))
 	}
 	// Waiting lanes belong to the next window, so they do not keep the open one from being idle.
-	r.put(idle, oneIf(states[forward.Idle] > 0 && states[forward.Idle]+states[forward.Waiting] == len(r.Lanes)))
-	r.put(limiterHolding, oneIf(states[forward.LimiterHolding] > 0))
+	r.put(idle, oneIf(states[report.Idle] > 0 && states[report.Idle]+states[report.Waiting] == len(r.Lanes)))
+	r.put(limiterHolding, oneIf(states[report.LimiterHolding] > 0))
 
 	faults := r.Faults()
 	held := 0
@@ -163,7 +163,7 @@ func (r report) lanes() {
 	r.put(heldMessages, float64(held))
 }
 
-func (r report) controls() {
+func (r scrape) controls() {
 	r.put(configGeneration, float64(r.Generation))
 	r.put(configRefused, oneIf(r.ConfigRefused))
 	r.put(configRefusals, float64(r.ConfigRefusals))
@@ -175,7 +175,7 @@ func (r report) controls() {
 	}
 }
 
-func (r report) backlog() {
+func (r scrape) backlog() {
 	known := r.Backlog.Known
 	var age time.Duration
 	if !known.Oldest.IsZero() {
@@ -191,7 +191,7 @@ func (r report) backlog() {
 	r.put(retention, known.RetentionSeconds)
 }
 
-func (r report) risk() {
+func (r scrape) risk() {
 	if risk := r.Backlog.RetentionRisk(); risk != nil {
 		r.put(retentionRisk, 1)
 		r.putTime(retentionRiskAt, risk.At)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -41,7 +41,7 @@ func concernsOf(s status.Scheduler, t trend, now time.Time) []status.Concern {
 
 // explained reports whether the cause of a stall is known, and so has a concern of its own.
 func explained(s status.Scheduler) bool {
-	return s.Failing() || s.AnyLane(forward.LimiterFailing, forward.Throttled, forward.Silent) || !s.Prepared && s.LastError != nil
+	return s.Failing() || s.AnyLane(report.LimiterFailing, report.Throttled, report.Silent) || !s.Prepared && s.LastError != nil
 }
 
 // stalled reports whether sending has been allowed for a long time and nothing has left. That counts as a stall only if

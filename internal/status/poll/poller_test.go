@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -141,7 +141,7 @@ func TestConcerns(t *testing.T) {
 		titles []string
 	}{
 		"forwarding":      {func(*status.Scheduler) {}, status.Fine, nil},
-		"an old error":    {func(s *status.Scheduler) { s.LastError = &forward.Fault{Message: "long ago"} }, status.Fine, nil},
+		"an old error":    {func(s *status.Scheduler) { s.LastError = &report.Fault{Message: "long ago"} }, status.Fine, nil},
 		"unknown backlog": {func(s *status.Scheduler) { s.Backlog = status.Backlog{Unknown: "no admin_address"} }, status.Fine, nil},
 		"a lane to come":  {func(s *status.Scheduler) { s.Lanes[0].Reading = nil }, status.Fine, nil},
 		"a fresh pause":   {pause(time.Minute, time.Time{}), status.Fine, nil},
@@ -161,18 +161,18 @@ func TestConcerns(t *testing.T) {
 		},
 		"a failed check of the next window": {
 			func(s *status.Scheduler) {
-				s.NextWindowError = &forward.Fault{Message: "Redis refuses"}
+				s.NextWindowError = &report.Fault{Message: "Redis refuses"}
 				s.Backlog.ClearsAt, s.Backlog.Unpredictable = time.Time{}, true
 			},
 			status.Warning, []string{"Next window failing"},
 		},
 		"unprepared": {
-			func(s *status.Scheduler) { s.Prepared, s.LastError = false, &forward.Fault{Message: "no topic"} },
+			func(s *status.Scheduler) { s.Prepared, s.LastError = false, &report.Fault{Message: "no topic"} },
 			status.Trouble, []string{"Not prepared"},
 		},
 		"two lanes, one fault": {
 			func(s *status.Scheduler) {
-				s.Lanes[0].State = forward.LimiterHolding
+				s.Lanes[0].State = report.LimiterHolding
 				s.Lanes = append(s.Lanes, s.Lanes[0])
 			},
 			status.Trouble, []string{"Limiter holding"},
@@ -184,7 +184,7 @@ func TestConcerns(t *testing.T) {
 			status.Warning, []string{"Retention risk"},
 		},
 		"the worst first": {
-			func(s *status.Scheduler) { s.Lanes[0].State, s.Backlog.Risk = forward.Silent, "deleted on Friday" },
+			func(s *status.Scheduler) { s.Lanes[0].State, s.Backlog.Risk = report.Silent, "deleted on Friday" },
 			status.Trouble, []string{"Retention risk", "Lane silent"},
 		},
 	} {

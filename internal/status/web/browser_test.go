@@ -17,8 +17,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/browser"
@@ -110,7 +109,7 @@ func testMarkupStaysText(t *testing.T, open openFunc) {
 	text := markup + strings.Repeat("W", 120)
 	s, now := specimen.Failing(text, text), time.Now()
 	s.Reason, s.Timezone, s.Openings[0].Window, s.Lanes[0].Worker, s.Backlog.Forecast, s.Backlog.Risk = text, text, text, text, text, text
-	s.Refused, s.Warnings, s.IdleWorkers = forward.NewFault(now, text), []string{text}, []string{text}
+	s.Refused, s.Warnings, s.IdleWorkers = report.NewFault(now, text), []string{text}, []string{text}
 	s.Override = &workflows.Override{Rate: 5, Since: now, Until: now.Add(time.Hour), Reason: text}
 	s.Redrive = &workflows.Redrive{Since: now, Reason: text}
 	s.Redrive.Note = text
@@ -200,20 +199,20 @@ func testEveryState(t *testing.T, open openFunc) {
 }
 
 func testRateInForce(t *testing.T, open openFunc) {
-	lag := pace.Verdict{Kind: pace.KindLag, Entry: 1, Rate: new(40.0), Reason: "the lag of " + markup + " is 4,800 of 5,000"}
-	tried := pace.Verdict{Kind: pace.KindHealth, Entry: 2, Rate: new(0.0), Held: true, Observed: true, Reason: "the health check answers 503"}
+	lag := report.Verdict{Kind: report.KindLag, Entry: 1, Rate: new(40.0), Reason: "the lag of " + markup + " is 4,800 of 5,000"}
+	tried := report.Verdict{Kind: report.KindHealth, Entry: 2, Rate: new(0.0), Held: true, Observed: true, Reason: "the health check answers 503"}
 	following := specimen.Open("backfill")
 	following.Rate = 39
-	following.Pace = &pace.Report{InForce: &lag, Verdicts: []pace.Verdict{lag, tried}, Budget: &pace.Shares{
-		Name: "database", Rate: 200, Members: []pace.Share{
-			{Member: pace.Member{Scheduler: "orders", Priority: 1, Weight: 1}, Rate: 80},
-			{Member: pace.Member{Scheduler: "backfill", Priority: 2, Weight: 3, MinRate: 10}, Rate: 39},
+	following.Pace = &report.Pace{InForce: &lag, Verdicts: []report.Verdict{lag, tried}, Budget: &report.Shares{
+		Name: "database", Rate: 200, Members: []report.Share{
+			{Member: report.Member{Scheduler: "orders", Priority: 1, Weight: 1}, Rate: 80},
+			{Member: report.Member{Scheduler: "backfill", Priority: 2, Weight: 3, MinRate: 10}, Rate: 39},
 		},
 	}}
-	blind := pace.Verdict{Kind: pace.KindPrometheus, Entry: 1, Rate: new(0.0), Held: true, Failed: true, Reason: "the query gives NaN"}
+	blind := report.Verdict{Kind: report.KindPrometheus, Entry: 1, Rate: new(0.0), Held: true, Failed: true, Reason: "the query gives NaN"}
 	held := specimen.Open("reindex")
 	held.Rate = 0
-	held.Pace = &pace.Report{InForce: &blind, Verdicts: []pace.Verdict{blind}}
+	held.Pace = &report.Pace{InForce: &blind, Verdicts: []report.Verdict{blind}}
 	v := open(desktop, following, held)
 
 	require.Equal(t, []string{"Held for want of a reading", "Following a metric", "Following a consumer"}, v.Texts(".badges .badge"))

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/browser"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
@@ -110,7 +110,7 @@ func testWhatIsNotKnown(t *testing.T, open openFunc) {
 	cutOff := specimen.Closed("cut-off")
 	cutOff.Backlog = status.Backlog{Unknown: "connection refused", Failed: true, LastRisk: &status.Risk{Text: "50 may be deleted", At: time.Now()}}
 	doomed := specimen.Closed("doomed")
-	doomed.NextWindowError = forward.NewFault(time.Now(), "Redis refuses the connection")
+	doomed.NextWindowError = report.NewFault(time.Now(), "Redis refuses the connection")
 	doomed.Backlog.DrainsAt, doomed.Backlog.ClearsAt, doomed.Backlog.Unpredictable = time.Time{}, time.Time{}, true
 	doomed.Backlog.Forecast = "depends on when the fault is mended"
 	stale := specimen.Closed("stale")

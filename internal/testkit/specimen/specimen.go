@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/internal/window"
@@ -24,7 +24,7 @@ func Open(name string) status.Scheduler {
 	s.State, s.Reason, s.Rate = workflows.StateOpen, "forwarding", 98
 	s.Lanes = []workflows.LaneStatus{{
 		ActivityID: "lane-0", Window: s.Window, Worker: "7@pod-a", LastHeartbeat: time.Now(),
-		Reading: &forward.Reading{State: forward.Forwarding, Rate: s.Rate},
+		Reading: &report.Reading{State: report.Forwarding, Rate: s.Rate},
 	}}
 	return s
 }
@@ -32,8 +32,8 @@ func Open(name string) status.Scheduler {
 // Failing returns an open scheduler whose target answers with an error.
 func Failing(name, message string) status.Scheduler {
 	s := Open(name)
-	s.Reason, s.Rate, s.LastError = "the target is failing, so messages wait in the buffer", 0, forward.NewFault(time.Now(), message)
-	s.Lanes[0].Reading = &forward.Reading{State: forward.TargetFailing, LastError: s.LastError}
+	s.Reason, s.Rate, s.LastError = "the target is failing, so messages wait in the buffer", 0, report.NewFault(time.Now(), message)
+	s.Lanes[0].Reading = &report.Reading{State: report.TargetFailing, LastError: s.LastError}
 	return s
 }
 

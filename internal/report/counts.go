@@ -1,11 +1,9 @@
-package forward
+package report
 
 import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 // Counts says what became of messages.
@@ -58,9 +56,9 @@ func (c *Counts) Add(other Counts) {
 	c.Lost += other.Lost
 	c.Expired += other.Expired
 	c.ExpiryUnreadable += other.ExpiryUnreadable
-	c.ExpiryUnreadableAt = window.Later(c.ExpiryUnreadableAt, other.ExpiryUnreadableAt)
+	c.ExpiryUnreadableAt = later(c.ExpiryUnreadableAt, other.ExpiryUnreadableAt)
 	c.Deferred += other.Deferred
-	c.DeferredUntil = window.Later(c.DeferredUntil, other.DeferredUntil)
+	c.DeferredUntil = later(c.DeferredUntil, other.DeferredUntil)
 	c.Diverted += other.Diverted
 	c.Dropped += other.Dropped
 	if len(other.Rules) > 0 {
@@ -86,4 +84,11 @@ func (c *Counts) rule(name string) *RuleCounts {
 		c.Rules = slices.Insert(c.Rules, i, RuleCounts{Rule: name})
 	}
 	return &c.Rules[i]
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

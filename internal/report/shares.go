@@ -1,4 +1,4 @@
-package pace
+package report
 
 import (
 	"cmp"
@@ -16,6 +16,24 @@ type Shares struct {
 	Members []Share `json:"members"`
 }
 
+// Member is a scheduler's place in a budget.
+type Member struct {
+	Scheduler string `json:"scheduler"`
+	// Priority 1 goes first.
+	Priority int     `json:"priority"`
+	Weight   float64 `json:"weight"`
+	MinRate  float64 `json:"min_rate"`
+	// Total is the budget's limit, as this member's config has it.
+	Total BudgetLimit `json:"total"`
+}
+
+// BudgetLimit has the figures of a limiter.Limit.
+type BudgetLimit struct {
+	Rate   float64 `json:"rate"`
+	Burst  float64 `json:"burst"`
+	Strict bool    `json:"strict,omitempty"`
+}
+
 // Share is one member's use of a budget.
 type Share struct {
 	Member
@@ -23,7 +41,8 @@ type Share struct {
 	Rate float64 `json:"rate"`
 }
 
-func (s *Shares) sort() {
+// Sort puts the members in order.
+func (s *Shares) Sort() {
 	slices.SortFunc(s.Members, func(a, b Share) int {
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.Scheduler, b.Scheduler))
 	})
@@ -48,8 +67,8 @@ func (s *Shares) Disagreement() string {
 // left is worked out from the others' rates, which are not measured more exactly.
 const starvedShare, starvedRate = 0.03, 0.001
 
-// verdictFor describes a member's share. The script enforces the share, so this verdict only informs.
-func (s *Shares) verdictFor(scheduler string, hasMessages bool) Verdict {
+// VerdictFor describes a member's share. The script enforces the share, so this verdict only informs.
+func (s *Shares) VerdictFor(scheduler string, hasMessages bool) Verdict {
 	v := Verdict{Kind: KindBudget, Reason: fmt.Sprintf("its share of budget %s, which has %s msg/s", s.Name, Figure(s.Rate))}
 	i := slices.IndexFunc(s.Members, func(m Share) bool { return m.Scheduler == scheduler })
 	if i < 0 {

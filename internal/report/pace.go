@@ -1,0 +1,143 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+)
+
+// LinkKind names a type of link: one of the things that can lower a rate.
+type LinkKind string
+
+// The kinds of link.
+const (
+	KindWarmUp     LinkKind = "warm_up"
+	KindThrottling LinkKind = "throttling"
+	KindLag        LinkKind = "lag"
+	KindPrometheus LinkKind = "prometheus"
+	KindHealth     LinkKind = "health"
+	KindSpread     LinkKind = "spread"
+	KindBudget     LinkKind = "budget"
+)
+
+// IsBackpressure reports whether links of this kind come from a scheduler's backpressure list.
+func (k LinkKind) IsBackpressure() bool {
+	return k == KindLag || k == KindPrometheus || k == KindHealth
+}
+
+// Verdict is what one link allows, and why.
+type Verdict struct {
+	Kind LinkKind `json:"kind"`
+	// Entry is the link's place in the backpressure list, from 1. It is 0 for the other kinds.
+	Entry int `json:"entry,omitempty"`
+	// Rate is the most messages a second over all lanes, or nil if the link sets no limit.
+	Rate *float64 `json:"rate,omitempty"`
+	// Reason is a clause for an operator, such as "the lag of orders-db is 4,800 of 5,000".
+	Reason string `json:"reason"`
+	// Value is the reading that must stay under Max. It is nil if the link has no such reading.
+	Value *float64 `json:"value,omitempty"`
+	Max   float64  `json:"max,omitempty"`
+	// Held is set if the link lets nothing through, or only a trickle.
+	Held bool `json:"held,omitempty"`
+	// Failed is set if the link has no usable reading. Reason then has the error.
+	Failed bool `json:"failed,omitempty"`
+	// Observed is set if the link is only being tried out, so that its Rate has no effect.
+	Observed bool `json:"observed,omitempty"`
+}
+
+// Stops reports whether the verdict lets nothing at all through.
+func (v Verdict) Stops() bool { return v.Rate != nil && *v.Rate == 0 }
+
+// Lowest returns the verdict that sets the rate, or nil if none is below the window's. A windowRate of 0 stands for no
+// limit.
+func Lowest(verdicts []Verdict, windowRate float64) *Verdict {
+	var winner *Verdict
+	rate := cmp.Or(windowRate, math.Inf(1))
+	for i, v := range verdicts {
+		if v.Rate != nil && *v.Rate < rate && !v.Observed {
+			winner = &verdicts[i]
+			rate = *v.Rate
+		}
+	}
+	return winner
+}
+
+// Pace tells an operator which rate is in force, and what has set it.
+type Pace struct {
+	// InForce is the verdict that sets the rate. It is nil if the window's own rate is in force.
+	InForce *Verdict `json:"in_force,omitempty"`
+	// Verdicts has one element for each link that has something to say, including the one in force.
+	Verdicts []Verdict `json:"verdicts"`
+	// Budget is nil unless the scheduler is a member of one, and its shares could be read.
+	Budget *Shares `json:"budget,omitempty"`
+}
+
+// Holding returns the first verdict that lets nothing through, or only a trickle. It returns nil if there is none.
+// The receiver may be nil.
+func (p *Pace) Holding() *Verdict {
+	if p == nil {
+		return nil
+	}
+	i := slices.IndexFunc(p.Verdicts, func(v Verdict) bool { return v.Held && !v.Observed })
+	if i < 0 {
+		return nil
+	}
+	return &p.Verdicts[i]
+}
+
+// Lowered returns the verdict that sets the rate, or nil if the window's rate is in force. The receiver may be nil.
+func (p *Pace) Lowered() *Verdict {
+	if p == nil {
+		return nil
+	}
+	return p.InForce
+}
+
+// Lasting returns the lowest verdict of backpressure and the budget, if that is below the window's rate. Those are the
+// ones that a forecast must assume to go on. The receiver may be nil.
+func (p *Pace) Lasting(windowRate float64) *Verdict {
+	if p == nil {
+		return nil
+	}
+	return Lowest(slices.DeleteFunc(slices.Clone(p.Verdicts), func(v Verdict) bool {
+		awaitsReading := v.Stops() && !v.Held && v.Kind != KindBudget
+		return awaitsReading || !v.Kind.IsBackpressure() && v.Kind != KindBudget
+	}), windowRate)
+}
+
+// Resembles reports whether two paces differ only in their figures. Either may be nil.
+func (p *Pace) Resembles(other *Pace) bool {
+	if p == nil || other == nil {
+		return p == other
+	}
+	return slices.EqualFunc(p.Verdicts, other.Verdicts, func(a, b Verdict) bool {
+		return a.Kind == b.Kind && a.Held == b.Held && a.Failed == b.Failed && a.Stops() == b.Stops()
+	})
+}
+
+// Describe puts the verdict's rate and reason into one line. A windowRate of 0 stands for no limit.
+func (v Verdict) Describe(windowRate float64) string {
+	text := "no limit"
+	switch {
+	case v.Rate == nil || windowRate > 0 && *v.Rate >= windowRate:
+	case windowRate == 0:
+		text = Figure(*v.Rate) + " msg/s"
+	default:
+		text = fmt.Sprintf("%s of %s msg/s", Figure(*v.Rate), Figure(windowRate))
+	}
+	if v.Observed {
+		text = "only observed; would set " + text
+	}
+	return text + ": " + v.Reason
+}
+
+// Figure formats a rate or a reading: whole from 100 up, and otherwise to three significant digits.
+func Figure(n float64) string {
+	if math.Abs(n) >= 100 {
+		return humanize.Commaf(math.Round(n))
+	}
+	return fmt.Sprintf("%.3g", n)
+}

@@ -1,0 +1,83 @@
+// Package report has the figures that lanes and brokers give about themselves: counts, readings and faults. They travel
+// in heartbeats, results and queries, so their JSON must stay readable. The package imports nothing of the project, so
+// that whoever shows the figures need not import what produces them.
+package report
+
+import "time"
+
+// State is what a lane is doing.
+type State string
+
+// The states of a lane.
+const (
+	Connecting     State = "connecting"
+	CannotConnect  State = "cannot_connect"
+	Waiting        State = "waiting" // for the send period to begin
+	Forwarding     State = "forwarding"
+	Idle           State = "idle"      // no message is in flight
+	Deferring      State = "deferring" // every message in flight waits for a rule
+	BufferFailing  State = "buffer_failing"
+	TargetFailing  State = "target_failing"
+	Throttled      State = "throttled"       // the target has asked for a pause
+	Held           State = "held"            // backpressure or a budget lets nothing through, or only a trickle
+	Degraded       State = "degraded"        // a part of the buffer or of the target fails, and the rest works
+	Stuck          State = "stuck"           // a message can be neither sent nor dead-lettered
+	LimiterFailing State = "limiter_failing" // the limiter or the rules' store fails, and a fallback lets messages go
+	LimiterHolding State = "limiter_holding" // the limiter or the rules' store fails, and nothing is sent
+	Draining       State = "draining"        // the lane is ending, and finishes the sends that have begun
+	Silent         State = "silent"          // its heartbeats have stopped; set by whoever reads them, not by the lane
+)
+
+// Seconds is a duration that JSON shows as a number of seconds.
+type Seconds float64
+
+// Reading is a lane's progress at one moment.
+type Reading struct {
+	State  State  `json:"state"`
+	Counts Counts `json:"counts"`
+	// BeganAt is when the lane was first connected and free to send.
+	BeganAt time.Time `json:"began_at,omitzero"`
+	// Rate is messages forwarded per second, over the last few seconds.
+	Rate float64 `json:"rate"`
+	// Saturated is set if the lane itself is the bottleneck: over the last few seconds it has had a backlog, and neither
+	// a limit nor a fault has slowed it.
+	Saturated bool `json:"saturated"`
+	// AtMaxInFlight is set, in place of Saturated, if the target's limit on sends in flight is the bottleneck.
+	AtMaxInFlight bool `json:"at_max_in_flight,omitempty"`
+	// AtOrder is set, in place of Saturated, if the bottleneck is that each order has only one send in flight.
+	AtOrder bool `json:"at_order,omitempty"`
+	// Throttled is the total time for which the lane has had messages ready and no tokens for them.
+	Throttled Seconds `json:"throttled_seconds"`
+	// WarmRate is the rate that the warm-up allows now. It is 0 outside a warm-up.
+	WarmRate float64 `json:"warm_rate,omitempty"`
+	// SlowedRate is the rate that all lanes together may send since the target throttled them, or 0 if the target does
+	// not hold them below the window's rate.
+	SlowedRate float64 `json:"slowed_rate,omitempty"`
+	// ThrottledUntil is when the pause that the target has asked for ends. It is zero outside such a pause.
+	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
+	// Pace says what lowers the rate. It is nil if nothing can. Copies of a Reading share it, so it is never changed.
+	Pace *Pace `json:"pace,omitempty"`
+	// PacedRate is set when the lane ends, if backpressure or a budget has kept a backlog below the window's rate. It is
+	// the mean rate that they allowed.
+	PacedRate *float64 `json:"paced_rate,omitempty"`
+	// Spent is how much of its portion the lane has used, if it has one.
+	Spent     int64  `json:"spent,omitempty"`
+	LastError *Fault `json:"last_error,omitempty"`
+	// Faults has the first few parts that are failing. Copies of a Reading share the slice, so it is never changed
+	// in place.
+	Faults []PartFault `json:"faults,omitempty"`
+	// Blocking has the first few messages that block their orders. Like Faults, it is never changed in place.
+	Blocking []Blocker `json:"blocking,omitempty"`
+	Warmth   Warmth    `json:"-"`
+	// EmptiedAt is when the lane first had nothing more to receive, or zero.
+	EmptiedAt time.Time `json:"-"`
+}
+
+// Warmth is the progress of a warm-up. Each lane passes it on to the next, so that a restart neither skips the warm-up
+// nor repeats it. With the zero value, the warm-up begins when the lane opens.
+type Warmth struct {
+	// Since is when the warm-up began.
+	Since time.Time `json:"since"`
+	// SeenAt is the last time at which the lane was able to forward.
+	SeenAt time.Time `json:"seen_at"`
+}
