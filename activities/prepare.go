@@ -6,9 +6,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 // PrepareInput names the buffer and the target to make ready.

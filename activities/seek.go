@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 // SeekInput names a buffer, and the position from which its consumer group is to continue.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 )
 
 // unavailable matches broker.ErrUnavailable without adding to the text of its error.

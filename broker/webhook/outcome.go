@@ -50,7 +50,18 @@ func (e *exchange) answered() string {
 
 func (e *exchange) input() *expr.Input {
 	response := expr.Response{Status: e.status, Header: e.header, Body: e.body.data, Partial: e.body.tooLong || e.body.broken}
-	return &expr.Input{Message: e.message, Response: response}
+	return &expr.Input{Message: forRules(e.message), Response: response}
+}
+
+func forRules(m *broker.Message) expr.Message {
+	properties := func(yield func(string, []byte) bool) {
+		for _, h := range m.Headers {
+			if !yield(h.Name, h.Value) {
+				return
+			}
+		}
+	}
+	return expr.Message{ID: m.SourceID(), Tag: m.Tag, Group: m.OrderKey, Keys: m.Keys, Timestamp: m.Timestamp, Body: m.Body, Properties: properties}
 }
 
 // outcome turns an answer into the result of Send.

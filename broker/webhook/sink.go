@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 )
 
 // The defaults of Options.

@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 )
 
 // secretText is in each test's URL and in each answer, and must be in no error.

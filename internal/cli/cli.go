@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/rules/rulesource"
 	"github.com/bufferbridge/bufferbridge/internal/secret"

@@ -13,8 +13,8 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/lookup"
 	"github.com/bufferbridge/bufferbridge/internal/rules"
-	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
 )
 
@@ -73,7 +73,7 @@ func (a *app) explainCommand() *cobra.Command {
 func explainEitherSpelling(ctx context.Context, gate *rules.Gate, typed map[string]string) ([]rules.Standing, error) {
 	asJSON := make(map[string]string, len(typed))
 	for name, value := range typed {
-		asJSON[name] = field.ParseValue(value)
+		asJSON[name] = lookup.ParseValue(value)
 	}
 	standings, err := gate.Explain(ctx, asJSON)
 	if err != nil || hasEntries(standings) || maps.Equal(asJSON, typed) {

@@ -1,8 +1,8 @@
 package config_test
 
 import (
+	"github.com/bufferbridge/bufferbridge/broker/builtin"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver/builtin"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 )
 

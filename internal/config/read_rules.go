@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
-	"github.com/bufferbridge/bufferbridge/internal/rules/field"
+	"github.com/bufferbridge/bufferbridge/internal/field"
 )
 
 // This file reads the keys that frequency rules and API rules have in common. Rules are read after the windows and the

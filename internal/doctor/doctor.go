@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/datadir"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
 

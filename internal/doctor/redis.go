@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 )
 
 // shard is the server that holds a key. In a cluster, the other servers make no difference to a scheduler.

@@ -9,7 +9,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
-	"github.com/bufferbridge/bufferbridge/internal/rules/field"
+	"github.com/bufferbridge/bufferbridge/internal/lookup"
 )
 
 // ExemptHeader marks a message that an operator has redriven in spite of its age. Its value is the scheduler's name, so
@@ -21,7 +21,7 @@ type Policy struct {
 	scheduler string
 	maxAge    time.Duration
 	// field has one element, or none.
-	field field.Set
+	field lookup.Set
 }
 
 // New returns the policy of a scheduler that has an expiry.
@@ -31,7 +31,7 @@ func New(s *config.Scheduler) (Policy, error) {
 		return p, nil
 	}
 	var err error
-	p.field, err = field.NewSet(s.Expiry.Field)
+	p.field, err = lookup.NewSet(s.Expiry.Field)
 	return p, err
 }
 

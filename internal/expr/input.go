@@ -2,24 +2,33 @@ package expr
 
 import (
 	"errors"
+	"iter"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
-
-	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 // Input is what expressions read. It decodes each part when one first needs it, so it is not safe for concurrent use.
 type Input struct {
-	Message  *broker.Message
+	Message  Message
 	Response Response
 
 	values map[string]ref.Val
+}
+
+// Message is a message as expressions see it.
+type Message struct {
+	ID, Tag, Group string
+	Keys           []string
+	Timestamp      time.Time
+	Body           []byte
+	Properties     iter.Seq2[string, []byte]
 }
 
 // Response is a target's answer.
@@ -47,11 +56,11 @@ var textMap = cel.MapType(cel.StringType, cel.StringType)
 var variables = []variable{
 	{"body", cel.DynType, func(in *Input) ref.Val { return decode(in.Message.Body) }},
 	{"property", textMap, properties},
-	{"message.id", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.SourceID()) }},
+	{"message.id", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.ID) }},
 	{"message.tag", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.Tag) }},
 	{"message.key", cel.StringType, firstKey},
 	{"message.keys", cel.ListType(cel.StringType), func(in *Input) ref.Val { return types.NewStringList(adapter{}, in.Message.Keys) }},
-	{"message.group", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.OrderKey) }},
+	{"message.group", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.Group) }},
 	{"message.timestamp", cel.TimestampType, func(in *Input) ref.Val { return types.Timestamp{Time: in.Message.Timestamp.UTC()} }},
 	{"response.status", cel.IntType, func(in *Input) ref.Val { return types.Int(in.Response.Status) }},
 	{"response.headers", textMap, responseHeaders},
@@ -66,11 +75,13 @@ func variableNames() string {
 	return strings.Join(names, ", ")
 }
 
-// properties has the first value of a name that is repeated, as Message.Header does.
+// properties has the first value of a name that is repeated, as a field does.
 func properties(in *Input) ref.Val {
-	values := make(map[string]string, len(in.Message.Headers))
-	for _, h := range slices.Backward(in.Message.Headers) {
-		values[h.Name] = string(h.Value)
+	values := make(map[string]string)
+	for name, value := range in.Message.Properties {
+		if _, repeated := values[name]; !repeated {
+			values[name] = string(value)
+		}
 	}
 	return newObject(values)
 }

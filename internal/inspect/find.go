@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
-	"github.com/bufferbridge/bufferbridge/internal/rules/field"
+	"github.com/bufferbridge/bufferbridge/internal/lookup"
 )
 
 // Findings is the output of `find --json`.
@@ -50,7 +50,7 @@ const maxFindings = 100
 
 // Find searches a scheduler's buffer, the topics beside it, and its target. It sets the query's Found itself.
 func Find(ctx context.Context, s *config.Scheduler, source broker.Source, target driver.TargetClient, q broker.Query) (Findings, error) {
-	fields, err := field.NewSet(ruleFields(s)...)
+	fields, err := lookup.NewSet(ruleFields(s)...)
 	if err != nil {
 		return Findings{}, err
 	}
@@ -88,7 +88,7 @@ func ruleFields(s *config.Scheduler) (names []string) {
 
 type finder struct {
 	Findings
-	fields  field.Set
+	fields  lookup.Set
 	matches map[broker.State]int64
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/frequency"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/lookup"
 	"github.com/bufferbridge/bufferbridge/internal/report"
-	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
@@ -24,7 +24,7 @@ type apiStage struct {
 	*config.APIRules
 	scheduler string
 	apps      map[string]bool // those that the rules name
-	fields    field.Set
+	fields    lookup.Set
 	limiter   *apilimit.Limiter
 }
 
@@ -34,7 +34,7 @@ func newAPIStage(s *config.Scheduler, options Options) (*apiStage, error) {
 		a.apps[app.ID] = true
 	}
 	var err error
-	a.fields, err = field.NewSet(a.AppField, a.URLField)
+	a.fields, err = lookup.NewSet(a.AppField, a.URLField)
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/frequency"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/lookup"
 	"github.com/bufferbridge/bufferbridge/internal/report"
-	"github.com/bufferbridge/bufferbridge/internal/rules/field"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
@@ -19,7 +19,7 @@ import (
 type frequencyStage struct {
 	scheduler string
 	rules     []config.FrequencyRule
-	fields    field.Set
+	fields    lookup.Set
 	limiter   *frequency.Limiter
 	mode      frequency.Mode
 }
@@ -37,7 +37,7 @@ func newFrequencyStage(s *config.Scheduler, options Options) (*frequencyStage, e
 	if err != nil {
 		return nil, err
 	}
-	f.fields, err = field.NewSet(names...)
+	f.fields, err = lookup.NewSet(names...)
 	if err != nil {
 		return nil, err
 	}

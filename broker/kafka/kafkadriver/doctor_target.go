@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 const timestampsCheck = "target timestamps"

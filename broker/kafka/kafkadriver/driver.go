@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -69,7 +69,7 @@ func (c *client) endpoint(end *config.End, secrets secret.Resolver) (kafka.Endpo
 	if end.SASL != nil {
 		login = *end.SASL
 	}
-	credentials, err := driver.ResolveCredentials(secrets, login.Password, end.TLS)
+	credentials, err := secret.ResolveCredentials(secrets, login.Password, end.TLS)
 	if err != nil {
 		return kafka.Endpoint{}, err
 	}

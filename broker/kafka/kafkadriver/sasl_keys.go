@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
+	"github.com/bufferbridge/bufferbridge/internal/oauth"
 )
 
 // readSASL reads an end's block sasl, and the block oauthbearer that one mechanism needs.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/bufferbridge/bufferbridge/internal/config/schema"
-	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
+	"github.com/bufferbridge/bufferbridge/internal/oauth"
 )
 
 const (

@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/kafka"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
-	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
+	"github.com/bufferbridge/bufferbridge/internal/oauth"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 // CheckSource does not look for the dead-letter and divert topics, since nsqd creates each for its first message.

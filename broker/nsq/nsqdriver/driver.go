@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/nsq"
 	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -50,7 +50,7 @@ var _ interface {
 func (client) Close() {}
 
 func endpointOf(end *config.End, secrets secret.Resolver) (nsq.Endpoint, error) {
-	credentials, err := driver.ResolveCredentials(secrets, end.AuthSecret, end.TLS)
+	credentials, err := secret.ResolveCredentials(secrets, end.AuthSecret, end.TLS)
 	return nsq.Endpoint{Address: end.Address, Lookupd: end.Lookupd, TLS: credentials.TLS, AuthSecret: credentials.Password}, err
 }
 

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 // checkHazards names the settings of the buffer, its group and the topics beside it that can lose messages.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 const addNameServer = `add the name server to the buffer's block, as in admin_address: "HOST:9876"`

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 func (c *client) CheckSource(ctx context.Context, r *driver.Checkup) {

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -69,8 +69,8 @@ func (c *client) Close() {
 // endpointOf also returns an endpoint if a secret cannot be read. Its calls are then unsigned, and never less encrypted.
 func endpointOf(end *config.End, secrets secret.Resolver) (rocketmq.Endpoint, error) {
 	secretKey, errKey := secrets.Resolve(end.SecretKey)
-	proxy, errProxy := driver.ResolveCredentials(secrets, "", end.TLS)
-	admin, errAdmin := driver.ResolveCredentials(secrets, "", end.AdminTLS)
+	proxy, errProxy := secret.ResolveCredentials(secrets, "", end.TLS)
+	admin, errAdmin := secret.ResolveCredentials(secrets, "", end.AdminTLS)
 	endpoint := rocketmq.Endpoint{
 		Address: end.Address, Namespace: end.Namespace, UseTLS: end.TLS != nil, TLS: rocketmq.TLS(proxy.PEM),
 		UseAdminTLS: end.AdminTLS != nil, AdminTLS: rocketmq.TLS(admin.PEM), AdminPlaintext: end.AdminPlaintext,

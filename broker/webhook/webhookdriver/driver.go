@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
-	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/oauth"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -50,7 +50,7 @@ func (c client) newSink(target *config.End, secrets secret.Resolver) (*webhook.S
 		Statuses: &webhook.Statuses{Confirm: s.ConfirmOn, Refuse: s.RefuseOn, Throttle: s.ThrottleOn}, Rules: s.Response,
 		AlwaysRefuse: !s.HoldIfAllRefused, OmitProperties: !s.SendProperties,
 	}
-	credentials, errTLS := driver.ResolveCredentials(secrets, "", target.TLS)
+	credentials, errTLS := secret.ResolveCredentials(secrets, "", target.TLS)
 	options.TLS = credentials.TLS
 	var errURL, errHeader, errSigning, errTokens error
 	if s.URLRef != "" {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
+	"github.com/bufferbridge/bufferbridge/internal/oauth"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/bufferbridge/bufferbridge/internal/config/schema"
-	"github.com/bufferbridge/bufferbridge/internal/driver/oauth"
+	"github.com/bufferbridge/bufferbridge/internal/oauth"
 )
 
 const targetExample = `url: http://127.0.0.1:8000/orders # each message is the body of one POST

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/broker/builtin"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver/builtin"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 )
 

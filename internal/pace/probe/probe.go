@@ -13,8 +13,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -64,7 +63,7 @@ func (p Probe) get(ctx context.Context, endpoint *url.URL, mostBytes int64) (sta
 		}
 		request.Header.Set(name, value)
 	}
-	credentials, err := driver.ResolveCredentials(p.Secrets, "", p.Entry.TLS)
+	credentials, err := secret.ResolveCredentials(p.Secrets, "", p.Entry.TLS)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -1,22 +1,20 @@
-package driver
+package secret
 
 import (
 	"crypto/tls"
 	"fmt"
-
-	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
-// Credentials are the resolved secrets of an end that logs in with one password.
+// Credentials are the resolved secrets of a client that logs in with one password.
 type Credentials struct {
 	Password string
 	// TLS is nil for a connection in plaintext. PEM is what it was built from.
 	TLS *tls.Config
-	PEM secret.PEM
+	PEM PEM
 }
 
 // ResolveCredentials reads a password and certificates. Either may be left out.
-func ResolveCredentials(secrets secret.Resolver, password secret.Ref, settings *secret.TLS) (c Credentials, err error) {
+func ResolveCredentials(secrets Resolver, password Ref, settings *TLS) (c Credentials, err error) {
 	c.Password, err = secrets.Resolve(password)
 	if err != nil || settings == nil {
 		return c, err

@@ -19,8 +19,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
-	"github.com/bufferbridge/bufferbridge/internal/driver/egress"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -58,7 +57,7 @@ func New(client *config.OAuth2, secrets secret.Store, route Route) (*Source, err
 	for name, value := range client.Params {
 		s.grant.EndpointParams.Set(name, value)
 	}
-	_, err := driver.ResolveCredentials(secrets, client.ClientSecret, client.TLS)
+	_, err := secret.ResolveCredentials(secrets, client.ClientSecret, client.TLS)
 	return s, err
 }
 
@@ -85,7 +84,7 @@ func (s *Source) Token(ctx context.Context) (string, error) {
 }
 
 func (s *Source) request(ctx context.Context) (*oauth2.Token, error) {
-	credentials, err := driver.ResolveCredentials(s.secrets, s.client.ClientSecret, s.client.TLS)
+	credentials, err := secret.ResolveCredentials(s.secrets, s.client.ClientSecret, s.client.TLS)
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,11 @@
 package builtin
 
 import (
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/kafka/kafkadriver"
 	"github.com/bufferbridge/bufferbridge/broker/nsq/nsqdriver"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/rocketmqdriver"
 	"github.com/bufferbridge/bufferbridge/broker/webhook/webhookdriver"
-	"github.com/bufferbridge/bufferbridge/internal/driver"
 )
 
 // Drivers returns a new slice, to which the caller may append.

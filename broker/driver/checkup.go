@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
+	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/doctor/check"
 )
 
 // Checkup is what doctor gives to the drivers of one scheduler. They add their findings to its report. They must not

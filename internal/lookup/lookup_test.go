@@ -1,4 +1,4 @@
-package field
+package lookup
 
 import (
 	"strings"
@@ -32,7 +32,7 @@ func TestWhereAFieldIsFound(t *testing.T) {
 
 func TestBadNames(t *testing.T) {
 	for _, name := range []string{"", "a=b", "$.a", "body.", "body.a..b", "body.items[0]", "message.id", "property.", strings.Repeat("a", 201)} {
-		_, err := Parse(name)
+		_, err := NewSet(name)
 		require.Error(t, err, name)
 	}
 }
