@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
@@ -91,10 +90,9 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 		Portion: in.Budget, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
 		Skip: in.Skip, OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
 	}
-	lane.Router, _ = ends.Sink.(broker.Router) // Checked before the observers wrap the sink, which hides this interface.
 	for _, observe := range a.connector.Observers {
-		var ended func()
-		lane.Sink, ended = observe(run.Lane, &run.meter, lane.Sink)
+		sent, ended := observe(run.Lane, &run.meter)
+		lane.OnSend = append(lane.OnSend, sent)
 		defer ended()
 	}
 	var release func()
@@ -110,8 +108,8 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 		return nil
 	}
 	defer release()
-	if limited, isLimited := ends.Sink.(broker.LimitedSink); isLimited {
-		lane.SinkLimits = limited.Limits()
+	if ends.LimitedSink != nil {
+		lane.SinkLimits = ends.LimitedSink.Limits()
 	}
 	var releasePace func()
 	ok = run.retry(ctx, "cannot set up the pacing", func(context.Context) (err error) {

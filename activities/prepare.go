@@ -5,7 +5,6 @@ import (
 
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
@@ -32,8 +31,8 @@ func (a activities) prepare(ctx context.Context, in PrepareInput) error {
 				if err := ends.OpenSource(ctx); err != nil {
 					return err
 				}
-				if preparer, ok := ends.Source.(broker.Preparer); ok && in.NewBuffer {
-					return preparer.Prepare(ctx)
+				if ends.Preparer != nil && in.NewBuffer {
+					return ends.Preparer.Prepare(ctx)
 				}
 				return nil
 			}
@@ -45,7 +44,7 @@ func (a activities) prepare(ctx context.Context, in PrepareInput) error {
 				next := driver.Lane{Config: in.Config, Window: in.Window}
 				ready = run.retry(ctx, "cannot use Redis", func(ctx context.Context) error { return a.connector.CheckRedis(ctx, next) })
 			default:
-				run.prepareRedrive(ctx, ends.Source)
+				run.prepareRedrive(ctx, ends.Redriver)
 			}
 		})
 	})

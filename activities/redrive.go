@@ -60,7 +60,7 @@ func (a activities) moveDeadLetters(ctx context.Context, run *activityRun, in Re
 		}
 		ctx = broker.WithRedriveHook(ctx, hook)
 	}
-	return in.run(ctx, ends.Source, func(soFar broker.Redriven) {
+	return in.run(ctx, ends.Abilities, func(soFar broker.Redriven) {
 		if n := expired.Load(); n > 0 {
 			note := fmt.Sprintf("%d of them have expired, so they will not be sent, and the expiry's action (%s) applies again; "+
 				"a redrive with --ignore-expiry sends such letters", min(n, soFar.Moved), in.Config.Expiry.Action)
@@ -92,27 +92,26 @@ func (a activities) expiryHook(in RedriveInput, expired *atomic.Int64) (func(*br
 	}, err
 }
 
-func (in RedriveInput) run(ctx context.Context, source broker.Source, report func(broker.Redriven)) error {
+func (in RedriveInput) run(ctx context.Context, can broker.Abilities, moved func(broker.Redriven)) error {
 	if in.Choose != nil {
-		store, ok := source.(broker.DeadLetterStore)
-		if !ok {
+		if can.DeadLetterStore == nil {
 			return errors.New("this type of buffer cannot choose or discard dead letters")
 		}
-		return store.TakeDeadLetters(ctx, broker.Taking{Choice: *in.Choose, Count: in.Count, Discard: in.Discard}, report)
+		return can.DeadLetterStore.TakeDeadLetters(ctx, broker.Taking{Choice: *in.Choose, Count: in.Count, Discard: in.Discard}, moved)
 	}
-	redriver, ok := source.(broker.Redriver)
-	if !ok {
+	if can.Redriver == nil {
 		return errors.New("this type of buffer cannot redrive")
 	}
-	return redriver.Redrive(ctx, in.Count, report)
+	return can.Redriver.Redrive(ctx, in.Count, moved)
 }
 
 // prepareRedrive readies the dead letters for a later redrive. A failure is only a warning, because forwarding needs no
 // permission to read them.
-func (run *activityRun) prepareRedrive(ctx context.Context, source broker.Source) {
-	if redriver, ok := source.(broker.Redriver); ok {
-		if err := redriver.PrepareRedrive(ctx); err != nil && ctx.Err() == nil {
-			run.log.Warn("cannot read the dead letters, so a redrive may skip some", "error", err)
-		}
+func (run *activityRun) prepareRedrive(ctx context.Context, redriver broker.Redriver) {
+	if redriver == nil {
+		return
+	}
+	if err := redriver.PrepareRedrive(ctx); err != nil && ctx.Err() == nil {
+		run.log.Warn("cannot read the dead letters, so a redrive may skip some", "error", err)
 	}
 }

@@ -42,9 +42,8 @@ func (a activities) movePosition(ctx context.Context, run *activityRun, to broke
 		return nil, err
 	}
 	defer ends.Close()
-	seeker, ok := ends.Source.(broker.Seeker)
-	if !ok {
+	if ends.Seeker == nil {
 		return nil, errors.New("this type of buffer cannot seek; a Kafka buffer can")
 	}
-	return seeker.Seek(ctx, to)
+	return ends.Seeker.Seek(ctx, to)
 }

@@ -1,6 +1,6 @@
 // Package broker defines what the forwarding loop needs from a message system. A Source reads the buffer, and a Sink
 // writes to the target. A plug-in implements one or both. The other interfaces are optional: the loop uses one if the
-// Source or the Sink also implements it.
+// Source or the Sink also implements it. AbilitiesOf lists them all.
 //
 // A lane is one forwarding loop; a scheduler can run several. An order is a set of messages that must be sent in
 // sequence: see Message.Order.

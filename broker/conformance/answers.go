@@ -18,8 +18,8 @@ func answersAreKept(t *testing.T, b buffer) {
 		{Body: []byte(`{"ok":false,"error":"余额不足"}`)},
 	}
 	source, _ := b.Open()
-	redriver, ok := source.(broker.Redriver)
-	require.True(t, ok, "%T is not a broker.Redriver", source)
+	redriver := broker.AbilitiesOf(source, nil).Redriver
+	require.NotNil(t, redriver, "%T is not a broker.Redriver", source)
 	require.NoError(t, redriver.PrepareRedrive(t.Context()))
 
 	rejected := make(map[string]*broker.Delivery) // by body

@@ -18,8 +18,8 @@ func divertedCopyIsWhole(t *testing.T, b buffer) {
 	_, err := b.Sink.Send(t.Context(), b.sample(1, ""))
 	require.NoError(t, err)
 	source, _ := b.Open()
-	diverter, ok := source.(broker.Diverter)
-	require.True(t, ok, "%T is not a broker.Diverter: set SourceTraits.NoDiverter", source)
+	diverter := broker.AbilitiesOf(source, nil).Diverter
+	require.NotNil(t, diverter, "%T is not a broker.Diverter: set SourceTraits.NoDiverter", source)
 
 	original := Receive(t, source, 1)[0]
 	if b.builtIn { // A plug-in is not told the topics beforehand.
@@ -50,8 +50,8 @@ func deadLettersAreRedriven(t *testing.T, b buffer) {
 		require.NoError(t, err)
 	}
 	source, _ := b.Open()
-	redriver, ok := source.(broker.Redriver)
-	require.True(t, ok, "%T is not a broker.Redriver: set SourceTraits.NoRedriver", source)
+	redriver := broker.AbilitiesOf(source, nil).Redriver
+	require.NotNil(t, redriver, "%T is not a broker.Redriver: set SourceTraits.NoRedriver", source)
 	require.NoError(t, redriver.PrepareRedrive(t.Context()))
 
 	var rejected []*broker.Message

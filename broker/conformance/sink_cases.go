@@ -161,7 +161,7 @@ func sendWithOneTooLarge(
 // sendAll sends as a lane does: in one call if the sink takes batches, and otherwise one by one.
 func sendAll(t *testing.T, sink broker.Sink, messages []*broker.Message) []broker.Receipt {
 	t.Helper()
-	if batcher, ok := sink.(broker.BatchSink); ok {
+	if batcher := broker.AbilitiesOf(nil, sink).BatchSink; batcher != nil {
 		receipts := batcher.SendBatch(t.Context(), messages)
 		require.Len(t, receipts, len(messages), "SendBatch must return one receipt for each message")
 		return receipts

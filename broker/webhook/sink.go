@@ -118,7 +118,7 @@ func NewSink(options Options) (*Sink, error) {
 func (s *Sink) Limits() broker.SinkLimits {
 	return broker.SinkLimits{
 		MaxInFlight: s.options.MaxInFlight, Timeout: s.options.Timeout, MaxRetryAfter: s.options.MaxRetryAfter,
-		DoubtRefusals: !s.options.AlwaysRefuse,
+		Slow: true, RunsCode: true, Throttles: true, DoubtRefusals: !s.options.AlwaysRefuse,
 	}
 }
 

@@ -72,7 +72,7 @@ func (a *app) publishCommand() *cobra.Command {
 				return err
 			}
 			source, _ := entry.Scheduler.Ends()
-			buffer := connect.Ends{Sink: sink}
+			buffer := connect.EndsOf(nil, sink)
 			defer buffer.Close()
 			if err := buffer.OpenSink(cmd.Context()); err != nil {
 				return err

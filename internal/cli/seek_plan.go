@@ -22,8 +22,8 @@ func (p seekPlan) String() string {
 
 func (a *app) planSeek(ctx context.Context, name string, to broker.Position, secrets secret.Store) (plan seekPlan, _ error) {
 	err := a.withSubject(ctx, name, runningOnly, secrets, func(s subject) (err error) {
-		planner, ok := s.source.(broker.SeekPlanner)
-		if !ok {
+		planner := broker.AbilitiesOf(s.source, nil).SeekPlanner
+		if planner == nil {
 			return errors.New("this type of buffer cannot tell what a seek would do")
 		}
 		plan.Moves, err = planner.PlanSeek(ctx, to)

@@ -42,7 +42,7 @@ func (a *app) tailCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			ends := connect.Ends{Source: tail.Source}
+			ends := connect.EndsOf(tail.Source, nil)
 			defer ends.Close()
 			err = ends.OpenSource(ctx)
 			if err != nil {

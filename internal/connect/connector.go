@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
@@ -42,8 +41,8 @@ type Options struct {
 	Observers []Observer
 }
 
-// Observer may wrap a lane's sink. It returns the sink for the lane to use, and a function to call when the lane ends.
-type Observer func(lane driver.Lane, meter *forward.Meter, sink broker.Sink) (observed broker.Sink, ended func())
+// Observer is told that a lane begins. It returns a function to call after each send, and one to call when the lane ends.
+type Observer func(lane driver.Lane, meter *forward.Meter) (sent forward.SendHook, ended func())
 
 // RedisDefaults apply wherever a window or a block of rules has no setting of its own.
 type RedisDefaults struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
@@ -15,9 +14,15 @@ import (
 type Ends struct {
 	Source broker.Source
 	Sink   broker.Sink
+	broker.Abilities
 	// SecretRotated reports whether a secret of the source or the sink has changed since they were made. It is nil for
 	// a scheduler of a plug-in type.
 	SecretRotated func() bool
+}
+
+// EndsOf works out what a source and a sink can do. Either may be nil.
+func EndsOf(source broker.Source, sink broker.Sink) Ends {
+	return Ends{Source: source, Sink: sink, Abilities: broker.AbilitiesOf(source, sink)}
 }
 
 // Ends makes a lane's source and sink, and does not open them.
@@ -35,8 +40,7 @@ func (c *Connector) Ends(ctx context.Context, lane driver.Lane) (Ends, error) {
 	if err != nil {
 		return Ends{}, err
 	}
-	_, diverts := ends.Source.(broker.Diverter)
-	if !diverts && len(s.DivertTopics()) > 0 {
+	if ends.Diverter == nil && len(s.DivertTopics()) > 0 {
 		return Ends{}, errors.Join(errors.New("this type of buffer cannot divert: give its rules another action"), ends.Close())
 	}
 	return ends, nil
@@ -48,15 +52,16 @@ func (c *Connector) endsFromDrivers(ctx context.Context, lane driver.Lane) (Ends
 		return Ends{}, err
 	}
 	sourceSecrets, targetSecrets := c.Secrets.Track(), c.Secrets.Track()
-	ends := Ends{SecretRotated: func() bool { return sourceSecrets.Rotated() || targetSecrets.Rotated() }}
 	source, errSource := sourceClient.NewSource(ctx, lane, sourceSecrets)
-	if errSource == nil {
-		ends.Source = source
+	if errSource != nil {
+		source = nil // It may be a nil pointer, which must not be closed.
 	}
 	sink, errSink := targetClient.NewSink(ctx, lane, targetSecrets)
-	if errSink == nil {
-		ends.Sink = sink
+	if errSink != nil {
+		sink = nil
 	}
+	ends := EndsOf(source, sink)
+	ends.SecretRotated = func() bool { return sourceSecrets.Rotated() || targetSecrets.Rotated() }
 	if errSource != nil || errSink != nil {
 		return Ends{}, errors.Join(errSource, errSink, ends.Close())
 	}
@@ -69,21 +74,21 @@ func (c *Connector) endsFromPlugin(ctx context.Context, lane driver.Lane) (Ends,
 		return Ends{}, fmt.Errorf("this worker's build has no scheduler type %q", lane.Config.Type)
 	}
 	source, sink, err := schedulerType.Open(ctx, lane, c.Secrets, lane.Config.Options)
-	return Ends{Source: source, Sink: sink}, err
+	return EndsOf(source, sink), err
 }
 
 // OpenSource connects to the buffer, if the source is a broker.Opener.
 func (e Ends) OpenSource(ctx context.Context) error {
-	if opener, ok := e.Source.(broker.Opener); ok {
-		return opener.Open(ctx)
+	if e.SourceOpener != nil {
+		return e.SourceOpener.Open(ctx)
 	}
 	return nil
 }
 
 // OpenSink connects to the target, if the sink is a broker.Opener.
 func (e Ends) OpenSink(ctx context.Context) error {
-	if opener, ok := e.Sink.(broker.Opener); ok {
-		return opener.Open(ctx)
+	if e.SinkOpener != nil {
+		return e.SinkOpener.Open(ctx)
 	}
 	return nil
 }
@@ -93,8 +98,8 @@ func (e Ends) Close() (err error) {
 	if e.Source != nil {
 		err = e.Source.Close()
 	}
-	if closer, ok := e.Sink.(io.Closer); ok {
-		err = errors.Join(err, closer.Close())
+	if e.SinkCloser != nil {
+		err = errors.Join(err, e.SinkCloser.Close())
 	}
 	return err
 }

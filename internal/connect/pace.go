@@ -22,7 +22,7 @@ func (c *Connector) Pace(lane driver.Lane, closes time.Time, settings *pace.Sett
 	s, w := lane.Config, lane.Config.Window(lane.Window)
 	settings.BucketPerLane = s.Budget == nil && (w.Limiter == nil || w.LimiterType == config.LimiterLocal)
 	settings.Monitors, err = c.monitors(s, w, closes)
-	if err != nil || len(settings.Monitors) == 0 && settings.SinkLimits.MaxInFlight == 0 {
+	if err != nil || !settings.NeedsBoard() {
 		return func() {}, err
 	}
 	owner, inRedis := c.BoardOwner(s, w)

@@ -37,7 +37,14 @@ func (w *world) inBatchesOfPartitions(n int) *batches {
 		d.Sequence = d.Partition
 	}
 	b := &batches{world: w}
+	router := broker.AbilitiesOf(nil, w.Sink).Router
 	w.Sink = b
+	if router != nil {
+		w.Sink = struct {
+			broker.BatchSink
+			broker.Router
+		}{b, router}
+	}
 	return b
 }
 

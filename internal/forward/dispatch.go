@@ -16,7 +16,7 @@ func (l *loop) startSends(messages []*heldMessage, staleAt time.Time) {
 		return
 	}
 	l.inFlight.activate(messages...)
-	if l.batchSink == nil {
+	if l.can.BatchSink == nil {
 		for one := range slices.Chunk(messages, 1) {
 			l.dispatch(one, staleAt)
 		}
@@ -107,8 +107,8 @@ func (l *loop) transmit(batch []*heldMessage, staleAt time.Time) ([]broker.Recei
 	switch {
 	case !l.isOpen(now) || now.After(staleAt) || slices.ContainsFunc(batch, pastDeadline):
 		// Too late. This check, just before the call, keeps every send inside the window, the rate and its expiry.
-	case l.batchSink != nil:
-		receipts = l.batchSink.SendBatch(ctx, messages)
+	case l.can.BatchSink != nil:
+		receipts = l.can.BatchSink.SendBatch(ctx, messages)
 		if len(receipts) != len(messages) {
 			return nil, fmt.Errorf("the sink's SendBatch returned %d receipts for %d messages", len(receipts), len(messages))
 		}
@@ -117,6 +117,8 @@ func (l *loop) transmit(batch []*heldMessage, staleAt time.Time) ([]broker.Recei
 		id, err := l.Sink.Send(broker.WithAttempt(ctx, attempt), messages[0])
 		receipts = []broker.Receipt{{ID: id, Err: err}}
 	}
+
+	l.callSendHooks(ctx, messages, receipts, now)
 
 	var failures []Failure
 	for i, m := range batch {
@@ -131,6 +133,28 @@ func (l *loop) transmit(batch []*heldMessage, staleAt time.Time) ([]broker.Recei
 	}
 	l.callFailureHook(failures...)
 	return receipts, nil
+}
+
+// Attempt is one attempt to send a message, with its result.
+type Attempt struct {
+	Message      *broker.Message
+	Began, Ended time.Time
+	broker.Receipt
+}
+
+// SendHook is called after each attempt to send a message. It is called concurrently, and must not block.
+type SendHook func(context.Context, Attempt)
+
+func (l *loop) callSendHooks(ctx context.Context, messages []*broker.Message, receipts []broker.Receipt, began time.Time) {
+	if len(l.OnSend) == 0 {
+		return
+	}
+	ended := time.Now()
+	for _, hook := range l.OnSend {
+		for i, receipt := range receipts {
+			hook(ctx, Attempt{Message: messages[i], Began: began, Ended: ended, Receipt: receipt})
+		}
+	}
 }
 
 // Failure is a send that failed, or a message that was dead-lettered.

@@ -111,7 +111,7 @@ func (l *loop) noteEmpty(at time.Time) {
 // because each message that is fetched and not sent before the close uses up a delivery attempt.
 func (l *loop) fetchSize(now time.Time) int {
 	capacity := maxInFlight
-	if l.batchSink != nil {
+	if l.can.BatchSink != nil {
 		capacity = maxBatched
 	}
 	waiting := len(l.inFlight.waiting)
@@ -133,8 +133,7 @@ func (l *loop) fetchSize(now time.Time) int {
 	// Messages that cannot be sent use no tokens, so they do not count towards what the lane wants. Those are the
 	// messages that a rule or a failing part holds up, or all of them if none is ready, as during a back-off.
 	room := want - waiting + l.heldUp
-	// A target that runs code can be slow, and then needs many orders under way at once to reach the rate.
-	couldSend := l.sends == 0 || (l.runsCode() && l.freeSlots(now) > 0)
+	couldSend := l.sends == 0 || (l.SinkLimits.Slow && l.freeSlots(now) > 0)
 	if waiting > 0 && couldSend && !l.anyReady(now) {
 		room = want
 	}

@@ -24,8 +24,6 @@ import (
 type Lane struct {
 	Source broker.Source
 	Sink   broker.Sink
-	// Router is nil if the sink does not name the parts of its target.
-	Router broker.Router
 
 	// Receives and sends begin only at or after Opens, and before Closes.
 	Opens, Closes time.Time
@@ -51,6 +49,8 @@ type Lane struct {
 	// MaxBackoff is the longest wait after an error.
 	MaxBackoff time.Duration
 
+	// OnSend watches the sends. Wrapping the Sink for that would hide its abilities.
+	OnSend []SendHook
 	// OnFailure may be nil. It is called concurrently. The failed message is not retried or settled until it returns.
 	OnFailure func(context.Context, Failure)
 

@@ -18,6 +18,7 @@ import (
 // goroutine, so the loop waits for them.
 type loop struct {
 	Lane
+	can broker.Abilities
 
 	// drainCtx is not cancelled when the lane stops, so that a send that has begun is finished and acknowledged.
 	drainCtx context.Context
@@ -53,18 +54,18 @@ type loop struct {
 type job func() (record func())
 
 func newLoop(ctx context.Context, lane Lane) *loop {
-	batchSink, batching := lane.Sink.(broker.BatchSink)
+	can := broker.AbilitiesOf(lane.Source, lane.Sink)
 	return &loop{
 		Lane:         lane,
 		drainCtx:     context.WithoutCancel(ctx),
 		jobs:         make(chan job),
 		outcomes:     make(chan func(), maxSends),
-		inFlight:     newInFlight(batching),
-		sendState:    sendState{batchSink: batchSink},
+		inFlight:     newInFlight(can.BatchSink != nil),
+		can:          can,
 		paceState:    paceState{pacer: pace.New(lane.Settings)},
 		ruleState:    ruleState{lastSlots: make(map[uint64]keySlots)},
 		portionState: portionState{extendAt: lane.Portion / 2},
-		target:       newHealth(lane.Router),
+		target:       newHealth(can.Router),
 		reportState:  reportState{unsaturatedAt: time.Now()},
 	}
 }

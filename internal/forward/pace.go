@@ -112,7 +112,7 @@ func (l *loop) paceLookahead(now time.Time) int {
 		laneRate := l.allowed.Tokens.Rate / float64(l.Lanes)
 		want = int(min(math.Ceil(laneRate*horizon.Seconds()), float64(want)))
 	}
-	if !l.runsCode() {
+	if l.SinkLimits.MaxInFlight == 0 {
 		return want
 	}
 	rounds := 2
@@ -145,7 +145,7 @@ func (l *loop) throttlesAll(m *heldMessage, f failure) bool {
 	again := e != nil && e.kind == throttled && (e.isolated || e.overtaken(m.part.results))
 	// A busy target throttles a message twice now and then, but it throttles others in between.
 	singledOut := again && (l.lastThrottled == m || e.failures > 2)
-	if singledOut || !l.runsCode() {
+	if singledOut || !l.SinkLimits.Throttles {
 		return false
 	}
 	followsAnother := l.target.successes < l.loneThrottleUntil
@@ -164,7 +164,7 @@ func (l *loop) throttledUntil(now time.Time) time.Time {
 
 // waitsForThrottle reports whether the lane is held only because the target has asked for a pause.
 func (l *loop) waitsForThrottle(now time.Time) bool {
-	if !l.runsCode() {
+	if !l.SinkLimits.Throttles {
 		return false
 	}
 	paused := !l.throttledUntil(now).IsZero()

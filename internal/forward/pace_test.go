@@ -18,6 +18,11 @@ import (
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
+// endpointLimits are those of an HTTP target.
+func endpointLimits(maxInFlight int, timeout time.Duration) broker.SinkLimits {
+	return broker.SinkLimits{MaxInFlight: maxInFlight, Timeout: timeout, Slow: true, RunsCode: true, Throttles: true}
+}
+
 // runLanes runs several lanes on the world's buffer and target. They share its limiter and its board. A maxInFlight of
 // 0 stands for a sink that has no limits.
 func (w *world) runLanes(lanes, maxInFlight int) {
@@ -25,7 +30,7 @@ func (w *world) runLanes(lanes, maxInFlight int) {
 		w.Board = new(pace.MemoryBoard)
 	}
 	if maxInFlight > 0 {
-		w.SinkLimits = broker.SinkLimits{MaxInFlight: maxInFlight, Timeout: 30 * time.Second}
+		w.SinkLimits = endpointLimits(maxInFlight, 30*time.Second)
 	}
 	var all sync.WaitGroup
 	for i := range lanes {
@@ -97,7 +102,7 @@ func TestALaneWaitsForTheSlotsOfOneThatDied(t *testing.T) {
 		w.Board = new(pace.MemoryBoard)
 		diedAt := time.Now().Add(time.Second)
 		dead := pace.New(pace.Settings{
-			Lanes: 1, Board: mortalBoard{w.Board, diedAt}, SinkLimits: broker.SinkLimits{MaxInFlight: 4, Timeout: 30 * time.Second},
+			Lanes: 1, Board: mortalBoard{w.Board, diedAt}, SinkLimits: endpointLimits(4, 30*time.Second),
 		})
 		ctx, cancel := context.WithDeadline(w.t.Context(), diedAt)
 		defer cancel()
@@ -114,7 +119,7 @@ func TestOnErrorDecidesWhileThePaceCannotBeShared(t *testing.T) {
 		inWorld(t, 500, func(w *world) {
 			peak := w.slowTarget(time.Second)
 			w.Settings = pace.Settings{
-				Lanes: 2, Board: mortalBoard{}, HoldOnError: hold, SinkLimits: broker.SinkLimits{MaxInFlight: 8, Timeout: time.Minute},
+				Lanes: 2, Board: mortalBoard{}, HoldOnError: hold, SinkLimits: endpointLimits(8, time.Minute),
 			}
 			reading := w.readingAt(10 * time.Second)
 			require.NoError(t, w.Run(w.t.Context()))

@@ -66,7 +66,7 @@ func (p *part) adaptSends(prompt bool) {
 // freeSends returns how many more sends to the part may begin.
 func (l *loop) freeSends(p *part) int {
 	allowed := minSends + p.extraSends
-	if l.runsCode() {
+	if l.SinkLimits.MaxInFlight > 0 {
 		allowed = maxSends // The sink has a limit of its own, so there is no need to find one.
 	}
 	return max(allowed-p.sends, 0)

@@ -18,14 +18,14 @@ import (
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
-// byTag routes a message to the part that its tag names.
-type byTag struct{}
+// byTag is a world's sink as one that routes a message to the part that its tag names.
+type byTag struct{ *world }
 
 func (byTag) Route(m *broker.Message) string { return m.Tag }
 
 // inParts spreads the backlog over the parts in turn.
 func (w *world) inParts(names ...string) {
-	w.Router = byTag{}
+	w.Sink = byTag{w}
 	for i, d := range w.backlog {
 		d.Tag = names[i%len(names)]
 	}

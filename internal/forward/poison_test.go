@@ -34,7 +34,8 @@ func (w *world) endpoint(rate float64, keys int, answer func(n int) error) {
 	w.MaxAttempts = 5
 	w.MaxBackoff = 10 * time.Second
 	w.Board = new(pace.MemoryBoard)
-	w.SinkLimits = broker.SinkLimits{MaxInFlight: 64, Timeout: 30 * time.Second, DoubtRefusals: true}
+	w.SinkLimits = endpointLimits(64, 30*time.Second)
+	w.SinkLimits.DoubtRefusals = true
 	for i, d := range w.backlog {
 		d.Partition = "0"
 		d.GapsKept = true

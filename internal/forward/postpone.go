@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
@@ -101,13 +100,12 @@ func (l *loop) giveBack(m *heldMessage, until time.Time) {
 // keepHeldUp asks the source not to give back, when it closes, the pinned messages that a rule still holds up. Such a
 // message would otherwise use up a delivery attempt at every close until its key has room.
 func (l *loop) keepHeldUp() {
-	keeper, ok := l.Source.(broker.Keeper)
-	if !ok {
+	if l.can.Keeper == nil {
 		return
 	}
 	for _, m := range l.inFlight.waiting {
 		if m.pinned() && m.heldUntil.After(time.Now()) {
-			keeper.Keep(m.Delivery, m.heldUntil)
+			l.can.Keeper.Keep(m.Delivery, m.heldUntil)
 		}
 	}
 }

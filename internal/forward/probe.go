@@ -34,7 +34,7 @@ func (p *part) intermittent(now time.Time) bool { return now.Sub(p.recoveredAt) 
 
 // messageSuspected reports whether a part's last failure could be the fault of the message that was sent.
 func (l *loop) messageSuspected(p *part) bool {
-	if l.runsCode() {
+	if l.SinkLimits.RunsCode {
 		return p.lastFailure.kind != throttled
 	}
 	return p.lastFailure.mayBeOwnFault()
@@ -161,7 +161,7 @@ func (l *loop) freshProbesWanted(now time.Time) int {
 	switch {
 	case newestIsUntried:
 		return 0
-	case l.runsCode() && whole.lastFailure.mayBeOwnFault():
+	case l.SinkLimits.RunsCode && whole.lastFailure.mayBeOwnFault():
 		// Each fetch doubles what the lane holds, so a few probes get past a long run.
 		return min(max(l.inFlight.size, 1), longestBadRun-l.inFlight.size)
 	case slices.ContainsFunc(heads, func(m *heldMessage) bool { return m.failures == 0 }):

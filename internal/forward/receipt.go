@@ -103,7 +103,7 @@ func (l *loop) weighFailure(m *heldMessage, f failure, call sendCall) {
 	m.part = current
 	manyFail := call.isProbe && m.part.streak >= failingStreak
 	m.evidence.add(f, call.number, manyFail, m.part.results, call.ended)
-	if l.runsCode() && f.mayBeOwnFault() {
+	if l.SinkLimits.RunsCode && f.mayBeOwnFault() {
 		l.inFlight.letPass(m)
 	}
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
@@ -114,11 +113,10 @@ func (l *loop) targetFaults() []report.PartFault {
 }
 
 func (l *loop) readBufferFaults() {
-	reporter, ok := l.Source.(broker.FaultReporter)
-	if !ok {
+	if l.can.FaultReporter == nil {
 		return
 	}
-	faults := reporter.Faults()
+	faults := l.can.FaultReporter.Faults()
 	l.bufferFaults = nil
 	for _, f := range faults[:min(len(faults), maxFaults)] {
 		l.bufferFaults = append(l.bufferFaults, report.NewPartFault(report.SideBuffer, f.Part, 0, f.Err))

@@ -43,12 +43,8 @@ type retryState struct {
 	blockers []report.Blocker
 }
 
-// runsCode reports whether the target runs code of its own for each message, as an HTTP endpoint does. One message can
-// then cause any error, and the target can fail at random.
-func (l *loop) runsCode() bool { return l.SinkLimits.MaxInFlight > 0 }
-
 // blamesTarget reports whether one such failure is enough to show that the target is at fault.
-func (l *loop) blamesTarget(f failure) bool { return !l.runsCode() && !f.mayBeOwnFault() }
+func (l *loop) blamesTarget(f failure) bool { return !l.SinkLimits.RunsCode && !f.mayBeOwnFault() }
 
 // attemptsUsed reports whether the evidence is enough to dead-letter a message.
 func (l *loop) attemptsUsed(m *heldMessage) bool {
@@ -56,12 +52,12 @@ func (l *loop) attemptsUsed(m *heldMessage) bool {
 	if e.counted < l.MaxAttempts || !e.mayBeOwnFault() {
 		return false
 	}
-	return !l.runsCode() || e.chance(m.part.results) < mostChance
+	return !l.SinkLimits.RunsCode || e.chance(m.part.results) < mostChance
 }
 
 // awaitsLastAttempt reports whether one more failure may dead-letter the message.
 func (l *loop) awaitsLastAttempt(m *heldMessage) bool {
-	return l.runsCode() && m.evidence.counted+1 >= l.MaxAttempts && m.evidence.mayBeOwnFault()
+	return l.SinkLimits.RunsCode && m.evidence.counted+1 >= l.MaxAttempts && m.evidence.mayBeOwnFault()
 }
 
 // retryDue reports whether a message has waited long enough after its failure. If not, the loop is set to wake by then.
@@ -95,7 +91,7 @@ func (l *loop) retryWait(m *heldMessage) time.Duration {
 	case l.awaitsLastAttempt(m) && !hurried:
 		// The attempts so far may have taken only a moment. This gives a passing fault of the message time to end.
 		return l.MaxBackoff
-	case l.runsCode() && witnessed && (e.counted < quickAttempts || hurried):
+	case l.SinkLimits.RunsCode && witnessed && (e.counted < quickAttempts || hurried):
 		return 0
 	default:
 		return backoff
@@ -104,7 +100,7 @@ func (l *loop) retryWait(m *heldMessage) time.Duration {
 
 // hurryIfStalled ends the waits for last attempts that keep the lane from its rate.
 func (l *loop) hurryIfStalled(now time.Time) {
-	if len(l.inFlight.failed) == 0 || !l.runsCode() || !l.dueOrWake(l.target.succeededAt.Add(standstill), now) {
+	if len(l.inFlight.failed) == 0 || !l.SinkLimits.RunsCode || !l.dueOrWake(l.target.succeededAt.Add(standstill), now) {
 		return
 	}
 	for m := range l.inFlight.failed {

@@ -172,7 +172,7 @@ func (l *loop) divert(m *heldMessage, v Verdict) {
 		if !l.isOpen(time.Now()) {
 			return func() { l.putBack(m) }
 		}
-		err := l.Source.(broker.Diverter).Divert(ctx, m.Delivery, v.Topic, v.Explanation)
+		err := l.can.Diverter.Divert(ctx, m.Delivery, v.Topic, v.Explanation)
 		return func() {
 			switch {
 			case err == nil && m.expired:

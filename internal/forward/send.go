@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 )
 
@@ -17,8 +16,6 @@ type sendState struct {
 	lastSend uint64
 	// orderBoundAt is when the lane last had room for a send, and every waiting message was behind one being sent.
 	orderBoundAt time.Time
-	// batchSink is the Sink if it takes batches, and otherwise nil.
-	batchSink broker.BatchSink
 
 	// askAt is the earliest time at which to call the limiter or the gate again.
 	askAt time.Time
@@ -69,7 +66,7 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 
 	if len(ready) == 0 {
 		l.throttled = false
-		if l.runsCode() && len(l.inFlight.waiting) > l.heldUp {
+		if l.SinkLimits.Slow && len(l.inFlight.waiting) > l.heldUp {
 			l.orderBoundAt = now
 		}
 		return
@@ -98,8 +95,7 @@ func (l *loop) settleUnsendable(m *heldMessage, now time.Time) {
 
 // leaseExpired reports whether the broker has taken the message back, and will redeliver it.
 func (l *loop) leaseExpired(m *heldMessage) bool {
-	lender, ok := l.Source.(broker.Lender)
-	return ok && lender.Expired(m.Delivery)
+	return l.can.Lender != nil && l.can.Lender.Expired(m.Delivery)
 }
 
 // waitIsOver reports whether neither a back-off nor a rule delays the message. If one does, the loop is set to wake
@@ -131,7 +127,7 @@ func (l *loop) candidates(n int, now time.Time) []*heldMessage {
 // more sends and the portion covers them.
 func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMessage {
 	fitsPortion := l.portionFilter()
-	if l.batchSink != nil {
+	if l.can.BatchSink != nil {
 		return l.inFlight.next(n, func(m *heldMessage) bool {
 			hasRoom := m.Partition != "" || m.part.unpartitionedBatches < maxUnpartitionedBatches
 			return !m.part.failing && hasRoom && due(m) && fitsPortion(m)

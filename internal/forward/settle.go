@@ -72,15 +72,14 @@ func (l *loop) ack() {
 // releaseLapsed gives back the waiting messages whose leases have expired, wherever they wait. A Kafka partition cannot
 // move to another lane while this one holds a message of it.
 func (l *loop) releaseLapsed(now time.Time) {
-	lender, lends := l.Source.(broker.Lender)
-	if !lends || len(l.inFlight.waiting) == 0 || !l.dueOrWake(l.leasesCheckAt, now) {
+	if l.can.Lender == nil || len(l.inFlight.waiting) == 0 || !l.dueOrWake(l.leasesCheckAt, now) {
 		return
 	}
 	l.leasesCheckAt = now.Add(leasesCheckPeriod)
 	l.wakeBy(l.leasesCheckAt, now)
 	var lapsed []*heldMessage
 	for _, m := range l.inFlight.waiting {
-		if lender.Expired(m.Delivery) {
+		if l.can.Lender.Expired(m.Delivery) {
 			lapsed = append(lapsed, m)
 		}
 	}

@@ -59,7 +59,7 @@ func Find(ctx context.Context, s *config.Scheduler, source broker.Source, target
 	bufferEnd, targetEnd := s.Ends()
 
 	// The order is that in which a message travels, so one that moves on meanwhile is seen at its next place.
-	if searcher, ok := source.(broker.Searcher); ok {
+	if searcher := broker.AbilitiesOf(source, nil).Searcher; searcher != nil {
 		f.miss(searcher.Search(ctx, q)...)
 	} else {
 		f.miss(fmt.Sprintf("the buffer and its divert topics: type %s cannot show a message without delivering it", bufferEnd.Type))
@@ -95,8 +95,8 @@ type finder struct {
 func (f *finder) miss(places ...string) { f.NotSearched = append(f.NotSearched, places...) }
 
 func (f *finder) searchDeadLetters(ctx context.Context, source broker.Source, q broker.Query) {
-	store, ok := source.(broker.DeadLetterStore)
-	if !ok {
+	store := broker.AbilitiesOf(source, nil).DeadLetterStore
+	if store == nil {
 		f.miss("the dead letters: " + ErrNoDeadLetterStore.Error())
 		return
 	}

@@ -76,8 +76,8 @@ var ErrNoDeadLetterStore = errors.New("this type of buffer cannot list or choose
 
 // ListLetters reads all of the dead letters that wait.
 func ListLetters(ctx context.Context, source broker.Source, listing Listing) (Letters, error) {
-	store, ok := source.(broker.DeadLetterStore)
-	if !ok {
+	store := broker.AbilitiesOf(source, nil).DeadLetterStore
+	if store == nil {
 		return Letters{}, ErrNoDeadLetterStore
 	}
 	t := tally{listing: listing, causes: make(map[string]*Cause), result: Letters{Letters: []Letter{}, Causes: []Cause{}}}

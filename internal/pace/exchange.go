@@ -142,7 +142,7 @@ func (p *Pacer) takeIn(notes []Note, asked time.Time) {
 			lane.Gone = lane.Gone || n.Age > claimValidity
 			p.lanes[id] = lane
 		}
-		if strings.HasPrefix(n.Name, throttlePrefix) && p.SinkLimits.MaxInFlight > 0 {
+		if strings.HasPrefix(n.Name, throttlePrefix) && p.SinkLimits.Throttles {
 			p.throttling.merge(decode[throttle](n))
 		}
 		for _, m := range p.monitors {

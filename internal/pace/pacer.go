@@ -36,10 +36,15 @@ type Settings struct {
 	// Budget is nil unless the scheduler is a member of one. It must also be the lane's limiter.
 	Budget *Budget
 
-	// Board is needed if there are SinkLimits or Monitors.
+	// Board may be nil unless NeedsBoard.
 	Board Board
 	// HoldOnError stops sends while the Board fails. Otherwise the lane goes on with its share of MaxInFlight.
 	HoldOnError bool
+}
+
+// NeedsBoard reports whether the lanes have anything to agree on: slots, throttles or readings.
+func (s *Settings) NeedsBoard() bool {
+	return s.SinkLimits.MaxInFlight > 0 || s.SinkLimits.Throttles || len(s.Monitors) > 0
 }
 
 // SendTimeout bounds one call to the sink. A sink that has its own timeout gets the time to report it.

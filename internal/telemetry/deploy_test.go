@@ -43,7 +43,7 @@ func fullPage(t *testing.T) string {
 	m.Files().Loaded(nil)
 	meter := new(forward.Meter)
 	meter.Add(ruled.Counts)
-	m.Lanes()(laneOf("a"), meter, nil)
+	m.Lanes()(laneOf("a"), meter)
 	handler, err := m.Temporal()
 	require.NoError(t, err)
 	ended, cancel := context.WithCancel(t.Context())

@@ -80,7 +80,7 @@ func newSchedulerTotals(scheduler string) *schedulerTotals {
 	}
 }
 
-func (l *lanes) observe(lane driver.Lane, meter *forward.Meter, sink broker.Sink) (broker.Sink, func()) {
+func (l *lanes) observe(lane driver.Lane, meter *forward.Meter) (forward.SendHook, func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.forget()
@@ -90,7 +90,7 @@ func (l *lanes) observe(lane driver.Lane, meter *forward.Meter, sink broker.Sink
 		l.byScheduler[lane.Config.Name] = t
 	}
 	t.running[meter] = true
-	return observedSink(sink, t.recordSend), func() {
+	return t.recordSend, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(t.running, meter)
@@ -99,12 +99,12 @@ func (l *lanes) observe(lane driver.Lane, meter *forward.Meter, sink broker.Sink
 	}
 }
 
-func (t *schedulerTotals) recordSend(_ context.Context, s send) {
+func (t *schedulerTotals) recordSend(_ context.Context, s forward.Attempt) {
 	if s.Err != nil {
 		return
 	}
-	t.sendTime.Observe(s.ended.Sub(s.began).Seconds())
-	if age, known := ageAt(s.began, s.message); known {
+	t.sendTime.Observe(s.Ended.Sub(s.Began).Seconds())
+	if age, known := ageAt(s.Began, s.Message); known {
 		t.age.Observe(age)
 	}
 }

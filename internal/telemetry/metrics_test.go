@@ -265,19 +265,20 @@ func (*backlog) Reject(context.Context, *broker.Delivery, string) (string, error
 // is refused. Each send takes 20 ms.
 func forwardThree(t *testing.T, observe connect.Observer) (ended func()) {
 	meter := new(forward.Meter)
-	sink, ended := observe(laneOf("a"), meter, broker.SinkFunc(func(_ context.Context, m *broker.Message) (string, error) {
+	sent, ended := observe(laneOf("a"), meter)
+	sink := broker.SinkFunc(func(_ context.Context, m *broker.Message) (string, error) {
 		if time.Sleep(20 * time.Millisecond); m.ID == "bad" {
 			return "", broker.ErrRefused
 		}
 		return "copy", nil
-	}))
+	})
 	lane := forward.Lane{
 		Source: &backlog{waiting: []*broker.Delivery{
 			{Message: broker.Message{ID: "old", Timestamp: time.Now().Add(-2 * time.Hour)}},
 			{Message: broker.Message{ID: "ageless"}}, {Message: broker.Message{ID: "bad"}},
 		}},
 		Sink: sink, Opens: time.Now(), Closes: time.Now().Add(time.Second), Settings: pace.Settings{Lanes: 1},
-		MaxAttempts: 3, MaxBackoff: time.Second, Meter: meter, Log: quiet,
+		MaxAttempts: 3, MaxBackoff: time.Second, OnSend: []forward.SendHook{sent}, Meter: meter, Log: quiet,
 	}
 	require.NoError(t, lane.Run(t.Context()))
 	return ended

@@ -20,15 +20,15 @@ import (
 // sibling of this span, not its child.
 func tracing(tracer trace.Tracer) connect.Observer {
 	producer := trace.WithSpanKind(trace.SpanKindProducer)
-	return func(lane driver.Lane, _ *forward.Meter, sink broker.Sink) (broker.Sink, func()) {
+	return func(lane driver.Lane, _ *forward.Meter) (forward.SendHook, func()) {
 		name := "forward " + lane.Config.Name
-		return observedSink(sink, func(ctx context.Context, s send) {
-			message, id, err := s.message, s.ID, s.Err
-			_, span := tracer.Start(withParent(ctx, message), name, producer, trace.WithTimestamp(s.began))
+		return func(ctx context.Context, s forward.Attempt) {
+			message, id, err := s.Message, s.ID, s.Err
+			_, span := tracer.Start(withParent(ctx, message), name, producer, trace.WithTimestamp(s.Began))
 			if !span.IsRecording() {
 				return
 			}
-			defer span.End(trace.WithTimestamp(s.ended))
+			defer span.End(trace.WithTimestamp(s.Ended))
 
 			// One string that is not UTF-8 would make the export of its whole batch of spans fail.
 			attributes := append(make([]attribute.KeyValue, 0, 8),
@@ -37,7 +37,7 @@ func tracing(tracer trace.Tracer) connect.Observer {
 				attribute.Int("bufferbridge.lane", lane.Index),
 				attribute.String("bufferbridge.source_id", strings.ToValidUTF8(message.SourceID(), "\ufffd")),
 				attribute.Int("messaging.message.body.size", len(message.Body)))
-			if age, known := ageAt(s.began, message); known {
+			if age, known := ageAt(s.Began, message); known {
 				attributes = append(attributes, attribute.Float64("bufferbridge.message_age_seconds", age))
 			}
 			if err == nil {
@@ -47,7 +47,7 @@ func tracing(tracer trace.Tracer) connect.Observer {
 				span.SetStatus(codes.Error, "")
 			}
 			span.SetAttributes(attributes...)
-		}), func() {}
+		}, func() {}
 	}
 }
 

@@ -137,8 +137,8 @@ func (n *newDeadLetters) hold(deadLetter *broker.Delivery) bool {
 
 // noteFaults reports the parts of the topic that could not be read, so that a partial redrive does not look complete.
 func (r *Redrive) noteFaults(source broker.Source) {
-	reporter, ok := source.(broker.FaultReporter)
-	if !ok {
+	reporter := broker.AbilitiesOf(source, nil).FaultReporter
+	if reporter == nil {
 		return
 	}
 	for _, fault := range reporter.Faults() {
