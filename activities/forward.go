@@ -24,9 +24,9 @@ type ForwardInput struct {
 	Generation int    `json:"generation"`
 	// Prepared reports that the buffer has been prepared, so the lane does not need admin access.
 	Prepared bool `json:"prepared,omitempty"`
-	// Budget is the lane's portion of a quota: how many messages it may send before it must ask for more. With 0 there
-	// is no such limit. It has nothing to do with a budget that schedulers share.
-	Budget int64 `json:"budget,omitempty"`
+	// Portion is the lane's part of a quota: how many messages it may send before it must ask for more. With 0 there
+	// is no such limit. Stored histories fix its name in JSON.
+	Portion int64 `json:"budget,omitempty"`
 	// QuotaLeft is what the lanes that have ended have left of that quota. It is set only if the window spreads.
 	QuotaLeft int64         `json:"quota_left,omitempty"`
 	Warmth    report.Warmth `json:"warmth,omitzero"`
@@ -87,7 +87,7 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 		Settings: pace.Settings{
 			Index: in.Lane, Lanes: run.Config.Lanes, WarmUp: time.Duration(w.WarmUp), Warmth: in.Warmth, QuotaLeft: in.QuotaLeft,
 		},
-		Portion: in.Budget, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
+		Portion: in.Portion, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
 		Skip: in.Skip, OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
 	}
 	for _, observe := range a.connector.Observers {

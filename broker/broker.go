@@ -85,7 +85,8 @@ var ErrRefused = errors.New("refused for good")
 // dead-lettered for this error, however often it occurs.
 var ErrUnavailable = errors.New("the target is unavailable")
 
-// ErrExpired means that a message's lease has expired: the broker has taken the message back and will redeliver it.
+// ErrExpired means that a message's lease has lapsed: the broker has taken the message back and will redeliver it. It
+// says nothing of the message's age.
 var ErrExpired = errors.New("the message was held past its lease")
 
 // LostError is returned by Receive when the broker has deleted messages before they were received. The Source continues
@@ -108,11 +109,12 @@ type Opener interface {
 	Open(ctx context.Context) error
 }
 
-// Lender is a Source whose leases can expire even though it renews them, for example while its broker is down. The
-// broker is sure to redeliver an expired message, so sending it now would make a duplicate. The lane defers it instead.
+// Lender is a Source whose leases can lapse even though it renews them, for example while its broker is down. The
+// broker is sure to redeliver such a message, so sending it now would make a duplicate. The lane defers it instead.
 type Lender interface {
-	// Expired reports whether the delivery's lease has expired. For a message that belongs to an order or a Partition,
-	// it may report true only if all the later messages there have expired too. Otherwise they would overtake it.
+	// Expired reports whether the delivery's lease has lapsed. For a message that belongs to an order or a Partition,
+	// it may report true only if the leases of all the later messages there have lapsed too. Otherwise they would
+	// overtake it.
 	Expired(delivery *Delivery) bool
 }
 

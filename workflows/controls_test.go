@@ -24,8 +24,8 @@ func withQuota(messages string) string {
 func (b *bench) spending() *int64 {
 	var spent int64
 	b.lane = func(in activities.ForwardInput) (result activities.ForwardResult, err error) {
-		spent += in.Budget
-		result.Spent, result.Closed = in.Budget, in.Budget == 0
+		spent += in.Portion
+		result.Spent, result.Closed = in.Portion, in.Portion == 0
 		return result, nil
 	}
 	return &spent
@@ -133,7 +133,7 @@ func TestALostLaneForfeitsItsPortion(t *testing.T) {
 	b := newBench(t)
 	spent, sound := b.spending(), b.lane
 	b.lane = func(in activities.ForwardInput) (activities.ForwardResult, error) {
-		if result, _ := sound(in); *spent > in.Budget {
+		if result, _ := sound(in); *spent > in.Portion {
 			return result, nil
 		}
 		return activities.ForwardResult{}, errors.New("lost")
@@ -173,7 +173,7 @@ func TestMovingAWindowsEndDoesNotResetItsQuota(t *testing.T) {
 func TestAReleaseCountsConfirmedAndAttemptedSendsSeparately(t *testing.T) {
 	b := newBench(t)
 	b.lane = func(in activities.ForwardInput) (result activities.ForwardResult, err error) {
-		result.Spent, result.Counts.Forwarded = in.Budget, 2
+		result.Spent, result.Counts.Forwarded = in.Portion, 2
 		return result, nil
 	}
 	b.signal(time.Hour, SignalRelease, "7")
@@ -201,7 +201,7 @@ func TestWhatAnOverrideAndAReleasePass(t *testing.T) {
 	b.lane = func(in activities.ForwardInput) (result activities.ForwardResult, err error) {
 		c := in.Config
 		lanes = append(lanes, fmt.Sprintf("%q: spread %t, backpressure %t, budget %t", in.By, c.Windows[0].Spread, c.EnforcesBackpressure(), c.Budget != nil))
-		result.Closed, result.Spent = true, in.Budget
+		result.Closed, result.Spent = true, in.Portion
 		if in.By == "" {
 			result.PacedRate = new(7.0)
 		}

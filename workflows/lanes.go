@@ -116,7 +116,7 @@ func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
 	}))
 	input := activities.ForwardInput{
 		Opening: l.Opening, By: l.by, Lane: l.index, Generation: l.generation, Prepared: s.PreparedBuffer == s.Buffer,
-		Budget: l.portion, Warmth: s.warmthFor(l.sendPeriod), Skip: s.Skipped, Config: s.configFor(l.sendPeriod),
+		Portion: l.portion, Warmth: s.warmthFor(l.sendPeriod), Skip: s.Skipped, Config: s.configFor(l.sendPeriod),
 	}
 	if l.quota != nil && input.Config.Windows[0].Spread {
 		input.QuotaLeft = l.quota.Left()

@@ -110,7 +110,7 @@ func TestADiversionHoldsUpTheRestOfItsOrder(t *testing.T) {
 	for _, partition := range []string{"0", "0", "1", "0"} {
 		ready = append(ready, &heldMessage{Delivery: &broker.Delivery{Message: broker.Message{Sequence: partition}, Partition: partition}})
 	}
-	verdicts := []Verdict{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Pass}}
-	require.Equal(t, 2, keepOrder(ready, verdicts))
-	require.Equal(t, []Verdict{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Undecided}}, verdicts)
+	rulings := []Ruling{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Pass}}
+	require.Equal(t, 2, keepOrder(ready, rulings))
+	require.Equal(t, []Ruling{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Undecided}}, rulings)
 }

@@ -119,7 +119,7 @@ func (l *loop) expire(m *heldMessage) {
 	m.expired = true
 	deadline := m.deadline.UTC().Format(time.RFC3339)
 	if l.Expiry.DivertTopic != "" && m.defect == nil {
-		l.divert(m, Verdict{Topic: l.Expiry.DivertTopic, Explanation: fmt.Sprintf(`{"rule":"expiry","expired_at":%q}`, deadline)})
+		l.divert(m, Ruling{Topic: l.Expiry.DivertTopic, Explanation: fmt.Sprintf(`{"rule":"expiry","expired_at":%q}`, deadline)})
 		return
 	}
 	l.inFlight.activate(m)

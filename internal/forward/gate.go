@@ -12,11 +12,11 @@ import (
 //
 // A message that passes is charged: it is counted towards the limit of each rule that applies to it.
 type Gate interface {
-	// Check returns a verdict for each message, judging them in order, and charges each that passes. A message that
+	// Check returns a ruling for each message, judging them in order, and charges each that passes. A message that
 	// was charged by an earlier Check is not charged again.
 	//
-	// If the gate's store has failed, Check returns an error. If the gate has a fallback, it returns verdicts as well.
-	Check(ctx context.Context, messages []*broker.Delivery) (verdicts []Verdict, refund Refund, err error)
+	// If the gate's store has failed, Check returns an error. If the gate has a fallback, it returns rulings as well.
+	Check(ctx context.Context, messages []*broker.Delivery) (rulings []Ruling, refund Refund, err error)
 	// Arrived moves the time of the messages' charges to now. The lane calls it once the target has confirmed them.
 	// Otherwise a slow send and then a fast one could arrive closer together than a rule allows.
 	Arrived(ctx context.Context, messages []*broker.Delivery)
@@ -43,8 +43,8 @@ const (
 	Drop
 )
 
-// Verdict is a Gate's answer for one message.
-type Verdict struct {
+// Ruling is a Gate's answer for one message.
+type Ruling struct {
 	Action Action
 	// Rules has the hits and the skips to add to the lane's counts.
 	Rules []report.RuleCounts

@@ -95,7 +95,7 @@ func TestTheRateClimbsFromATenth(t *testing.T) {
 		require.InDelta(t, 5+5.6, w.sendsIn(0, time.Second), 1, "the burst is a tenth too")
 		require.InDelta(t, 5+40*50*0.55, w.sendsIn(0, 40*time.Second), 5)
 		require.InDelta(t, 20*50, w.sendsIn(40*time.Second, time.Minute), 2)
-		require.InDelta(t, 60, float64(w.Meter.Read().Throttled), 0.5)
+		require.InDelta(t, 60, float64(w.Meter.Read().TokenWait), 0.5)
 	})
 }
 

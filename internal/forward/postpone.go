@@ -10,7 +10,7 @@ import (
 
 // A rule may defer many messages of one key. If they all came back when the key next has room, one would pass and the
 // rest would be deferred again, over and over. So each gets a slot: its own time at which to come back. The slots of a
-// key are one Verdict.Pace apart.
+// key are one Ruling.Pace apart.
 
 // keySlots has the latest slots that were given to the messages of one key.
 type keySlots struct {
@@ -29,9 +29,9 @@ const (
 	maxSlotKeys = 1 << 16
 )
 
-// postpone carries out a Defer verdict on a waiting message. The message waits in the lane if it is pinned or the wait
+// postpone carries out a Defer ruling on a waiting message. The message waits in the lane if it is pinned or the wait
 // is short. Otherwise it is given back to the broker.
-func (l *loop) postpone(m *heldMessage, v Verdict, now time.Time) {
+func (l *loop) postpone(m *heldMessage, v Ruling, now time.Time) {
 	if v.FreesAt.IsZero() { // The key will never have room under the present rules.
 		if m.pinned() {
 			v.FreesAt = now.AddDate(2, 0, 0) // later than any send period ends

@@ -54,7 +54,7 @@ func (l *loop) report(now time.Time, wasThrottled bool) {
 		r.WarmRate = l.rateIfLoweredBy(report.KindWarmUp)
 		r.SlowedRate = l.rateIfLoweredBy(report.KindThrottling)
 		if wasThrottled && (state == report.Forwarding || state == report.Degraded) {
-			r.Throttled += report.Seconds(now.Sub(l.reportedAt).Seconds())
+			r.TokenWait += report.Seconds(now.Sub(l.reportedAt).Seconds())
 		}
 	})
 	l.reportedAt = now

@@ -17,10 +17,10 @@ type ruleState struct {
 	checkSize int
 	// gateFailing is set if the last check returned an error.
 	gateFailing bool
-	// gateHolding is set if the last check returned no verdicts, so that nothing can be sent.
+	// gateHolding is set if the last check returned no rulings, so that nothing can be sent.
 	gateHolding bool
 
-	// lastSlots is indexed by Verdict.Key. See postpone.
+	// lastSlots is indexed by Ruling.Key. See postpone.
 	lastSlots map[uint64]keySlots
 	// heldUp counts the waiting messages that cannot use a token. See countHeldUp.
 	heldUp int
@@ -29,15 +29,15 @@ type ruleState struct {
 }
 
 const (
-	// gateRetry is the wait after a check that returned no verdicts.
+	// gateRetry is the wait after a check that returned no rulings.
 	gateRetry = 250 * time.Millisecond
 	// maxCheckSize keeps each check short, because the loop does nothing else meanwhile.
 	maxCheckSize = 512
 )
 
-// checkAgainLater replaces a verdict that cannot be carried out for now.
-func checkAgainLater(now time.Time) Verdict {
-	return Verdict{Action: Defer, FreesAt: now.Add(30 * time.Second), Pace: 10 * time.Millisecond}
+// checkAgainLater replaces a ruling that cannot be carried out for now.
+func checkAgainLater(now time.Time) Ruling {
+	return Ruling{Action: Defer, FreesAt: now.Add(30 * time.Second), Pace: 10 * time.Millisecond}
 }
 
 // sendThroughGate checks messages against the rules, and sends those that pass and get a token.
@@ -47,31 +47,31 @@ func checkAgainLater(now time.Time) Verdict {
 // count towards a rule's limit.
 func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now time.Time) {
 	ready = ready[:min(len(ready), max(l.checkSize, 1), maxCheckSize)]
-	verdicts, refund := l.askGate(ctx, ready)
+	rulings, refund := l.askGate(ctx, ready)
 	if l.gateFailing {
 		l.checkSize = len(ready) / 2 // The batch may have been too large for the store's timeout.
 	}
 	if l.gateHolding {
 		return
 	}
-	for i, v := range verdicts {
+	for i, v := range rulings {
 		// While a part is failing, the key's limit may be used up by a message that will never arrive. That is no
 		// reason to drop or divert another message.
 		if ready[i].part.failing && (v.Action == Drop || v.Action == Divert) {
-			verdicts[i] = checkAgainLater(now)
+			rulings[i] = checkAgainLater(now)
 		}
 	}
-	passing := keepOrder(ready, verdicts)
+	passing := keepOrder(ready, rulings)
 	tokens, staleAt := l.takeTokens(ctx, passing, now)
 
 	var (
 		passed      []*heldMessage
-		unused      []int // the indexes of the messages whose verdicts are not carried out
+		unused      []int // the indexes of the messages whose rulings are not carried out
 		counts      report.Counts
 		outOfTokens bool
 	)
 	for i, m := range ready {
-		v := verdicts[i]
+		v := rulings[i]
 		if v.Action == Pass && tokens == 0 {
 			outOfTokens = true
 		}
@@ -117,15 +117,15 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 }
 
 // askGate calls Gate.Check, and records the gate's health.
-func (l *loop) askGate(ctx context.Context, ready []*heldMessage) ([]Verdict, Refund) {
+func (l *loop) askGate(ctx context.Context, ready []*heldMessage) ([]Ruling, Refund) {
 	messages := make([]*broker.Delivery, len(ready))
 	for i, m := range ready {
 		messages[i] = m.Delivery
 	}
 	// A stop does not cancel the check, because the charges of a cancelled check could not be refunded.
-	verdicts, refund, err := l.Gate.Check(l.drainCtx, messages)
+	rulings, refund, err := l.Gate.Check(l.drainCtx, messages)
 	l.gateFailing = err != nil
-	l.gateHolding = verdicts == nil
+	l.gateHolding = rulings == nil
 	if err != nil && ctx.Err() == nil {
 		l.reportError("the rules' store is failing", err)
 	}
@@ -133,19 +133,19 @@ func (l *loop) askGate(ctx context.Context, ready []*heldMessage) ([]Verdict, Re
 		l.askAt = time.Now().Add(gateRetry)
 		l.wakeBy(l.askAt, time.Now())
 	}
-	return verdicts, refund
+	return rulings, refund
 }
 
-// keepOrder changes to Undecided the verdicts that would break the messages' order, and returns how many messages still
+// keepOrder changes to Undecided the rulings that would break the messages' order, and returns how many messages still
 // pass.
 //
 // A message must not overtake one of its order or partition that stays in the lane. If it had passed, its charge will
 // be refunded. That charge may have caused any later refusal in the batch, so those become Undecided too.
-func keepOrder(ready []*heldMessage, verdicts []Verdict) (passing int) {
+func keepOrder(ready []*heldMessage, rulings []Ruling) (passing int) {
 	stopped := newSequenceSet()
 	chargeUndone := false
 	for i, m := range ready {
-		v := &verdicts[i]
+		v := &rulings[i]
 		if stopped.contains(m) || (chargeUndone && v.Action != Pass) {
 			if v.Action == Pass {
 				chargeUndone = true
@@ -165,8 +165,8 @@ func keepOrder(ready []*heldMessage, verdicts []Verdict) (passing int) {
 	return passing
 }
 
-// divert publishes a waiting message to the verdict's topic, and then acknowledges it.
-func (l *loop) divert(m *heldMessage, v Verdict) {
+// divert publishes a waiting message to the ruling's topic, and then acknowledges it.
+func (l *loop) divert(m *heldMessage, v Ruling) {
 	l.inFlight.activate(m)
 	l.callFor(m, func(ctx context.Context) func() {
 		if !l.isOpen(time.Now()) {

@@ -46,8 +46,8 @@ type Reading struct {
 	AtMaxInFlight bool `json:"at_max_in_flight,omitempty"`
 	// AtOrder is set, in place of Saturated, if the bottleneck is that each order has only one send in flight.
 	AtOrder bool `json:"at_order,omitempty"`
-	// Throttled is the total time for which the lane has had messages ready and no tokens for them.
-	Throttled Seconds `json:"throttled_seconds"`
+	// TokenWait is the total time for which the lane has had messages ready and no tokens for them.
+	TokenWait Seconds `json:"throttled_seconds"`
 	// WarmRate is the rate that the warm-up allows now. It is 0 outside a warm-up.
 	WarmRate float64 `json:"warm_rate,omitempty"`
 	// SlowedRate is the rate that all lanes together may send since the target throttled them, or 0 if the target does

@@ -78,11 +78,11 @@ func (a *apiStage) requestsOf(messages []*broker.Delivery) []apilimit.Request {
 	return requests
 }
 
-func (a *apiStage) check(ctx context.Context, messages []*broker.Delivery) ([]stageVerdict, error) {
+func (a *apiStage) check(ctx context.Context, messages []*broker.Delivery) ([]stageRuling, error) {
 	requests := a.requestsOf(messages)
-	verdicts := make([]stageVerdict, len(messages))
+	rulings := make([]stageRuling, len(messages))
 	for i, result := range a.limiter.CheckAll(ctx, requests) {
-		v := &verdicts[i]
+		v := &rulings[i]
 		v.repeated = result.Repeated
 		switch result.Outcome {
 		case apilimit.StoreFailed:
@@ -92,13 +92,13 @@ func (a *apiStage) check(ctx context.Context, messages []*broker.Delivery) ([]st
 		case apilimit.OverLimit:
 			hit := a.standingOf(requests[i].App, result)
 			if !result.Allowed() {
-				v.Verdict = refusal(hit, config.Reaction{Action: hit.Action, DivertTopic: a.DivertTopic}, requests[i].App)
+				v.Ruling = refusal(hit, config.Reaction{Action: hit.Action, DivertTopic: a.DivertTopic}, requests[i].App)
 			}
 			v.Rules = []report.RuleCounts{{Rule: hit.Rule, Hits: 1}}
 		case apilimit.WithinLimit, apilimit.NoLimit:
 		}
 	}
-	return verdicts, nil
+	return rulings, nil
 }
 
 // standingOf converts the limiter's result. The rule's name includes the app only if the rules name that app. A plug-in

@@ -55,26 +55,26 @@ func (f *frequencyStage) eventsOf(messages []*broker.Delivery) []frequency.Event
 	return events
 }
 
-func (f *frequencyStage) check(ctx context.Context, messages []*broker.Delivery) ([]stageVerdict, error) {
+func (f *frequencyStage) check(ctx context.Context, messages []*broker.Delivery) ([]stageRuling, error) {
 	events := f.eventsOf(messages)
 	results, err := f.limiter.CheckAll(ctx, f.mode, events)
-	verdicts := make([]stageVerdict, len(results))
+	rulings := make([]stageRuling, len(results))
 	for i, result := range results {
-		v := f.verdictOf(result.Hits, events[i].Fields)
+		v := f.rulingOf(result.Hits, events[i].Fields)
 		for _, hit := range result.Hits {
 			v.Rules = append(v.Rules, report.RuleCounts{Rule: hit.Name, Hits: 1})
 		}
 		for _, index := range result.Skipped {
 			v.Rules = append(v.Rules, report.RuleCounts{Rule: f.rules[index].Name, Skipped: 1})
 		}
-		verdicts[i] = stageVerdict{Verdict: v, repeated: result.Repeated}
+		rulings[i] = stageRuling{Ruling: v, repeated: result.Repeated}
 	}
-	return verdicts, err
+	return rulings, err
 }
 
-// verdictOf takes the action of the first rule that was hit, ignoring rules that only observe. If that action is to
+// rulingOf takes the action of the first rule that was hit, ignoring rules that only observe. If that action is to
 // defer, the message waits for the longest time that any of the deferring rules asks for.
-func (f *frequencyStage) verdictOf(hits []frequency.Standing, values map[string]string) forward.Verdict {
+func (f *frequencyStage) rulingOf(hits []frequency.Standing, values map[string]string) forward.Ruling {
 	var deciding *frequency.Standing
 	for i, hit := range hits {
 		defers := f.rules[hit.Index].Action == apilimit.Defer
@@ -87,7 +87,7 @@ func (f *frequencyStage) verdictOf(hits []frequency.Standing, values map[string]
 		}
 	}
 	if deciding == nil {
-		return forward.Verdict{Action: forward.Pass}
+		return forward.Ruling{Action: forward.Pass}
 	}
 	key := make([]string, len(deciding.Fields))
 	for i, name := range deciding.Fields {

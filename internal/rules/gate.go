@@ -26,8 +26,8 @@ const usualSendTime = 2 * time.Second
 
 // stage applies one kind of rule.
 type stage interface {
-	// check returns a verdict for each message, and charges those that pass.
-	check(ctx context.Context, messages []*broker.Delivery) ([]stageVerdict, error)
+	// check returns a ruling for each message, and charges those that pass.
+	check(ctx context.Context, messages []*broker.Delivery) ([]stageRuling, error)
 	// confirm moves the time of the messages' charges to now.
 	confirm(ctx context.Context, messages []*broker.Delivery)
 	// refund takes back the messages' charges.
@@ -36,9 +36,9 @@ type stage interface {
 	explain(ctx context.Context, values map[string]string) ([]Standing, error)
 }
 
-// stageVerdict is one stage's answer for one message.
-type stageVerdict struct {
-	forward.Verdict
+// stageRuling is one stage's answer for one message.
+type stageRuling struct {
+	forward.Ruling
 	// repeated is set if an earlier check had already charged the message. That charge must not be refunded, because
 	// the earlier send may have arrived.
 	repeated bool
@@ -81,8 +81,8 @@ func New(s *config.Scheduler, options Options) (*Gate, error) {
 }
 
 // Check implements forward.Gate.
-func (g *Gate) Check(ctx context.Context, messages []*broker.Delivery) ([]forward.Verdict, forward.Refund, error) {
-	verdicts := make([]forward.Verdict, len(messages))
+func (g *Gate) Check(ctx context.Context, messages []*broker.Delivery) ([]forward.Ruling, forward.Refund, error) {
+	rulings := make([]forward.Ruling, len(messages))
 	// charged[s][i] is set while stage s has a charge for message i that this check made.
 	charged := make([][]bool, len(g.stages))
 	refund := func(ctx context.Context, indexes []int) {
@@ -115,8 +115,8 @@ func (g *Gate) Check(ctx context.Context, messages []*broker.Delivery) ([]forwar
 		charged[s] = make([]bool, len(messages))
 		for n, i := range passing {
 			answer := answers[n]
-			answer.Rules = append(verdicts[i].Rules, answer.Rules...)
-			verdicts[i] = answer.Verdict
+			answer.Rules = append(rulings[i].Rules, answer.Rules...)
+			rulings[i] = answer.Ruling
 			if answer.Action == forward.Pass {
 				charged[s][i] = !answer.repeated
 			} else {
@@ -125,20 +125,20 @@ func (g *Gate) Check(ctx context.Context, messages []*broker.Delivery) ([]forwar
 		}
 		if s > 0 && len(refused) > 0 {
 			refund(ctx, refused) // The earlier stages have charged them.
-			undoRefusals(verdicts, refused[0], passing)
+			undoRefusals(rulings, refused[0], passing)
 		}
-		passing = slices.DeleteFunc(passing, func(i int) bool { return verdicts[i].Action != forward.Pass })
+		passing = slices.DeleteFunc(passing, func(i int) bool { return rulings[i].Action != forward.Pass })
 	}
-	return verdicts, refund, g.fault()
+	return rulings, refund, g.fault()
 }
 
 // undoRefusals is called when an earlier stage's charge for the message at index refunded has been taken back. That
-// stage may have refused later messages only because of the charge, so their verdicts become Undecided. passed has the
+// stage may have refused later messages only because of the charge, so their rulings become Undecided. passed has the
 // indexes of the messages that the earlier stages did not refuse.
-func undoRefusals(verdicts []forward.Verdict, refunded int, passed []int) {
-	for i := refunded + 1; i < len(verdicts); i++ {
+func undoRefusals(rulings []forward.Ruling, refunded int, passed []int) {
+	for i := refunded + 1; i < len(rulings); i++ {
 		if _, found := slices.BinarySearch(passed, i); !found {
-			verdicts[i] = forward.Verdict{Action: forward.Undecided}
+			rulings[i] = forward.Ruling{Action: forward.Undecided}
 		}
 	}
 }

@@ -48,16 +48,16 @@ func (g *Gate) Explain(ctx context.Context, values map[string]string) ([]Standin
 
 var keySeed = maphash.MakeSeed()
 
-// refusal returns the verdict for a message that is over the limit of a rule that drops, diverts or defers.
-func refusal(hit Standing, r config.Reaction, key ...string) forward.Verdict {
+// refusal returns the ruling for a message that is over the limit of a rule that drops, diverts or defers.
+func refusal(hit Standing, r config.Reaction, key ...string) forward.Ruling {
 	switch r.Action {
 	case apilimit.Drop:
-		return forward.Verdict{Action: forward.Drop}
+		return forward.Ruling{Action: forward.Drop}
 	case apilimit.Divert:
-		return forward.Verdict{Action: forward.Divert, Topic: r.DivertTopic, Explanation: hit.explanation()}
+		return forward.Ruling{Action: forward.Divert, Topic: r.DivertTopic, Explanation: hit.explanation()}
 	default:
 		pace := hit.Period.Length() / time.Duration(max(hit.Threshold, 1))
-		v := forward.Verdict{Action: forward.Defer, FreesAt: hit.FreesAt, Pace: pace}
+		v := forward.Ruling{Action: forward.Defer, FreesAt: hit.FreesAt, Pace: pace}
 		for _, part := range append(key, hit.Rule) {
 			v.Key = maphash.Comparable(keySeed, [2]uint64{v.Key, maphash.String(keySeed, part)})
 		}

@@ -63,7 +63,7 @@ type totals struct {
 
 func (t *totals) add(reading report.Reading) {
 	t.Add(reading.Counts)
-	t.throttled += reading.Throttled
+	t.throttled += reading.TokenWait
 }
 
 func newSchedulerTotals(scheduler string) *schedulerTotals {
