@@ -24,8 +24,8 @@ const (
 	ForwardName = "ForwardBatch"
 	RedriveName = "Redrive"
 	SeekName    = "Seek"
-	// TakeDeadLettersName is a redrive that chooses or discards. It has a name of its own because an older worker would
-	// ignore those fields of the input, and move every letter.
+	// TakeDeadLettersName is a redrive that chooses or discards. It runs the same code as RedriveName, but stored
+	// histories have it under this name.
 	TakeDeadLettersName  = "TakeDeadLetters"
 	SaveRegistrationName = "SaveRegistration"
 )

@@ -25,14 +25,14 @@ type Progress struct {
 	// status does not need it.
 	Warmth  report.Warmth   `json:"warmth,omitzero"`
 	Redrive broker.Redriven `json:"redrive,omitzero"`
-	// Tallies are a lane's part of the history. An older worker leaves them out.
+	// Tallies are a lane's part of the history.
 	Tallies []Tally `json:"tallies,omitempty"`
-	// HeartbeatPeriod is the longest time until the next heartbeat. An older worker leaves it out.
+	// HeartbeatPeriod is the longest time until the next heartbeat.
 	HeartbeatPeriod report.Seconds `json:"heartbeat_seconds,omitempty"`
 }
 
-// Began returns when a lane began forwarding, or zero if it has not begun. An older worker does not report that time,
-// so for its lanes Began returns opens, and they count as on time.
+// Began returns when a lane began forwarding, or zero if it has not begun. The results that the first release stored have
+// neither that time nor a HeartbeatPeriod. For those Began returns opens, so that their lanes count as on time.
 func (p Progress) Began(opens time.Time) time.Time {
 	if p.State != "" && p.HeartbeatPeriod == 0 {
 		return opens

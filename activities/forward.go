@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/sdk/activity"
+
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
@@ -147,4 +149,25 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 	counts := run.meter.Read().Counts
 	run.log.Info("lane ended", "forwarded", counts.Forwarded, "dead_lettered", counts.DeadLettered, "expired", counts.Expired)
 	return err
+}
+
+// ExtendPortionName is the workflow update by which a running lane gets more of the quota. It takes a PortionRequest, and
+// returns the lane's total portion since its start.
+const ExtendPortionName = "extend-budget"
+
+// PortionRequest names a lane, and says how much of its portion the lane has used.
+type PortionRequest struct {
+	ActivityID string `json:"activity_id"`
+	Spent      int64  `json:"spent"`
+}
+
+// extendPortion asks the workflow to extend the lane's portion. It returns the new total, or 0 if the lane gets no more. The lane
+// then ends when its portion is spent, and the workflow starts another if any quota is left. So a Temporal without
+// updates costs only a restart.
+func (run *activityRun) extendPortion(ctx context.Context, spent int64) (portion int64) {
+	err := updateWorkflow(ctx, ExtendPortionName, PortionRequest{ActivityID: activity.GetInfo(ctx).ActivityID, Spent: spent}, &portion)
+	if err != nil {
+		run.log.Debug("the lane gets no more of the quota", "error", err)
+	}
+	return portion
 }

@@ -31,8 +31,7 @@ type Plan struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Openings are the next few openings. It is empty if no window is enabled, or if their calendars have run out.
 	Openings []window.Opening `json:"openings,omitempty"`
-	// Stagger is how much earlier than usual this scheduler starts its lanes. An older worker does not know this field,
-	// and cannot replay a history that has it.
+	// Stagger is how much earlier than usual this scheduler starts its lanes.
 	Stagger time.Duration `json:"stagger,omitempty"`
 }
 

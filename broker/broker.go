@@ -36,55 +36,6 @@ type Source interface {
 	Close() error
 }
 
-// Sink writes to the target. If a Sink is also an io.Closer, its lane closes it.
-type Sink interface {
-	// Send makes one attempt to send a message, and succeeds only once the target has confirmed it. It returns the
-	// message's id at the target. Send is called concurrently, but never for two messages of the same Order.
-	//
-	// If the error wraps ErrRefused, the message is dead-lettered. After any other error it is retried, and holds up only
-	// its own Order. A message that keeps failing while others succeed is dead-lettered in the end, unless the error
-	// wraps ErrUnavailable.
-	Send(ctx context.Context, message *Message) (id string, err error)
-}
-
-// BatchSink is a Sink that can send many messages in one call. A batch may hold several messages of the same Order.
-type BatchSink interface {
-	Sink
-	// SendBatch sends each message as Send would, and returns one Receipt for each, at the same index. If a message
-	// fails with an error other than ErrRefused, no later message of its Order may overtake it. That applies only where
-	// the target keeps the two messages in order.
-	SendBatch(ctx context.Context, messages []*Message) []Receipt
-}
-
-// Router is a Sink whose target has parts that can fail separately, such as brokers or partitions. While sends to
-// one part fail, the lane holds that part's messages and forwards the others.
-type Router interface {
-	// Route names the part that Send would write the message to. The name is shown to operators, so it should read like
-	// "partition 3". Route returns "" if the message could go to any part, or if the target has only one. It must not
-	// block.
-	Route(message *Message) (part string)
-}
-
-// Receipt is the result of sending one message: its id at the target, or the error.
-type Receipt struct {
-	ID  string
-	Err error
-}
-
-// SinkFunc adapts a function to the Sink interface.
-type SinkFunc func(ctx context.Context, message *Message) (id string, err error)
-
-// Send calls f.
-func (f SinkFunc) Send(ctx context.Context, message *Message) (string, error) { return f(ctx, message) }
-
-// ErrRefused marks a fault in one message that no retry can fix, so the message is dead-lettered. Do not use it for a
-// fault of the whole topic, such as a missing permission.
-var ErrRefused = errors.New("refused for good")
-
-// ErrUnavailable marks a failure that is not the message's fault, such as flow control or a timeout. A message is never
-// dead-lettered for this error, however often it occurs.
-var ErrUnavailable = errors.New("the target is unavailable")
-
 // ErrExpired means that a message's lease has lapsed: the broker has taken the message back and will redeliver it. It
 // says nothing of the message's age.
 var ErrExpired = errors.New("the message was held past its lease")
@@ -155,57 +106,4 @@ type Preparer interface {
 	// Prepare makes sure that no message published from now on is skipped. It is called when a scheduler gets a new
 	// buffer, whether or not a window is open.
 	Prepare(ctx context.Context) error
-}
-
-// Redriver is a Source that can move its dead letters back into its buffer. Its methods may be called without Open.
-type Redriver interface {
-	// PrepareRedrive makes sure that a later Redrive does not skip messages that are dead-lettered from now on.
-	PrepareRedrive(ctx context.Context) error
-	// Redrive moves up to n of the dead letters that existed when it began, or all of them if n is 0. It calls report
-	// once it has begun, and again as it makes progress.
-	Redrive(ctx context.Context, n int64, report func(Redriven)) error
-}
-
-// Redriven is the progress of a redrive.
-type Redriven struct {
-	// Moved is how many dead letters are back in the buffer.
-	Moved int64 `json:"moved"`
-	// Discarded is how many were dropped, at an operator's request.
-	Discarded int64 `json:"discarded,omitempty"`
-	// Total is how many dead letters the redrive expects to move, or 0 if that is not known.
-	Total int64 `json:"total,omitempty"`
-	// Note says which dead letters were not moved, and why.
-	Note string `json:"note,omitempty"`
-}
-
-// Seeker is a Source whose read position can be set. Seek may be called without Open, and no lane runs during the call.
-type Seeker interface {
-	// Seek sets the position, and returns a Move for each partition that it set. It fails for an offset that the
-	// partition does not have.
-	Seek(ctx context.Context, to Position) ([]Move, error)
-}
-
-// SeekPlanner is a Seeker that can tell what a seek would do. PlanSeek may be called without Open, and while lanes run.
-type SeekPlanner interface {
-	// PlanSeek returns what Seek would return now, and moves nothing.
-	PlanSeek(ctx context.Context, to Position) ([]Move, error)
-}
-
-// Position is a place in a buffer. Set exactly one of Offset, Time and Earliest.
-type Position struct {
-	// Partition selects one partition, or all of them if it is nil. It is required with Offset.
-	Partition *int32 `json:"partition,omitempty"`
-	// Offset selects the message at that offset.
-	Offset *int64 `json:"offset,omitempty"`
-	// Time selects the first message whose timestamp is at or after that time.
-	Time time.Time `json:"time,omitzero"`
-	// Earliest selects the oldest message that the broker still has.
-	Earliest bool `json:"earliest,omitempty"`
-}
-
-// Move gives the next offset to be read from a partition, before and after a seek.
-type Move struct {
-	Partition int32 `json:"partition"`
-	From      int64 `json:"from"`
-	To        int64 `json:"to"`
 }

@@ -99,3 +99,39 @@ func (c Choice) Includes(l *DeadLetter) bool {
 		return c.Cause == "" || hasCause(l.Reason) || hasCause(l.Cause())
 	}
 }
+
+// Redriver is a Source that can move its dead letters back into its buffer. Its methods may be called without Open.
+type Redriver interface {
+	// PrepareRedrive makes sure that a later Redrive does not skip messages that are dead-lettered from now on.
+	PrepareRedrive(ctx context.Context) error
+	// Redrive moves up to n of the dead letters that existed when it began, or all of them if n is 0. It calls report
+	// once it has begun, and again as it makes progress.
+	Redrive(ctx context.Context, n int64, report func(Redriven)) error
+}
+
+// Redriven is the progress of a redrive.
+type Redriven struct {
+	// Moved is how many dead letters are back in the buffer.
+	Moved int64 `json:"moved"`
+	// Discarded is how many were dropped, at an operator's request.
+	Discarded int64 `json:"discarded,omitempty"`
+	// Total is how many dead letters the redrive expects to move, or 0 if that is not known.
+	Total int64 `json:"total,omitempty"`
+	// Note says which dead letters were not moved, and why.
+	Note string `json:"note,omitempty"`
+}
+
+type redriveHookKey struct{}
+
+// WithRedriveHook returns a context for Redriver.Redrive that carries a hook. The hook sees each message just before it
+// goes back to the buffer, and may add headers to it. It is called concurrently.
+func WithRedriveHook(ctx context.Context, hook func(*Message)) context.Context {
+	return context.WithValue(ctx, redriveHookKey{}, hook)
+}
+
+// CallRedriveHook calls the context's hook, if it has one. The message must have the Timestamp of its first publication.
+func CallRedriveHook(ctx context.Context, m *Message) {
+	if hook, ok := ctx.Value(redriveHookKey{}).(func(*Message)); ok {
+		hook(m)
+	}
+}

@@ -120,7 +120,7 @@ func (b *Redis) Take(ctx context.Context, limit Limit, want int) (Grant, error) 
 
 // arguments returns the script's ARGV.
 func (b *Redis) arguments(limit Limit, want int, asked time.Time) []any {
-	// An expired bucket comes back full, so it must live at least as long as it takes to fill.
+	// A bucket that Redis has deleted comes back full, so it must live at least as long as it takes to fill.
 	ttl := max(3600, int64(math.Ceil(limit.Burst/limit.Rate)))
 	args := []any{limit.Burst, limit.Rate, asked.UnixMilli(), ttl, want, "wait"}
 	if b.options.Argument != "" || limit.Strict {

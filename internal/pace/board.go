@@ -15,7 +15,7 @@ import (
 // Board is where the lanes of one scheduler leave notes for each other. It only stores them: all decisions are made
 // in the lanes. It is safe for concurrent use.
 type Board interface {
-	// Exchange stores notes, each in place of any that has its name, and returns all notes that have not expired.
+	// Exchange stores notes, each in place of any that has its name, and returns all notes that are still alive.
 	// It is atomic. So of two lanes that exchange at once, at least one sees the other's notes.
 	Exchange(ctx context.Context, notes []Note) ([]Note, error)
 }

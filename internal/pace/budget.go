@@ -5,6 +5,7 @@ import (
 	_ "embed" // for the script
 	"encoding/json"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -101,3 +102,24 @@ func (p *Pacer) followShares(ctx context.Context) {
 		_ = pause(ctx, sharesPeriod)
 	}
 }
+
+// demandMeter estimates how many messages a lane will send in the next second. The estimate is twice a count of sends
+// that fades within half a second. So it equals a steady rate, triples each time that the lane uses it up at once, and
+// falls to nothing when the lane stops.
+type demandMeter struct {
+	count float64
+	at    time.Time
+}
+
+const demandFade = 500 * time.Millisecond
+
+func (m *demandMeter) add(n int, now time.Time) {
+	m.count = m.faded(now) + float64(n)
+	m.at = now
+}
+
+func (m *demandMeter) faded(now time.Time) float64 {
+	return m.count * math.Exp(-max(now.Sub(m.at), 0).Seconds()/demandFade.Seconds())
+}
+
+func (m *demandMeter) nextSecond(now time.Time) int { return int(m.faded(now) / demandFade.Seconds()) }

@@ -63,7 +63,7 @@ func (p *Pacer) keepExchanging(ctx context.Context) {
 	p.mu.Lock()
 	last := p.notesWith(laneNote{Credit: p.began, sendCounts: p.sends, Gone: true}, time.Now())
 	p.mu.Unlock()
-	_, _ = p.Board.Exchange(context.WithoutCancel(ctx), last) // If this fails, the lane's note expires by itself.
+	_, _ = p.Board.Exchange(context.WithoutCancel(ctx), last) // If this fails, the lane's note lapses by itself.
 }
 
 // exchange writes the lane's notes to the board, and takes in those of the other lanes.

@@ -10,7 +10,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
-// Lag is the Law that follows a consumer group of the target. It only makes the flow even: credit.go keeps the lag
+// Lag is the Law that follows a consumer group of the target. It only makes the flow even: credit keeps the lag
 // under Max, whatever rate this law gives.
 //
 // The rate is the group's own, plus a correction that brings the lag close to Max. A long queue keeps the group busy

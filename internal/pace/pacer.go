@@ -89,7 +89,7 @@ type Pacer struct {
 	waiting int
 
 	boardState
-	slotState
+	ownSlots int
 	creditState
 }
 

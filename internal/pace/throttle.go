@@ -110,3 +110,30 @@ func (t *throttling) merge(other throttle) {
 		t.throttle = other
 	}
 }
+
+// rateMeter measures a rate over the last second or two, or since the last pause.
+type rateMeter struct {
+	since, splitAt, lastAt time.Time
+	count, countAtSplit    int
+}
+
+const meterPeriod = time.Second
+
+func (m *rateMeter) add(n int, now time.Time) {
+	switch {
+	case now.Sub(m.lastAt) >= shortestPause:
+		*m = rateMeter{since: now, splitAt: now}
+	case now.Sub(m.splitAt) >= meterPeriod:
+		m.since = m.splitAt
+		m.splitAt = now
+		m.count -= m.countAtSplit
+		m.countAtSplit = m.count
+	}
+	m.count += n
+	m.lastAt = now
+}
+
+// rate takes a burst to have lasted a tenth of a second.
+func (m *rateMeter) rate() float64 {
+	return float64(m.count) / max(m.lastAt.Sub(m.since), meterPeriod/10).Seconds()
+}

@@ -60,3 +60,35 @@ const (
 	// Arrived is a copy at the target.
 	Arrived State = "arrived"
 )
+
+// Seeker is a Source whose read position can be set. Seek may be called without Open, and no lane runs during the call.
+type Seeker interface {
+	// Seek sets the position, and returns a Move for each partition that it set. It fails for an offset that the
+	// partition does not have.
+	Seek(ctx context.Context, to Position) ([]Move, error)
+}
+
+// SeekPlanner is a Seeker that can tell what a seek would do. PlanSeek may be called without Open, and while lanes run.
+type SeekPlanner interface {
+	// PlanSeek returns what Seek would return now, and moves nothing.
+	PlanSeek(ctx context.Context, to Position) ([]Move, error)
+}
+
+// Position is a place in a buffer. Set exactly one of Offset, Time and Earliest.
+type Position struct {
+	// Partition selects one partition, or all of them if it is nil. It is required with Offset.
+	Partition *int32 `json:"partition,omitempty"`
+	// Offset selects the message at that offset.
+	Offset *int64 `json:"offset,omitempty"`
+	// Time selects the first message whose timestamp is at or after that time.
+	Time time.Time `json:"time,omitzero"`
+	// Earliest selects the oldest message that the broker still has.
+	Earliest bool `json:"earliest,omitempty"`
+}
+
+// Move gives the next offset to be read from a partition, before and after a seek.
+type Move struct {
+	Partition int32 `json:"partition"`
+	From      int64 `json:"from"`
+	To        int64 `json:"to"`
+}

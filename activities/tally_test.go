@@ -23,7 +23,7 @@ func TestADayStaysInTheHeartbeatsUntilTheWorkflowHasIt(t *testing.T) {
 			meter: meter, current: Tally{Since: start},
 			endOfDay:    func(since time.Time) time.Time { return since.Add(day) },
 			readBacklog: func(context.Context) *int64 { return new(int64(9)) },
-			report: func(_ context.Context, tally Tally) error {
+			record: func(_ context.Context, tally Tally) error {
 				if time.Since(start) < 2*day {
 					return errors.New("Temporal is down")
 				}
