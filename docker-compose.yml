@@ -1,4 +1,4 @@
-# The sample schedulers, on real servers. docs/compose.md describes this file.
+# The sample schedulers, on real servers. docs/deploying.md describes this file.
 #
 #   docker compose up --build --scale worker=3
 #   docker compose run --rm cli publish high_priority_scheduler --count 1000

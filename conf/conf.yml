@@ -1,4 +1,4 @@
-# The schedulers. Every key is described in docs/configuration.md.
+# The schedulers. Every key is described in docs/reference/keys.md.
 
 # The zone in which windows are read. Left out, it is that of the host that first applies the file.
 # timezone: "Asia/Shanghai"

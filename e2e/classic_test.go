@@ -155,7 +155,7 @@ func classicProperties(c *classicTrial) func(*testing.T) {
 		require.Subset(t, arrived.Properties, map[string]string{"TAGS": "paid", "KEYS": "o-1 o-2", "tenant": "acme"})
 		require.Contains(t, arrived.Properties["bufferbridge_encoded"], `{"headers":[["note",{"base64":"dHdvCmxpbmVz"}]]}`)
 
-		// The buffer has these, but the proxy does not show them. docs/rocketmq-messages.md lists them.
+		// The buffer has these, but the proxy does not show them. docs/rocketmq.md warns of that.
 		buffered := c.java.Read(t, p.Buffer)[0]
 		require.Subset(t, buffered.Properties, sent.Properties)
 		require.Equal(t, sent.Flag, buffered.Flag)

@@ -1,5 +1,4 @@
-// Package kafka is the Source and the Sink for Apache Kafka, on franz-go. docs/kafka.md and docs/kafka-target.md
-// describe its behaviour.
+// Package kafka is the Source and the Sink for Apache Kafka, on franz-go. docs/kafka.md describes its behaviour.
 package kafka
 
 import (

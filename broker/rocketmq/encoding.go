@@ -14,7 +14,7 @@ import (
 )
 
 // encodedProperty carries the parts of a message that RocketMQ cannot hold. Its value is "1:", a checksum, ":" and
-// an overflow as JSON. This is a released format, which docs/rocketmq-messages.md describes.
+// an overflow as JSON. This is a released format, which docs/rocketmq.md describes.
 const encodedProperty = "bufferbridge_encoded"
 
 // placeholderBody is stored for an empty or null body, which the proxy refuses.

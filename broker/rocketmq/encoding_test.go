@@ -113,7 +113,7 @@ func TestAnOrdinaryMessageIsNotEncoded(t *testing.T) {
 	require.Len(t, s.properties, maxProperties)
 }
 
-// The format is released, and this is the example in docs/rocketmq-messages.md.
+// The format is released, and this is the example in docs/rocketmq.md.
 func TestTheEncodingStaysAsDocumented(t *testing.T) {
 	m := broker.Message{Keys: []string{"Jane Doe"}, Headers: headersOf("hop", "a", "hop", "b", "sw8-x", "", "version", "\x00\x01")}
 	s := encode(&m, "", maxProperties)

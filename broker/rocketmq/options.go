@@ -1,7 +1,7 @@
 // Package rocketmq is the Source and the Sink for Apache RocketMQ 5, reached through its gRPC proxy.
 //
 // It forwards with the official client's SimpleConsumer and Producer. Importing it mutes that client's
-// log files for the whole process. docs/rocketmq.md lists the client's faults that this package works around.
+// log files for the whole process. Each fault of the client is described beside the code that works around it.
 package rocketmq
 
 import "time"

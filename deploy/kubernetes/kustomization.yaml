@@ -3,7 +3,7 @@
 #
 #   kubectl apply --kustomize deploy/kubernetes
 #
-# docs/kubernetes.md has the rest.
+# docs/deploying.md has the rest.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

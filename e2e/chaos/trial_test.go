@@ -1,5 +1,5 @@
 // Package chaos injects faults under load, and judges the promises by what reaches the target.
-// docs/reliability.md describes each trial; `make chaos` runs them all.
+// README.md has the method and the results; `make chaos` runs every trial.
 package chaos
 
 import (

@@ -1,4 +1,8 @@
-# docs/http.md has the commands that run this.
+# Forwards from NSQ to a small receiver that throttles. After `dev/stack up nsq`, run each in a terminal of its own:
+#
+#   go run ./examples/http
+#   bufferbridge run -c examples/http/conf.yml
+#   bufferbridge publish sms --count 2000 -c examples/http/conf.yml
 source:
   type: nsq
   address: 127.0.0.1:4150

@@ -1,4 +1,11 @@
-# docs/brokers.md has the commands that run this.
+# To run this:
+#
+#   dev/stack up kafka nsq
+#   dev/stack topic --kafka orders-buffer
+#   dev/stack topic --kafka orders-dead
+#   dev/stack topic --nsq orders consumer
+#   bufferbridge run -c examples/kafka-to-nsq/conf.yml
+#   bufferbridge publish orders --count 1000 -c examples/kafka-to-nsq/conf.yml    # in a second terminal
 source:
   type: kafka
   address: 127.0.0.1:9092

@@ -6,7 +6,7 @@
 // These stages overlap. Start reading at loop.step.
 //
 // A message is in flight from when it is received until it is settled, that is, acknowledged, dead-lettered or given
-// back to the broker. docs/architecture.md has a diagram of its states in between, and a glossary.
+// back to the broker. docs/architecture.md has a diagram of its states in between.
 package forward
 
 import (

@@ -54,7 +54,7 @@ func keep(t *testing.T, secrets secret.Store, value string) {
 	require.NoError(t, os.Rename(filepath.Join(secrets.Dir, "next"), filepath.Join(secrets.Dir, "secret")))
 }
 
-// One broker serves all the cases, since a JVM is slow to start. The user has just the ACLs that docs/kafka-target.md lists.
+// One broker serves all the cases, since a JVM is slow to start. The user has just the ACLs that docs/kafka.md lists.
 func TestKafkaWithOAuthAndTheLeastRights(t *testing.T) {
 	t.Parallel()
 	k := testenv.StartKafkaNodes(t, 1, "connections.max.reauth.ms=4000",

@@ -1,4 +1,4 @@
-// Package judge checks a run against the promises in docs/reliability.md. It compares what was published with what the
+// Package judge checks a run against the promises in docs/concepts.md. It compares what was published with what the
 // target has stored.
 package judge
 
