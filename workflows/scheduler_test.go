@@ -265,18 +265,6 @@ func TestOnlyANewBufferIsPreparedAgain(t *testing.T) {
 	require.Equal(t, []bool{true, false, true}, newBuffers)
 }
 
-func TestRemovingTheDeferTopicIsReported(t *testing.T) {
-	const kafka = `{"timezone": "UTC", "source": {"type": "kafka", "address": "127.0.0.1:1", "topic": "a", "group": "g", "defer_topic": "d"},
-		"target": {"type": "kafka", "address": "127.0.0.1:1", "topic": "b"},
-		"time_windows": [{"id": 1, "start": "01:00", "end": "06:00", "enable": true, "rate_limiter_config": {"rate": 10}}]}`
-	b := newBench(t)
-	b.signal(1*time.Minute, SignalUpdateConfig, strings.Replace(kafka, "10", "20", 1))
-	b.check(2*time.Minute, func(s Status) { require.Nil(t, s.LastError) })
-	b.signal(3*time.Minute, SignalUpdateConfig, strings.Replace(kafka, `, "defer_topic": "d"`, "", 1))
-	b.check(4*time.Minute, func(s Status) { require.Contains(t, s.LastError.Message, "defer_topic d is no longer read") })
-	b.run(kafka, time.Hour)
-}
-
 func TestAFailingLaneIsRestartedWithBackOff(t *testing.T) {
 	b := newBench(t)
 	b.lane = func(activities.ForwardInput) (activities.ForwardResult, error) {

@@ -9,7 +9,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 )
 
@@ -136,10 +135,6 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 	}
 	s.Refused, s.ConfigRefusal = nil, nil
 	if plan.Digest != s.Digest {
-		if topic := deferTopic(s.config); topic != "" && topic != deferTopic(plan.Config) {
-			s.fail(ctx, "defer_topic %s is no longer read, so any messages waiting in it stay there: "+
-				"`bufferbridge doctor` shows whether there are any", topic)
-		}
 		if plan.Buffer != s.Buffer {
 			s.forgetSkips()
 		}
@@ -162,13 +157,6 @@ func (s *scheduler) updateConfig(ctx workflow.Context, input []byte) {
 // the scheduler again: it is forced, or the files asked for the stop.
 func (s *scheduler) callsOffStop(ctx workflow.Context, file *File) bool {
 	return !s.cancelled && (file.Force || s.stoppedByFile || !s.knows(ctx, stopOutlastsFile))
-}
-
-func deferTopic(c *config.Scheduler) string {
-	if c == nil || c.Source == nil {
-		return ""
-	}
-	return c.Source.DeferTopic
 }
 
 func (s *scheduler) stop(ctx workflow.Context, control Control) {
