@@ -89,7 +89,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "bufferbridge",
 		Short: "Release messages from a buffer topic to a target, inside time windows, at an exact rate",
 		Long: "BufferBridge releases messages from a buffer topic to a target, inside time windows, at an exact rate.\n\n" +
-			"A flag that is a setting can also be a variable: --task-queue is BUFFERBRIDGE_TASK_QUEUE.",
+			"A flag that is a setting can also be a variable, which the flag overrides: --task-queue is BUFFERBRIDGE_TASK_QUEUE.\n" +
+			"Logs and errors go to standard error. An error gives exit code 1.",
 		Version:      version.Read().Version,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {

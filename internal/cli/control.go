@@ -52,6 +52,8 @@ func (a *app) controlCommands() []*cobra.Command {
 func (a *app) overrideCommand() *cobra.Command {
 	c := &control{signal: workflows.SignalOverride, done: overrideDone}
 	cmd := a.controlCommand(c, "Use another rate for a while; with --open, outside the windows too")
+	cmd.Long = "Use another rate for a while, in place of any earlier override.\n\n" +
+		"It passes warm-up and spreading, but not a budget or max_messages. A window's burst is scaled to the rate."
 	cmd.Example = "  bufferbridge override nightly --rate 20 --for 30m --reason 'the database is slow'"
 	cmd.Flags().Float64Var(&c.input.Rate, "rate", 0, "messages a second")
 	cmd.Flags().Var((*lengthOfTime)(&c.length), "for", "how long, such as 30m")
@@ -93,6 +95,8 @@ func (a *app) releaseCommand() *cobra.Command {
 	c.done = func(s starter.Status) string { return describeRelease(s, timeFormatterFor(s, time.Now())) }
 	cmd := a.controlCommand(c, "Let N messages through and no more, while paused or closed")
 	cmd.Use = "release (NAME... | --all) N"
+	cmd.Long = "Let N messages through and no more, while paused, closed or out of quota.\n\n" +
+		"It uses one lane, and ends if a window opens. Ctrl-C stops the progress output, and not the release."
 	cmd.Example = "  bufferbridge release nightly 10 --reason canary"
 	cmd.Flags().Float64Var(&c.input.Rate, "rate", 0, "messages a second (default: that of the open or the next window)")
 	cmd.Flags().Var((*lengthOfTime)(&c.length), "for", "how long to wait for messages (default: 10m more than the rate needs)")

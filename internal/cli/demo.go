@@ -21,6 +21,7 @@ func (a *app) demoCommand() *cobra.Command {
 	var duration time.Duration
 	cmd := &cobra.Command{
 		Use: "demo", Short: "Watch the whole job, with nothing else installed", Args: cobra.NoArgs,
+		Long: "Watch the whole job on embedded servers and a fake RocketMQ, with nothing else installed.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if duration < demo.Shortest || duration > demo.Longest {
 				return fmt.Errorf("--duration is %s: write one from %s to %s", duration, demo.Shortest, demo.Longest)

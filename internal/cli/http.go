@@ -48,14 +48,11 @@ func (*optionalString) Type() string     { return "string" }
 // flags returns the HTTP flags. It leaves out --status-page for a command that always has the page.
 func (o *httpOptions) flags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	usage := "serve the status page, /metrics, /healthz and /readyz at this host:port, without authentication; " +
-		"empty for none (default " + defaultHTTPAddress + ")"
 	if !o.statusPage {
-		usage = "serve /metrics, /healthz and /readyz at this host:port, without authentication"
-		flags.BoolVar(&o.statusPage, "status-page", false,
-			"serve the status page too, at "+defaultHTTPAddress+" unless given --http-address")
+		flags.BoolVar(&o.statusPage, "status-page", false, "serve the status page too")
 	}
-	flags.Var(&o.address, "http-address", usage)
+	flags.Var(&o.address, "http-address", "serve /metrics, /healthz, /readyz and any status page at this host:port, without authentication; "+
+		"port 0 picks one, and empty is none (default with the page: "+defaultHTTPAddress+")")
 	flags.StringVar(&o.temporalUI, "temporal-ui-url", "", "URL of Temporal's UI, for the status page's links")
 	markSettings(flags)
 	flags.Lookup("http-address").Annotations[emptyIsValue] = nil

@@ -27,7 +27,7 @@ In a second terminal:
 func (a *app) initCommand() *cobra.Command {
 	var name, source, target string
 	cmd := &cobra.Command{
-		Use: "init", Short: "Write a first config", Args: cobra.NoArgs,
+		Use: "init", Short: "Write a first config, and overwrite nothing", Args: cobra.NoArgs,
 		Example: "  bufferbridge init --source kafka --target http",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			loader, err := a.loader()

@@ -34,6 +34,7 @@ func (a *app) pauseCommand() *cobra.Command {
 		return text
 	}
 	cmd := a.controlCommand(c, "Hold messages in the buffer, for a while or until resumed")
+	cmd.Long = "Hold messages in the buffer, for a while or until resumed.\n\nIt ends a release. It suspends an override, whose time runs on."
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		// A pause with no end is never refused, and waits for no broker. It is the way to halt in an emergency.
 		if cmd.Flags().Changed("for") && !acceptLoss {
@@ -43,7 +44,7 @@ func (a *app) pauseCommand() *cobra.Command {
 			}
 		}
 	}
-	cmd.Flags().Var((*lengthOfTime)(&c.length), "for", "end the pause by itself after this long, such as 2h")
+	cmd.Flags().Var((*lengthOfTime)(&c.length), "for", "end the pause by itself after this long, such as 90m or 1d, counted from the command")
 	cmd.Flags().BoolVar(&c.input.Shorten, "shorten", false, "let --for replace a pause that would last longer")
 	cmd.Flags().BoolVar(&acceptLoss, "accept-retention-loss", false, "allow a --for so long that the broker deletes messages meanwhile")
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))

@@ -40,6 +40,9 @@ func (a *app) planCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "plan [NAME...]", Short: "Draw and list the coming openings, with what each can carry, offline",
+		Long: "Draw and list the coming openings, with what each can carry, offline.\n\n" +
+			"A cell is half an hour, and ▒ is partly open. Capacity allows for the budget, the warm-up and the quota.\n" +
+			"Below is the year's longest closure, with a warning if it nears the broker's usual retention.",
 		RunE: func(_ *cobra.Command, names []string) error {
 			if _, err := parseFrom(from, time.UTC); err != nil {
 				return err
@@ -78,7 +81,7 @@ func (a *app) planCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&from, "from", "", "where to begin: a date, in each scheduler's zone, or a time in RFC 3339 (default now)")
-	cmd.Flags().IntVar(&days, "days", 7, "how many days of 24 hours to cover")
+	cmd.Flags().IntVar(&days, "days", 7, "how many days of 24 hours to cover; over 31 are only listed")
 	a.addJSONFlag(cmd)
 	return cmd
 }

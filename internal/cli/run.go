@@ -30,8 +30,7 @@ func (a *app) runCommand() *cobra.Command {
 		Long: "Run a worker and keep it in step with the config files.\n\n" +
 			"Unless --temporal-address, TEMPORAL_ADDRESS or the temporal CLI's profile names a server, it embeds Temporal\n" +
 			"and its UI on loopback, with their state in --data-dir. --temporal-address \"\" embeds them in any case.\n" +
-			"With the embedded Temporal, --failover-timeout defaults to 30s, and --stagger to 25s.\n" +
-			"Without --allow-http, it calls only the hosts that the files name.",
+			"With the embedded Temporal, --failover-timeout defaults to 30s. It stops as `worker` does.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := a.workerOptions(worker)
 			if err != nil {
@@ -63,9 +62,6 @@ func (a *app) runCommand() *cobra.Command {
 				counts := disk.In(temporal.DataDir)
 				defer counts.Close()
 				options.Journals = counts.Journal
-				if !cmd.Flags().Changed("stagger") {
-					options.Stagger = embeddedStagger
-				}
 				if !cmd.Flags().Changed("failover-timeout") {
 					options.FailoverTimeout = embeddedFailover
 				}
@@ -82,7 +78,7 @@ func (a *app) runCommand() *cobra.Command {
 	settings := pflag.NewFlagSet("", pflag.ContinueOnError)
 	settings.StringVar(&temporal.DataDir, "data-dir", defaultDataDir, "where the embedded Temporal keeps its state, and the rules their counts")
 	settings.IntVar(&temporal.Port, "temporal-port", 7233, "port of the embedded Temporal; 0 picks one")
-	settings.IntVar(&temporal.UIPort, "ui-port", 8233, "port of the embedded Temporal's UI; 0 picks one")
+	settings.IntVar(&temporal.UIPort, "ui-port", 8233, "port of its UI; 0 picks one")
 	markSettings(settings)
 	cmd.Flags().AddFlagSet(settings)
 	cmd.Flags().AddFlagSet(worker.flags())

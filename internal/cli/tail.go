@@ -28,8 +28,8 @@ func (a *app) tailCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "tail NAME", Short: "Print what arrives at a scheduler's target", Args: oneName,
 		Long: "Print what arrives at a scheduler's target, one message a line.\n\n" +
-			"It reads under a group of its own, so it takes nothing from the target's consumers. The first time,\n" +
-			"RocketMQ may start that group at the latest messages, and Kafka starts it at the earliest.",
+			"It reads under a group of its own, or an ephemeral NSQ channel, so it takes nothing from the target's consumers.\n" +
+			"The first time, RocketMQ may start that group at the latest messages, and Kafka starts it at the earliest.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			entry, err := a.loadOne(args[0], offline)
 			if err != nil {

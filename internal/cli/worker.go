@@ -38,9 +38,9 @@ func (w *workerFlags) flags() *pflag.FlagSet {
 	flags := w.serverFlags()
 	flags.DurationVar(&w.failoverTimeout, "failover-timeout", defaultFailover,
 		"how long a worker may be silent before its lanes go elsewhere; the longer, the fewer heartbeats")
-	flags.DurationVar(&w.stagger, "stagger", 0,
+	flags.DurationVar(&w.stagger, "stagger", defaultStagger,
 		"start lanes up to this much earlier, at most 10m, so that many schedulers can open together")
-	flags.StringVar(&w.pprofAddress, "pprof-address", "", "serve Go's profiles at this host:port, without authentication")
+	flags.StringVar(&w.pprofAddress, "pprof-address", "", "serve Go's profiles under /debug/pprof/ at this host:port, without authentication")
 	markSettings(flags)
 	return flags
 }
@@ -70,10 +70,9 @@ const (
 	embeddedFailover = 30 * time.Second
 	// longestFailover keeps a mistyped unit from leaving a dead worker's lanes unserved all night.
 	longestFailover = 10 * time.Minute
-	// embeddedStagger is the default stagger with the embedded Temporal, where there is only one worker. Elsewhere the
-	// default is none, because an older worker cannot replay a history that has a stagger.
-	embeddedStagger = 25 * time.Second
-	longestStagger  = 10 * time.Minute
+	// defaultStagger is enough for 200 schedulers that open together.
+	defaultStagger = 25 * time.Second
+	longestStagger = 10 * time.Minute
 )
 
 // workerOptions checks the flags of a command that runs a worker, and returns them as options.
@@ -121,6 +120,9 @@ func (a *app) workerCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Run a worker; it needs no config files", Args: cobra.NoArgs,
+		Long: "Run a worker; it needs no config files.\n\n" +
+			"SIGINT, SIGTERM, or Enter on a terminal stops it: sends in flight are finished, and other messages go back to the broker.\n" +
+			"A second signal ends it at once. The schedulers stay in Temporal.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := a.workerOptions(worker)
 			if err != nil {

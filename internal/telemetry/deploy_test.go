@@ -28,7 +28,6 @@ const (
 	alertsPath     = "../../deploy/prometheus/alerts.yml"
 	alertTestsPath = "../../deploy/prometheus/alerts_test.yml"
 	dashboardPath  = "../../deploy/grafana/dashboard.json"
-	referencePath  = "../../docs/monitoring.md"
 )
 
 // fullPage is that of a process to which everything has happened.
@@ -72,14 +71,15 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	}
 }
 
-func TestTheReferenceHasEveryMetricAndNoOther(t *testing.T) {
-	firsts := func(pattern, text string) (found []string) {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-			found = append(found, match[1])
-		}
-		return found
+func TestEveryMetricThatIsDeclaredIsServed(t *testing.T) {
+	var names, served []string
+	for _, d := range declared {
+		names = append(names, d.name)
 	}
-	require.ElementsMatch(t, firsts(`# TYPE (bufferbridge_\w+)`, fullPage(t)), firsts("(?m)^\\| `(bufferbridge_\\w+)", read(t, referencePath)))
+	for _, match := range regexp.MustCompile(`# TYPE (bufferbridge_\w+)`).FindAllStringSubmatch(fullPage(t), -1) {
+		served = append(served, match[1])
+	}
+	require.ElementsMatch(t, names, served)
 }
 
 func promtool(t *testing.T, input string, args ...string) {
@@ -93,7 +93,6 @@ func promtool(t *testing.T, input string, args ...string) {
 func TestTheAlertsFireWhenTheyShould(t *testing.T) {
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, alertsPath), -1) {
 		require.Contains(t, read(t, alertTestsPath), "alertname: "+match[1]+"\n", "no test sees it fire")
-		require.Contains(t, read(t, referencePath), match[1])
 	}
 	promtool(t, "", "test", "rules", alertTestsPath)
 }

@@ -9,9 +9,9 @@ import (
 )
 
 var (
-	reloads     = counter("config_reloads_total", "Times that the config files were read, by result.", "result")
-	filesValid  = gauge("config_last_reload_successful", "Whether the config files had no error when last read.")
-	filesInSync = gauge("config_applied", "Whether Temporal matches what is valid in the config files.")
+	reloads     = counter("config_reloads_total", "Reads of the config files: success, or failure if any had an error.", "result")
+	filesValid  = gauge("config_last_reload_successful", "1 if no file had an error the last time.")
+	filesInSync = gauge("config_applied", "1 once Temporal matches the valid files, and a worker has accepted them.")
 )
 
 // Files registers the metrics of the config files. Give the returned observer to the watcher of those files.

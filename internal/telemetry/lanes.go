@@ -16,11 +16,12 @@ import (
 )
 
 var (
-	workerLanes     = gauge("worker_lanes", "Lanes that run on this worker.", schedulerLabel)
-	workerCounts    = newCountFamilies("worker_", "this worker")
-	workerFailures  = counter("worker_failures_total", "Sends and acks that failed.", schedulerLabel, "operation")
-	workerThrottled = counter("worker_throttled_seconds_total",
-		"Time for which lanes had fetched messages and no token to send them.", schedulerLabel)
+	workerLanes     = gauge("worker_lanes", "Lanes that run here.", schedulerLabel)
+	workerCounts    = newCountFamilies("worker_", "here")
+	workerFailures  = counter("worker_failures_total", "Failed calls: send or ack.", schedulerLabel, "operation")
+	workerThrottled = counter("worker_throttled_seconds_total", "Time with messages and no token, summed over lanes.", schedulerLabel)
+	messageAge      = declare("worker_message_age_seconds", "Histogram of the time from publication to the successful send.", schedulerLabel)
+	sendTime        = declare("worker_send_duration_seconds", "Histogram of the time that the target took to confirm.", schedulerLabel)
 
 	// The last age bucket is RocketMQ's default retention.
 	ageBuckets  = []float64{0.1, 1, 10, 60, 300, 900, hour, 3 * hour, 6 * hour, 12 * hour, 24 * hour, 48 * hour, 72 * hour}
@@ -67,16 +68,13 @@ func (t *totals) add(reading report.Reading) {
 }
 
 func newSchedulerTotals(scheduler string) *schedulerTotals {
-	histogram := func(name, help string, buckets []float64) prometheus.Histogram {
+	histogram := func(d declaration, buckets []float64) prometheus.Histogram {
 		return prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + name, Help: help, Buckets: buckets, ConstLabels: prometheus.Labels{schedulerLabel: scheduler},
+			Name: d.name, Help: d.help, Buckets: buckets, ConstLabels: prometheus.Labels{schedulerLabel: scheduler},
 		})
 	}
 	return &schedulerTotals{
-		running: make(map[*forward.Meter]bool),
-		age: histogram("worker_message_age_seconds",
-			"Time from a message's publication until the send that forwarded it.", ageBuckets),
-		sendTime: histogram("worker_send_duration_seconds", "Time that the target took to confirm a message.", sendBuckets),
+		running: make(map[*forward.Meter]bool), age: histogram(messageAge, ageBuckets), sendTime: histogram(sendTime, sendBuckets),
 	}
 }
 
@@ -136,5 +134,39 @@ func (l *lanes) collect(out chan<- prometheus.Metric) {
 		out <- workerThrottled.sample(float64(sum.throttled), scheduler)
 		out <- t.age
 		out <- t.sendTime
+	}
+}
+
+// countFamilies are the counters that exist twice: for one worker's lanes, and for a scheduler over all workers.
+type countFamilies struct{ messages, deferrals, expiryUnreadable, ruleHits, ruleSkips family }
+
+func newCountFamilies(prefix, scope string) countFamilies {
+	return countFamilies{
+		messages: counter(prefix+"messages_total",
+			"Messages forwarded, dead_lettered, lost, diverted, dropped or expired "+scope+".", schedulerLabel, "outcome"),
+		deferrals:        counter(prefix+"deferrals_total", "Times that a rule made a message wait.", schedulerLabel),
+		expiryUnreadable: counter(prefix+"expiry_unreadable_total", "Deliveries with no readable time of expiry.", schedulerLabel),
+		ruleHits:         counter(prefix+"rule_hits_total", "Checks for which the rule had no room.", schedulerLabel, "rule"),
+		ruleSkips:        counter(prefix+"rule_skips_total", "Checks that lacked one of its fields.", schedulerLabel, "rule"),
+	}
+}
+
+func (f countFamilies) collect(out chan<- prometheus.Metric, scheduler string, c report.Counts) {
+	out <- f.messages.sample(float64(c.Forwarded), scheduler, "forwarded")
+	out <- f.messages.sample(float64(c.DeadLettered), scheduler, "dead_lettered")
+	out <- f.messages.sample(float64(c.Lost), scheduler, "lost")
+	if c.Expired > 0 || c.ExpiryUnreadable > 0 {
+		out <- f.messages.sample(float64(c.Expired), scheduler, "expired")
+		out <- f.expiryUnreadable.sample(float64(c.ExpiryUnreadable), scheduler)
+	}
+	if len(c.Rules) == 0 {
+		return
+	}
+	out <- f.messages.sample(float64(c.Diverted), scheduler, "diverted")
+	out <- f.messages.sample(float64(c.Dropped), scheduler, "dropped")
+	out <- f.deferrals.sample(float64(c.Deferred), scheduler)
+	for _, rule := range c.Rules {
+		out <- f.ruleHits.sample(float64(rule.Hits), scheduler, rule.Rule)
+		out <- f.ruleSkips.sample(float64(rule.Skipped), scheduler, rule.Rule)
 	}
 }

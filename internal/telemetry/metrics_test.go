@@ -214,15 +214,15 @@ func TestScrapesShareReadsAndNeverWaitLong(t *testing.T) {
 
 		began := time.Now()
 		require.Equal(t, map[string]float64{"up": 0}, scrape(t, m, "status_"), "the first read has not ended")
-		require.Equal(t, scrapeWait, time.Since(began))
+		require.Equal(t, scrapeTerms.Wait, time.Since(began))
 		answers <- answer{schedulers: []status.Scheduler{busy()}}
 		synctest.Wait()
 		require.Contains(t, scrape(t, m, ""), open)
 		require.EqualValues(t, 1, reads.Load())
 
-		time.Sleep(freshFor)
-		require.Subset(t, scrape(t, m, ""), map[string]float64{open: 1, "status_age_seconds": (freshFor + scrapeWait).Seconds()}, "a slow read leaves the last")
-		time.Sleep(usableFor)
+		time.Sleep(scrapeTerms.FreshFor)
+		require.Subset(t, scrape(t, m, ""), map[string]float64{open: 1, "status_age_seconds": (scrapeTerms.FreshFor + scrapeTerms.Wait).Seconds()}, "a slow read leaves the last")
+		time.Sleep(scrapeTerms.StandInFor)
 		require.NotContains(t, scrape(t, m, ""), open, "but not for ever")
 		require.EqualValues(t, 2, reads.Load())
 
@@ -231,7 +231,7 @@ func TestScrapesShareReadsAndNeverWaitLong(t *testing.T) {
 		require.Equal(t, map[string]float64{"up": 0}, scrape(t, m, "status_"))
 		require.Empty(t, scrape(t, m, "scheduler_"))
 
-		time.Sleep(freshFor)
+		time.Sleep(scrapeTerms.FreshFor)
 		answers <- answer{schedulers: []status.Scheduler{paused()}}
 		series := scrape(t, m, "")
 		require.Subset(t, series, map[string]float64{"status_up": 1, `scheduler_window_open{scheduler="p"}`: 0})

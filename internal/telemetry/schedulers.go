@@ -1,94 +1,113 @@
 package telemetry
 
 import (
+	"context"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/shared"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 var (
-	statusUp  = gauge("status_up", "Whether the schedulers could be read from Temporal. If not, they have no series.")
-	statusAge = gauge("status_age_seconds", "Time since the schedulers were read.")
+	statusUp  = gauge("status_up", "1 if the schedulers could be read. At 0 they have no series.")
+	statusAge = gauge("status_age_seconds", "Time since they were read.")
 
-	schedulerState   = perScheduler("state", "1 for the state that the scheduler is in.", "state")
-	schedulerLanes   = perScheduler("lanes", "Lanes in each state.", "state")
-	schedulerConcern = perScheduler("concern", "1 for each reason why the scheduler needs attention.", "concern", "level")
-	schedulerCounts  = newCountFamilies("scheduler_", "any worker")
+	schedulerState   = perScheduler("state", "1 for its present state.", "state")
+	schedulerLanes   = perScheduler("lanes", "Lanes by state, which is unassigned until a worker takes one.", "state")
+	schedulerConcern = perScheduler("concern", "1 for each reason why it needs attention, by the concern's code.", "concern", "level")
+	schedulerCounts  = newCountFamilies("scheduler_", "since the workflow was started")
 
-	windowOpen   = perScheduler("window_open", "Whether messages may leave now.")
-	windowOpens  = perScheduler("window_opens_timestamp_seconds", "When the open window opened, or else when the next does.")
-	windowCloses = perScheduler("window_closes_timestamp_seconds", "When that window closes.")
-	openingDelay = perScheduler("opening_delay_seconds",
-		"How late forwarding began in the latest opening, or is so far. It is 0 for under 3 seconds.")
-	openingMissed  = perScheduler("opening_missed", "1 if the latest opening closed before forwarding began.")
-	rate           = perScheduler("rate", "Messages forwarded a second, over the last few seconds.")
-	rateLimit      = perScheduler("rate_limit", "Messages a second that the open window allows.")
-	slowedRate     = perScheduler("slowed_rate", "Messages a second that are allowed since the target throttled the scheduler.")
-	quotaRemaining = perScheduler("quota_remaining_messages", "Messages that the opening's max_messages still allows.")
-	idle           = perScheduler("idle", "Whether all lanes of the open window get no messages from the buffer.")
-	limiterHolding = perScheduler("limiter_holding",
-		"Whether a lane sends nothing because its rate limiter or its rules' store is failing.")
-	failingParts = perScheduler("failing_parts",
-		"Parts of the buffer or the target, such as brokers or partitions, that lanes see failing.")
-	heldMessages = perScheduler("held_messages", "Messages that lanes hold for failing parts of the target.")
+	windowOpen     = perScheduler("window_open", "1 while the state is open.")
+	windowOpens    = perScheduler("window_opens_timestamp_seconds", "When the open window opened, or else the next opens.")
+	windowCloses   = perScheduler("window_closes_timestamp_seconds", "When that window closes; missing if it lasts all day.")
+	openingDelay   = perScheduler("opening_delay_seconds", "How late the latest opening began, or is so far; 0 under 3 seconds.")
+	openingMissed  = perScheduler("opening_missed", "1 if it closed before forwarding began.")
+	quotaRemaining = perScheduler("quota_remaining_messages", "What the opening's max_messages still allows.")
 
-	calendarRunsOut = perScheduler("calendar_runs_out_timestamp_seconds", "When a calendar has no more holidays.", "calendar")
+	rate        = perScheduler("rate", "Messages forwarded a second, over 3 seconds.")
+	rateLimit   = perScheduler("rate_limit", "The open window's rate, if it has one.")
+	rateInForce = perScheduler("rate_in_force",
+		"The rate allowed now, set by window, warm_up, throttling, lag, prometheus, health, spread or budget.", "cause")
+	slowedRate = perScheduler("slowed_rate", "The rate allowed since the target throttled it.")
+	heldBy     = perScheduler("held", "1 while backpressure or a budget allows at most a trickle.", "cause")
+
+	backpressureValue   = perEntry("value", "The reading of each entry, counted from 1.")
+	backpressureMax     = perEntry("max", "What that reading must stay under.")
+	backpressureRate    = perEntry("rate", "The rate that the entry allows, even if only observed.")
+	backpressureFailing = perEntry("failing", "1 if the entry has no usable reading.")
+
+	budgetRate  = perScheduler("budget_rate", "The budget's total rate.", "budget")
+	budgetShare = perScheduler("budget_share", "How much of it the scheduler can have now.", "budget")
+
+	idle           = perScheduler("idle", "1 if no lane of the open window gets messages.")
+	limiterHolding = perScheduler("limiter_holding", "1 if a failing limiter or rules' store stops a lane.")
+	failingParts   = perScheduler("failing_parts", "Failing brokers, partitions or other parts of either end.")
+	heldMessages   = perScheduler("held_messages", "Messages held for failing parts of the target.")
+
+	calendarRunsOut = perScheduler("calendar_runs_out_timestamp_seconds", "The start of the calendar's first year without days.", "calendar")
 
 	pausedSince = perScheduler("paused_since_timestamp_seconds", "When the pause began.")
-	pausedUntil = perScheduler("paused_until_timestamp_seconds", "When the pause ends by itself.")
+	pausedUntil = perScheduler("paused_until_timestamp_seconds", "When it ends by itself, if it does.")
 
 	configGeneration = perScheduler("config_generation", "How many configs have been in force.")
-	configRefused    = perScheduler("config_refused", "Whether a worker refused the last config.")
-	configRefusals   = counter("scheduler_config_refusals_total", "Configs that a worker refused.", schedulerLabel)
-	configDrifted    = perScheduler("config_drifted", "Whether a signal has changed the config since a file was applied.")
+	configRefused    = perScheduler("config_refused", "1 if a worker refused the last config.")
+	configRefusals   = counter("scheduler_config_refusals_total", "Configs that workers refused.", schedulerLabel)
+	configDrifted    = perScheduler("config_drifted", "1 if a signal has changed the file's config.")
 
-	backlogMessages = perScheduler("backlog_messages", "Messages that wait in the buffer.")
-	backlogAge      = perScheduler("backlog_oldest_age_seconds", "Age of the oldest message that waits, or 0 if none does.")
-	backlogClears   = perScheduler("backlog_clears_timestamp_seconds", "When the coming windows will have cleared the backlog.")
-	bufferWarnings  = perScheduler("buffer_warnings",
-		"Settings of the buffer that can lose messages, and parts of it whose backlog cannot be read.")
-	backlogExpiring = perScheduler("backlog_expiring_messages", "Messages that will pass max_age before their turn, at most.")
+	backlogMessages = perScheduler("backlog_messages", "Messages that wait.")
+	backlogAge      = perScheduler("backlog_oldest_age_seconds", "Age of the oldest, or 0.")
+	backlogClears   = perScheduler("backlog_clears_timestamp_seconds",
+		"When the buffer will be empty; missing if it is, never will be, or during a fault.")
+	backlogExpiring = perScheduler("backlog_expiring_messages", "The most that will pass max_age before their turn.")
+	bufferWarnings  = perScheduler("buffer_warnings", "The buffer's risky settings and unreadable parts, which status names.")
 	retention       = perScheduler("retention_seconds", "How long the broker keeps a message.")
-	retentionRisk   = perScheduler("retention_risk", "Whether the broker would delete messages before their turn.")
-	retentionRiskAt = perScheduler("retention_risk_timestamp_seconds", "When the broker would begin to delete waiting messages.")
+	retentionRisk   = perScheduler("retention_risk",
+		"1 if the broker would delete messages before their turn. It stands while the buffer is unreadable.")
+	retentionRiskAt = perScheduler("retention_risk_timestamp_seconds", "When that would begin.")
 )
 
 func perScheduler(name, help string, labels ...string) family {
 	return gauge("scheduler_"+name, help, append([]string{schedulerLabel}, labels...)...)
 }
 
+func perEntry(name, help string) family {
+	return perScheduler("backpressure_"+name, help, "entry", "type")
+}
+
+// ReadFunc has the signature of status.Reader.Read.
+type ReadFunc func(ctx context.Context, names ...string) ([]status.Scheduler, error)
+
+// scrapeTerms limit the load on Temporal, however many scrapers there are. The wait is long enough to learn that no
+// worker answers, and well within Prometheus's default timeout.
+var scrapeTerms = shared.Terms{FreshFor: 5 * time.Second, Wait: 5 * time.Second, StandInFor: 2 * time.Minute}
+
 // Schedulers registers the metrics of all schedulers on the task queue. Their status is read only when a scrape asks
 // for it.
 func (m *Metrics) Schedulers(read ReadFunc) {
-	cache := &cache{read: read, log: m.log}
+	var cache shared.Cache[[]status.Scheduler]
+	readAll := func(ctx context.Context) ([]status.Scheduler, error) {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		schedulers, err := read(ctx)
+		if err != nil {
+			m.log.Warn("cannot read the schedulers for their metrics", "error", err)
+		}
+		return schedulers, err
+	}
 	m.registry.MustRegister(collector(func(out chan<- prometheus.Metric) {
-		snapshot, ok := cache.get()
-		out <- statusUp.sample(oneIf(ok))
-		if !ok {
+		latest := cache.Get(context.Background(), "", scrapeTerms, readAll)
+		out <- statusUp.sample(oneIf(latest.Err == nil))
+		if latest.Err != nil {
 			return
 		}
-		out <- statusAge.sample(time.Since(snapshot.at).Seconds())
-		for _, s := range snapshot.schedulers {
-			r := scrape{s, out}
-			r.put(schedulerState, 1, string(s.State))
-			for _, c := range s.Concerns {
-				r.put(schedulerConcern, 1, c.Label(), c.Level.String())
-			}
-			// An unknown value gets no series. A zero would be taken for a real value, or for the reset of a counter.
-			if s.Generation > 0 {
-				r.window()
-				r.pace()
-				r.lanes()
-				r.controls()
-			}
-			if s.Backlog.Known != nil {
-				r.backlog()
-			}
-			r.risk()
+		out <- statusAge.sample(time.Since(latest.At).Seconds())
+		for _, s := range latest.Value {
+			scrape{s, out}.all()
 		}
 	}))
 }
@@ -107,6 +126,24 @@ func (r scrape) putTime(f family, t time.Time) {
 	if !t.IsZero() {
 		r.put(f, float64(t.Unix()))
 	}
+}
+
+func (r scrape) all() {
+	r.put(schedulerState, 1, string(r.State))
+	for _, c := range r.Concerns {
+		r.put(schedulerConcern, 1, c.Label(), c.Level.String())
+	}
+	// An unknown value gets no series. A zero would be taken for a real value, or for the reset of a counter.
+	if r.Generation > 0 {
+		r.window()
+		r.pace()
+		r.lanes()
+		r.controls()
+	}
+	if r.Backlog.Known != nil {
+		r.backlog()
+	}
+	r.risk()
 }
 
 func (r scrape) window() {
@@ -197,5 +234,40 @@ func (r scrape) risk() {
 		r.putTime(retentionRiskAt, risk.At)
 	} else if r.Backlog.Known != nil {
 		r.put(retentionRisk, 0)
+	}
+}
+
+func (r scrape) pace() {
+	if v := r.Pace.Lowered(); v != nil {
+		r.put(rateInForce, *v.Rate, string(v.Kind))
+	} else if r.State == workflows.StateOpen && r.Limit != nil {
+		r.put(rateInForce, r.Limit.Rate, "window")
+	}
+	if r.Pace == nil {
+		return
+	}
+	if v := r.Pace.Holding(); v != nil {
+		r.put(heldBy, 1, string(v.Kind))
+	}
+	for _, v := range r.Pace.Verdicts {
+		if v.Kind.IsBackpressure() {
+			r.backpressure(v)
+		}
+		if v.Kind == report.KindBudget && v.Rate != nil {
+			r.put(budgetRate, r.Pace.Budget.Rate, r.Pace.Budget.Name)
+			r.put(budgetShare, *v.Rate, r.Pace.Budget.Name)
+		}
+	}
+}
+
+func (r scrape) backpressure(v report.Verdict) {
+	labels := []string{strconv.Itoa(v.Entry), string(v.Kind)}
+	r.put(backpressureFailing, oneIf(v.Failed), labels...)
+	if v.Rate != nil {
+		r.put(backpressureRate, *v.Rate, labels...)
+	}
+	if v.Value != nil {
+		r.put(backpressureValue, *v.Value, labels...)
+		r.put(backpressureMax, v.Max, labels...)
 	}
 }

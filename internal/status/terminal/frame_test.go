@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rivo/uniseg"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
@@ -74,7 +75,7 @@ func TestEverySizeFitsAndTextStaysText(t *testing.T) {
 			lines := drawn(schedulers, columns, rows)
 			require.LessOrEqual(t, len(lines), rows)
 			for _, l := range lines {
-				require.LessOrEqual(t, columnsOf(l), columns, l)
+				require.LessOrEqual(t, uniseg.StringWidth(l), columns, l)
 				require.NotRegexp(t, `[\x00-\x1f\x{80}-\x{9f}\x{202e}]`, l)
 			}
 		}
@@ -99,4 +100,10 @@ func TestSparkline(t *testing.T) {
 	require.Equal(t, "  ·▁▄", sparkline(at(100, 0, 0.1, 50), 5))
 	require.Equal(t, "▄█", sparkline(at(math.Inf(1), 900, 5, 10), 2))
 	require.Equal(t, "··", sparkline(at(0, 0, 0), 2))
+}
+
+func TestACharacterOfSeveralRunesIsNotCut(t *testing.T) {
+	const family = "👨\u200d👩\u200d👧"
+	require.Equal(t, family+family, shorten(family+family, 4))
+	require.Equal(t, family+"…", shorten(family+family, 3))
 }

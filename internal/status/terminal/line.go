@@ -2,9 +2,8 @@ package terminal
 
 import (
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/rivo/uniseg"
 )
 
 // style holds the parameters of an ANSI escape sequence that sets colour and weight (SGR).
@@ -35,7 +34,7 @@ func (l line) render(columns int, colour bool) string {
 	var b strings.Builder
 	for _, s := range l {
 		text := shorten(Printable(s.text), columns)
-		columns -= columnsOf(text)
+		columns -= uniseg.StringWidth(text)
 		if colour && s.style != plain && text != "" {
 			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
 		}
@@ -44,38 +43,20 @@ func (l line) render(columns int, colour bool) string {
 	return b.String()
 }
 
-func columnsOf(text string) (columns int) {
-	for _, r := range text {
-		columns += runeColumns(r)
-	}
-	return columns
-}
-
-func runeColumns(r rune) int {
-	kind := width.LookupRune(r).Kind()
-	switch {
-	case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		return 0
-	case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-		return 2
-	default:
-		return 1
-	}
-}
-
-// split returns as much of a text as fits, and the rest.
+// split returns as much of a text as fits, and the rest. It never cuts what a reader sees as one character.
 func split(text string, columns int) (head, rest string) {
-	for i, r := range text {
-		columns -= runeColumns(r)
+	for characters := uniseg.NewGraphemes(text); characters.Next(); {
+		columns -= characters.Width()
 		if columns < 0 {
-			return text[:i], text[i:]
+			from, _ := characters.Positions()
+			return text[:from], text[from:]
 		}
 	}
 	return text, ""
 }
 
 func shorten(text string, columns int) string {
-	if columnsOf(text) <= columns {
+	if uniseg.StringWidth(text) <= columns {
 		return text
 	}
 	if columns <= 0 {

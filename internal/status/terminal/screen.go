@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// Wrapping is turned off in case the terminal draws a character wider than runeColumns expects.
+	// Wrapping is turned off in case the terminal draws a character wider than uniseg expects.
 	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l" // the alternate screen, no cursor, no wrapping
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 	cursorHome  = "\x1b[H"

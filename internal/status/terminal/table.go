@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rivo/uniseg"
+
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/poll"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -44,10 +46,10 @@ func summaryTable(entries []poll.Entry, now time.Time, columns int) []line {
 		widest := len(c.heading)
 		for _, e := range entries {
 			cells = append(cells, c.cell(e))
-			widest = max(widest, columnsOf(cells[len(cells)-1].text))
+			widest = max(widest, uniseg.StringWidth(cells[len(cells)-1].text))
 		}
 		for i, cell := range cells {
-			padding := strings.Repeat(" ", widest-columnsOf(cell.text))
+			padding := strings.Repeat(" ", widest-uniseg.StringWidth(cell.text))
 			switch {
 			case n == 0:
 				cell.text += padding + " "

@@ -5,15 +5,18 @@ import (
 	"context"
 	"embed"
 	"encoding/json"
+	"math"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
 
+	"github.com/bufferbridge/bufferbridge/internal/shared"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/poll"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -44,36 +47,29 @@ type Options struct {
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
+var (
+	// viewTerms share one poller among all viewers, who are given the previous snapshot if a read is slow.
+	viewTerms = shared.Terms{FreshFor: time.Second, Wait: 2 * time.Second, StandInFor: math.MaxInt64}
+	// historyTerms limit the load on Temporal, however many viewers there are.
+	historyTerms = shared.Terms{FreshFor: 2 * time.Second}
+)
+
+type page struct {
+	Options
+	poller    *poll.Poller
+	snapshots shared.Cache[poll.Snapshot]
+	histories shared.Cache[[]workflows.HistoryRow]
+}
+
 // New returns the page's handler. It expects to be mounted at "/", and works behind a proxy that strips a prefix.
 func New(options Options) http.Handler {
 	readAll := func(ctx context.Context) ([]status.Scheduler, error) { return options.Read(ctx) }
-	snapshots := &feed{poller: poll.New(readAll)}
-
-	histories := &histories{read: options.History}
-
+	p := &page{Options: options, poller: poll.New(readAll)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "index.html") })
 	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
-	mux.HandleFunc("GET /view.json", func(w http.ResponseWriter, r *http.Request) {
-		after, _ := strconv.ParseInt(r.URL.Query().Get("after"), 10, 64) // If it is missing or invalid, everything is sent.
-		snapshot := snapshots.latest(r.Context())
-		v := viewOf(snapshot, time.Now(), after, options.HistoryURL)
-		if options.FileErrors != nil {
-			all := options.FileErrors()
-			v.FileErrors = all[:min(len(all), shownFileErrors)]
-			v.FileErrorCount = len(all)
-		}
-		v.Farewell = options.Farewell
-		writeJSON(w, v)
-	})
-	mux.HandleFunc("GET /history.json", func(w http.ResponseWriter, r *http.Request) {
-		name := r.URL.Query().Get("scheduler")
-		if !snapshots.lists(name) {
-			writeJSON(w, historyView{Error: "there is no such scheduler"})
-			return
-		}
-		writeJSON(w, histories.of(r.Context(), name))
-	})
+	mux.HandleFunc("GET /view.json", p.serveView)
+	mux.HandleFunc("GET /history.json", p.serveHistory)
 	compressed := gzhttp.GzipHandler(mux)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -89,6 +85,38 @@ func New(options Options) http.Handler {
 		}
 		compressed.ServeHTTP(w, r)
 	})
+}
+
+func (p *page) serveView(w http.ResponseWriter, r *http.Request) {
+	snapshot := p.snapshots.Last("").Value
+	if !time.Now().Before(snapshot.Next) {
+		refresh := func(ctx context.Context) (poll.Snapshot, error) { return p.poller.Refresh(ctx), nil }
+		snapshot = p.snapshots.Get(r.Context(), "", viewTerms, refresh).Value
+	}
+	after, _ := strconv.ParseInt(r.URL.Query().Get("after"), 10, 64) // If it is missing or invalid, everything is sent.
+	v := viewOf(snapshot, time.Now(), after, p.HistoryURL)
+	if p.FileErrors != nil {
+		all := p.FileErrors()
+		v.FileErrors = all[:min(len(all), shownFileErrors)]
+		v.FileErrorCount = len(all)
+	}
+	v.Farewell = p.Farewell
+	writeJSON(w, v)
+}
+
+func (p *page) serveHistory(w http.ResponseWriter, r *http.Request) {
+	name := r.URL.Query().Get("scheduler")
+	if !slices.ContainsFunc(p.snapshots.Last("").Value.Entries, func(e poll.Entry) bool { return e.Status.Scheduler == name }) {
+		writeJSON(w, historyView{Error: "there is no such scheduler"})
+		return
+	}
+	read := func(ctx context.Context) ([]workflows.HistoryRow, error) { return p.History(ctx, name) }
+	history := p.histories.Get(r.Context(), name, historyTerms, read)
+	if history.Err != nil {
+		writeJSON(w, historyView{Error: history.Err.Error()})
+		return
+	}
+	writeJSON(w, historyView{Rows: history.Value})
 }
 
 func writeJSON(w http.ResponseWriter, value any) {

@@ -121,7 +121,7 @@ func TestAReadThatHangsMakesTheViewStale(t *testing.T) {
 		require.False(t, fetchView(t, page, 0).Stale)
 		time.Sleep(time.Second)
 		require.False(t, fetchView(t, page, 0).Stale)
-		time.Sleep(2 * time.Second)
+		time.Sleep(4 * time.Second)
 		late := fetchView(t, page, 0)
 		require.True(t, late.Stale)
 		require.Len(t, late.Schedulers, 1)

@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"errors"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,15 +62,20 @@ func testPastOpenings(t *testing.T, open openFunc) {
 
 func TestViewersShareReadsOfAHistory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var v visit
-		h := histories{read: v.history}
-		for _, name := range []string{"a", "a", "b"} {
-			require.NotEmpty(t, h.of(t.Context(), name).Rows)
+		v := visit{Source: new(specimen.Source)}
+		v.Answer(specimen.Open("a"), specimen.Open("b"))
+		page := New(Options{Read: v.Read, History: v.history})
+		fetchView(t, page, 0)
+		history := func(name string) string {
+			return ask(page, http.MethodGet, "localhost", "/history.json?scheduler="+name).Body.String()
 		}
+		for _, name := range []string{"a", "a", "b"} {
+			require.Contains(t, history(name), `"rows"`)
+		}
+		require.Contains(t, history("c"), "no such scheduler")
 		require.EqualValues(t, 2, v.historyReads.Load())
-		time.Sleep(historyFreshFor)
-		h.of(t.Context(), "a")
+		time.Sleep(historyTerms.FreshFor)
+		history("a")
 		require.EqualValues(t, 3, v.historyReads.Load())
-		require.Len(t, h.recent, 1)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/internal/status/poll"
+	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 const shownFileErrors = 5
@@ -48,6 +49,12 @@ type sampleView struct {
 	// Allowed is nil if there is no limit.
 	Allowed  *float64 `json:"allowed"`
 	AfterGap bool     `json:"after_gap,omitempty"`
+}
+
+// historyView is the content of history.json.
+type historyView struct {
+	Rows  []workflows.HistoryRow `json:"rows,omitempty"`
+	Error string                 `json:"error,omitempty"`
 }
 
 // viewOf returns what a viewer does not have yet. The argument after is the ReadAt of the last view that the viewer
