@@ -13,14 +13,13 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 // followAdvice waits for a retention risk in a state, and runs the command that its advice names.
 func (s *site) followAdvice(state workflows.State) {
 	s.t.Helper()
-	isRisk := func(c status.Concern) bool { return c.Title == "Retention risk" }
+	isRisk := func(c status.Concern) bool { return c.Code == "retention_risk" }
 	seen := s.awaitBacklog(s.reader(), "it is at risk while "+string(state), func(s status.Scheduler) bool {
 		return s.State == state && slices.ContainsFunc(s.Concerns, isRisk)
 	})
@@ -48,7 +47,7 @@ func TestAdviceMovesMessagesAndARemovalTellsWhatIsLeft(t *testing.T) {
 	s.Save(p, rig.Between("later", rig.Opening(6*time.Hour, time.Hour), "local", "rate: 100"))
 	s.Do("apply")
 	s.Do("stop", s.Name)
-	s.followAdvice(starter.StateStopped)
+	s.followAdvice(workflows.StateStopped)
 	s.followAdvice(workflows.StateClosed)
 	p.AwaitMore()
 	s.Do("pause", s.Name)

@@ -13,10 +13,10 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -39,7 +39,7 @@ func titles(s status.Scheduler) (all []string) {
 }
 
 func (s *site) reader() *status.Reader {
-	return status.NewReader(starter.Starter{Client: s.Client(), TaskQueue: s.TaskQueue}, driver.NewClients(builtin.Drivers(), driver.Environment{}))
+	return status.NewReader(taskqueue.Queue{Client: s.Client(), Name: s.TaskQueue}, driver.NewClients(builtin.Drivers(), driver.Environment{}))
 }
 
 func waiting(n int64) func(status.Scheduler) bool {
@@ -91,7 +91,7 @@ func TestABacklogOlderThanItsGroupIsSeenForecastAndForwarded(t *testing.T) {
 	worker.Stop(syscall.SIGTERM)
 	p.Publish(8, nil)
 	seen = s.awaitBacklog(reader, "a backlog is seen with no worker", waiting(8))
-	require.Equal(t, starter.StateNoWorker, seen.State)
+	require.Equal(t, status.StateNoWorker, seen.State)
 	require.Equal(t, "does not clear while no worker runs", seen.Backlog.Forecast)
 }
 
@@ -149,7 +149,7 @@ func TestDoctorFollowsASchedulerThroughItsLife(t *testing.T) {
 
 	worker := s.Worker()
 	s.Do("apply")
-	s.Await("a lane runs", func(status starter.Status) bool {
+	s.Await("a lane runs", func(status status.Scheduler) bool {
 		return status.Prepared && len(status.Lanes) > 0 && status.Lanes[0].Reading != nil
 	})
 	expect(true, map[string]string{"worker": "ok", "workflow": "ok: open", "temporal clock": "ok", "group": "not_checked"}, s.Name)
@@ -160,7 +160,7 @@ func TestDoctorFollowsASchedulerThroughItsLife(t *testing.T) {
 	s.Save(p, rig.AllDay("local", "rate: 10"))
 	expect(false, map[string]string{"workflow": "warning: it runs another config", "target topic": "failed"})
 	s.Do("apply")
-	s.Await("the lane fails", func(status starter.Status) bool {
+	s.Await("the lane fails", func(status status.Scheduler) bool {
 		return status.Generation == 2 && status.LastError != nil && len(status.Lanes) > 0 && status.Lanes[0].Reading != nil &&
 			status.Lanes[0].State == "cannot_connect"
 	})

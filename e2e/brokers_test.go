@@ -18,7 +18,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // The worker is replaced in mid-window. Only NSQ may change the order.
@@ -105,11 +104,11 @@ func TestTheControlsAndTheRulesOnKafkaAndNSQ(t *testing.T) {
 			last := slices.MaxFunc(run.Arrived, func(a, b testenv.Stored) int { return a.Arrived.Compare(b.Arrived) })
 			require.Equal(t, "hot", last.Properties["uid"], "the others must not wait for it")
 
-			status := s.Await("one is dead-lettered", func(status starter.Status) bool { return status.Counts.DeadLettered == 1 })
-			require.Contains(t, status.LastError.Message, "MESSAGE_PROPERTIES_TOO_LARGE")
+			settled := s.Await("one is dead-lettered", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 1 })
+			require.Contains(t, settled.LastError.Message, "MESSAGE_PROPERTIES_TOO_LARGE")
 			require.Regexp(t, `dead letters +1 wait now, at most`, s.Do("status", s.Name))
 			require.Contains(t, s.Do("redrive", s.Name), "1 moved back to the buffer")
-			s.Await("it fails again", func(status starter.Status) bool { return status.Counts.DeadLettered == 2 })
+			s.Await("it fails again", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 2 })
 			s.Do("publish", s.Name, "--tag", "sample", "--key", "k")
 			p.AwaitArrivals(len(published) + 1)
 		})
@@ -140,13 +139,13 @@ func TestSeekAndALossOnARunningScheduler(t *testing.T) {
 
 	s.Do("pause", s.Name)
 	s.Workflow("signal", "--name", "seek", "--input", `{"earliest": true}`)
-	s.Await("the seek has ended", func(status starter.Status) bool { return status.Seek.Earliest && status.Seek.Ended })
+	s.Await("the seek has ended", func(status status.Scheduler) bool { return status.Seek.Earliest && status.Seek.Ended })
 	_, err := k.Admin.DeleteRecords(t.Context(), kadm.Offsets{p.Buffer: {1: {Topic: p.Buffer, Partition: 1, At: 8}}})
 	require.NoError(t, err)
 	checks, _, _ := s.Execute(s.Binary, "doctor")
 	require.Contains(t, checks, "Kafka has deleted up to 8 messages")
 	s.Do("resume", s.Name)
-	s.Await("it tells of the loss", func(status starter.Status) bool { return status.Counts.Lost == 8 && status.Counts.Forwarded == 15 })
+	s.Await("it tells of the loss", func(status status.Scheduler) bool { return status.Counts.Lost == 8 && status.Counts.Forwarded == 15 })
 	process.AwaitLog("MESSAGES LOST")
 
 	process.Stop(syscall.SIGTERM)
@@ -169,14 +168,14 @@ func TestWhatWouldStayInKafkaUnseenIsTold(t *testing.T) {
 	s.Do("publish", s.Name, "--count", "3", "--property", "uid=1", "--message-group", "g")
 	s.Do("publish", s.Name, "--property", "large="+strings.Repeat("x", 17<<10), "--message-group", "g")
 	p.AwaitArrivals(1)
-	s.Await("it is stuck", func(status starter.Status) bool {
+	s.Await("it is stuck", func(status status.Scheduler) bool {
 		return strings.Contains(status.Reason, "neither sent nor dead-lettered")
 	})
 	checks, _, _ := s.Execute(s.Binary, "doctor")
 	require.Regexp(t, `FAILED +workflow +a message can be neither.*\s+fix: give the scheduler a dead_letter_topic`, checks)
 
 	save("dead_letter_topic: "+k.Topic(t, false), "")
-	s.Await("it is freed", func(status starter.Status) bool { return status.Counts.DeadLettered == 1 && !status.Failing() })
+	s.Await("it is freed", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 1 && !status.Failing() })
 	require.Regexp(t, `WARNING +former topics +up to 2 messages wait for \w+ in `+deferred, s.Do("doctor"))
 }
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func TestMessagesWaitWhileACalendarHasRunOut(t *testing.T) {
@@ -25,7 +25,7 @@ func TestMessagesWaitWhileACalendarHasRunOut(t *testing.T) {
 	s.Save(p, rig.With(rig.AllDay("local", "rate: 100"), "calendar: ours"))
 	published := p.Publish(20, nil)
 	s.Start("run")
-	s.Await("it holds", func(status starter.Status) bool {
+	s.Await("it holds", func(status status.Scheduler) bool {
 		return status.Reason == "its calendar has run out, so no window will open"
 	})
 	require.Contains(t, s.Do("status", s.Name), "its windows stay closed in that year")

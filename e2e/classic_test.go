@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // classicTrial is one site and one JVM for all the scenarios, since each takes seconds to start.
@@ -132,7 +132,7 @@ func classicRule(rule string) classicScenario {
 		name := c.schedule(p)
 		c.sendWithSharedIDs(p.Buffer)
 		return func(t *testing.T) {
-			c.AwaitOf(name, "all are settled", func(s starter.Status) bool { return s.Counts.Forwarded+s.Counts.Dropped == 40 })
+			c.AwaitOf(name, "all are settled", func(s status.Scheduler) bool { return s.Counts.Forwarded+s.Counts.Dropped == 40 })
 			require.Equal(t, eachUser(2), distinctByUser(c.java.Read(t, p.Target), "UNIQ_KEY"))
 		}
 	}

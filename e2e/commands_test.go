@@ -14,9 +14,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func TestPlanIsTheSameOnAnyHost(t *testing.T) {
@@ -74,7 +74,7 @@ func TestPublishAndTailWithCustomScripts(t *testing.T) {
 	s.Start("run", "--limiter_redis_address", redis.Address, "--limiter_redis_password", "hunter2", "--limiter_script_path", "default.lua",
 		"--limiter_script_load_timeout_ms", "5000", "--limiter_check_timeout_ms", "5000")
 	scriptSays := func(text string) {
-		s.Await(text, func(status starter.Status) bool {
+		s.Await(text, func(status status.Scheduler) bool {
 			return status.LastError != nil && strings.Contains(status.LastError.Message, text)
 		})
 	}
@@ -139,15 +139,15 @@ api_rules: {app_field: app, url_field: url, action: drop, source: variable, opti
 	s.Start("apply", "--watch").AwaitLog("a worker refused the config")
 	stock.Stop(syscall.SIGTERM)
 	custom := s.Launch(s.Command(context.Background(), s.Binary, s.Embedding("-c", "conf/conf.yml").Args[1:]...))
-	s.Await("the lane has the message", func(status starter.Status) bool { return status.Reason == "forwarding" })
+	s.Await("the lane has the message", func(status status.Scheduler) bool { return status.Reason == "forwarding" })
 	require.NotContains(t, custom.Log(), "could not send")
 	require.NoError(t, os.Remove(s.Path("hold")))
 	custom.AwaitLog(s.Name + " could not send a.msg")
 	require.NoError(t, os.Mkdir(s.Path("out"), 0o700))
-	s.Await("it is forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 1 })
+	s.Await("it is forwarded", func(status status.Scheduler) bool { return status.Counts.Forwarded == 1 })
 	s.Write("b.msg", `{"app": "shop", "url": "/ORDER"}`)
 	require.NoError(t, os.Rename(s.Path("b.msg"), s.Path("in/b.msg")))
-	s.Await("a rule drops the next", func(status starter.Status) bool { return status.Counts.Dropped == 1 })
+	s.Await("a rule drops the next", func(status status.Scheduler) bool { return status.Counts.Dropped == 1 })
 	body, err := os.ReadFile(s.Path("out/a.msg"))
 	require.NoError(t, err)
 	require.Equal(t, "hello", string(body))
@@ -205,7 +205,7 @@ time_windows: [%s]`, nsq.Keys(), p.Buffer, p.Group, rig.AllDay("local", "rate: 5
 		published = append(published, string(m.Body))
 	}
 
-	s.Await("the files are forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 3 })
+	s.Await("the files are forwarded", func(status status.Scheduler) bool { return status.Counts.Forwarded == 3 })
 	p.AwaitArrivals(len(files))
 	var arrived []string
 	for _, m := range p.Arrived() {
@@ -215,7 +215,7 @@ time_windows: [%s]`, nsq.Keys(), p.Buffer, p.Group, rig.AllDay("local", "rate: 5
 	require.ElementsMatch(t, files, arrived)
 	testenv.Eventually(t, "the folder has no backlog", func() bool { return s.backlog().Messages == 0 })
 
-	s.AwaitOf(toFolder, "NSQ's messages are forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 5 })
+	s.AwaitOf(toFolder, "NSQ's messages are forwarded", func(status status.Scheduler) bool { return status.Counts.Forwarded == 5 })
 	entries, err := os.ReadDir(s.Path("out"))
 	require.NoError(t, err)
 	var written []string

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // composed is a Compose file after `docker compose up --scale worker=2`.
@@ -45,7 +45,7 @@ func composeUp(s *site, checkout string, replacements ...string) composed {
 
 // workers lists the names under which Temporal knows them.
 func (c composed) workers() []string {
-	names, err := starter.Starter{Client: c.Client(), TaskQueue: c.TaskQueue}.Workers(c.t.Context())
+	names, err := taskqueue.Queue{Client: c.Client(), Name: c.TaskQueue}.Workers(c.t.Context())
 	require.NoError(c.t, err)
 	return names
 }
@@ -72,7 +72,7 @@ func (c composed) backlogOnThePage(name string, settled func(status.Backlog) boo
 
 func (c composed) awaitForwarded(name string, count int64) {
 	c.t.Helper()
-	c.AwaitOf(name, fmt.Sprint(count, " are forwarded"), func(status starter.Status) bool { return status.Counts.Forwarded == count })
+	c.AwaitOf(name, fmt.Sprint(count, " are forwarded"), func(status status.Scheduler) bool { return status.Counts.Forwarded == count })
 }
 
 func TestComposeUpForwards(t *testing.T) {
@@ -125,7 +125,7 @@ func TestTheFirstReleasesComposeFileForwardsNothing(t *testing.T) {
 	c := composeUp(s, rig.FirstRelease.Source(t))
 	c.runOutside("publish", c.high, "--count", "10")
 
-	latest := c.AwaitOf(c.high, "it cannot reach the name server", func(status starter.Status) bool {
+	latest := c.AwaitOf(c.high, "it cannot reach the name server", func(status status.Scheduler) bool {
 		return strings.Contains(fmt.Sprint(status.Reason, status.LastError), "127.0.0.1:9876")
 	})
 	require.False(t, latest.Prepared)

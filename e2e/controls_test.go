@@ -8,11 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -30,7 +30,7 @@ func TestAnOperatorSteersWithoutEditingAFile(t *testing.T) {
 	released := time.Now()
 	require.Contains(t, s.Do("release", s.Name, "7", "--reason", "canary"), "7 of 7 released")
 	s.Workflow("signal", "--name", "release", "--input", "3")
-	s.Await("the second release has ended", func(status starter.Status) bool {
+	s.Await("the second release has ended", func(status status.Scheduler) bool {
 		return status.Release.Max == 3 && status.Release.Ended && len(status.Lanes) == 0
 	})
 	held := time.Now()
@@ -49,7 +49,7 @@ func TestAnOperatorSteersWithoutEditingAFile(t *testing.T) {
 	// An override ends by the worker's own clock.
 	last := rig.Opening(0, 12*time.Second)
 	s.Workflow("signal", "--name", "override", "--input", fmt.Sprintf(`{"rate": 10, "open": true, "until": %q}`, last.Closes.Format(time.RFC3339)))
-	s.Await("the override has ended", func(status starter.Status) bool {
+	s.Await("the override has ended", func(status status.Scheduler) bool {
 		return status.Override == nil && len(status.Lanes) == 0 && time.Now().After(last.Closes)
 	})
 	final := rig.Opening(0, time.Hour)
@@ -60,7 +60,7 @@ func TestAnOperatorSteersWithoutEditingAFile(t *testing.T) {
 	s.record("controls")
 }
 
-func quotaUsed(status starter.Status) bool {
+func quotaUsed(status status.Scheduler) bool {
 	return status.Quota != nil && status.Quota.Left() == 0 && status.State == workflows.StateClosed && len(status.Lanes) == 0
 }
 
@@ -133,7 +133,7 @@ func TestACalendarChoosesTheDayAndTheRateClimbs(t *testing.T) {
 	s.Save(p,
 		rig.With(rig.Between("a", now, "local", "rate: 100, burst: 10"), "warm_up: 20s, days: ["+today.Format("Mon")+"]"),
 		rig.With(rig.Between("b", now, "local", "rate: 1000"), "days: ["+today.AddDate(0, 0, 1).Format("Mon")+"]"))
-	s.Await("it is warming up", func(status starter.Status) bool { return status.WarmRate >= 10 && status.Window == "a" })
+	s.Await("it is warming up", func(status status.Scheduler) bool { return status.WarmRate >= 10 && status.Window == "a" })
 	run := requireExactlyOnce(t, published, p)
 	sends := run.Sends(now.Opens, now.Closes)
 	// The warm-up may have begun some seconds before the first message came.
@@ -150,7 +150,7 @@ func TestDeadLettersAreRedriven(t *testing.T) {
 	s.Start("run")
 	s.Await("it is prepared", rig.Prepared)
 	p.Publish(1, func(_ int, m *testenv.Stored) { m.Compressed = true }) // Its body does not decode.
-	s.Await("the poison is dead-lettered", func(status starter.Status) bool { return status.Counts.DeadLettered == 1 })
+	s.Await("the poison is dead-lettered", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 1 })
 
 	// These stand for messages that failed max_attempts times.
 	letters := p
@@ -162,7 +162,7 @@ func TestDeadLettersAreRedriven(t *testing.T) {
 	first := s.Do("redrive", s.Name, "--count", "15", "--reason", "the target is mended")
 	require.Contains(t, first, "15 moved back to the buffer")
 	s.Workflow("signal", "--name", "redrive")
-	rest := s.Await("the second redrive has ended", func(status starter.Status) bool { return status.Redrive.Count == 0 && status.Redrive.Ended }).Redrive
+	rest := s.Await("the second redrive has ended", func(status status.Scheduler) bool { return status.Redrive.Count == 0 && status.Redrive.Ended }).Redrive
 	require.EqualValues(t, 25, rest.Moved)
 	require.Contains(t, first+rest.Note, "1 stay among the dead letters")
 	requireExactlyOnce(t, published, p)
@@ -192,6 +192,6 @@ func TestAnOverrideAndAStopGoByTheirOwnNames(t *testing.T) {
 	require.Regexp(t, `lane ready.*window"?[=:]"?override`, worker.Log())
 
 	s.Do("stop", s.Name)
-	s.Await("it has stopped", rig.In(starter.StateStopped))
+	s.Await("it has stopped", rig.In(workflows.StateStopped))
 	require.Regexp(t, `"state": ?"stopped"`, s.Workflow("query", "--name", workflows.QueryStatus, "--output", "json"))
 }

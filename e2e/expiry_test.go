@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 var everyBroker = map[string]func(testing.TB) testenv.System{
@@ -19,8 +19,8 @@ var everyBroker = map[string]func(testing.TB) testenv.System{
 	"NSQ":      func(tb testing.TB) testenv.System { return testenv.StartNSQ(tb, 2) },
 }
 
-func hasExpired(n int64) func(starter.Status) bool {
-	return func(s starter.Status) bool { return s.Counts.Expired == n }
+func hasExpired(n int64) func(status.Scheduler) bool {
+	return func(s status.Scheduler) bool { return s.Counts.Expired == n }
 }
 
 func TestExpiredMessagesAreKeptAndCanBeRedriven(t *testing.T) {
@@ -37,13 +37,13 @@ func TestExpiredMessagesAreKeptAndCanBeRedriven(t *testing.T) {
 			stale, fresh := strconv.FormatInt(time.Now().UnixMilli()-1000, 10), time.Now().Add(time.Hour).Format(time.RFC3339)
 			p.Publish(30, func(i int, m *testenv.Stored) { m.Properties["until"] = []string{stale, fresh, "soon"}[i%3] })
 			s.Start("run")
-			status := s.Await("all are settled", func(s starter.Status) bool { return s.Counts.Expired == 10 && s.Counts.DeadLettered == 10 })
+			settled := s.Await("all are settled", func(s status.Scheduler) bool { return s.Counts.Expired == 10 && s.Counts.DeadLettered == 10 })
 			p.AwaitArrivals(10)
-			require.NotZero(t, status.Counts.ExpiryUnreadableAt)
-			require.EqualValues(t, 10, status.Counts.ExpiryUnreadable)
+			require.NotZero(t, settled.Counts.ExpiryUnreadableAt)
+			require.EqualValues(t, 10, settled.Counts.ExpiryUnreadable)
 
 			require.Contains(t, s.Do("redrive", s.Name), "10 of them have expired")
-			s.Await("they come back", func(s starter.Status) bool { return s.Counts.Expired == 20 && s.Counts.DeadLettered == 20 })
+			s.Await("they come back", func(s status.Scheduler) bool { return s.Counts.Expired == 20 && s.Counts.DeadLettered == 20 })
 			require.Equal(t, 10, p.Count())
 			require.NotContains(t, s.Do("redrive", s.Name, "--ignore-expiry"), "have expired")
 			p.AwaitArrivals(30)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/inspect"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func (s *site) find(flags ...string) (findings inspect.Findings) {
@@ -55,7 +55,7 @@ frequency_rules:
 			publish("late", "slow", "alice")
 			publish("junk", "spam", "yes")
 			publish("stale", "until", "2020-01-01T00:00:00Z")
-			s.Await("all are settled", func(s starter.Status) bool {
+			s.Await("all are settled", func(s status.Scheduler) bool {
 				return s.Counts.Deferred > 0 && s.Counts.Diverted == 1 && s.Counts.Expired == 1
 			})
 			s.Do("pause", s.Name, "--for", "1h")

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -34,7 +34,7 @@ func TestHaltingWhileTemporalIsDown(t *testing.T) {
 	worker.AwaitCleanExit()
 	require.Contains(t, s.Do("pause", "--all"), "recorded, but not yet in effect")
 	s.Worker()
-	s.Await("it is paused", func(status starter.Status) bool {
+	s.Await("it is paused", func(status status.Scheduler) bool {
 		return status.State == workflows.StatePaused && len(status.Lanes) == 0
 	})
 
@@ -56,5 +56,5 @@ func TestAPauseThatAWorkerCannotHearIsNotConfirmed(t *testing.T) {
 	frozen.Signal(syscall.SIGSTOP)
 	defer frozen.Kill()
 	require.Contains(t, s.Do("pause", s.Name), "recorded, but not yet in effect")
-	s.Await("the lane is given up", func(status starter.Status) bool { return !status.UnheardAt.IsZero() })
+	s.Await("the lane is given up", func(status status.Scheduler) bool { return !status.UnheardAt.IsZero() })
 }

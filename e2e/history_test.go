@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -100,14 +100,14 @@ func TestADeadRedisIsReportedBeforeTheOpening(t *testing.T) {
 	p := rig.NewPipe(t, kafka, false)
 	s.Save(p, rig.Between("later", rig.Opening(6*time.Hour, time.Hour), "redis", fmt.Sprintf("rate: 10, redis_address: %q", redis.Address)))
 	s.Start("run")
-	failing := s.Await("the check fails", func(s starter.Status) bool { return s.NextWindowError != nil })
+	failing := s.Await("the check fails", func(s status.Scheduler) bool { return s.NextWindowError != nil })
 	require.Contains(t, failing.NextWindowError.Message, "Redis at "+redis.Address)
 	require.True(t, failing.Prepared)
 	groups, err := kafka.Admin.DescribeGroups(t.Context(), p.Group)
 	require.NoError(t, err)
 	require.Empty(t, groups[p.Group].Members, "as a member, the check would hold partitions, and keep a seek from working")
 	redis.Start(t)
-	s.Await("the check passes", func(s starter.Status) bool { return s.NextWindowError == nil })
+	s.Await("the check passes", func(s status.Scheduler) bool { return s.NextWindowError == nil })
 }
 
 func TestRemovingAStoppedSchedulerWithNoWorkerOnlyWarns(t *testing.T) {

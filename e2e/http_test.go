@@ -18,9 +18,9 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // slowEndpoint takes 50 ms for each request. It answers with its status, or with 422 for a message whose tag is "bad".
@@ -59,8 +59,8 @@ func (e *slowEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
-func lastErrorHas(text string) func(starter.Status) bool {
-	return func(status starter.Status) bool {
+func lastErrorHas(text string) func(status.Scheduler) bool {
+	return func(status status.Scheduler) bool {
 		return status.LastError != nil && strings.Contains(status.LastError.Message, text)
 	}
 }
@@ -103,9 +103,9 @@ time_windows: [%s]
 	s.Await("it holds, and says why", lastErrorHas("404 Not Found: check the URL"))
 
 	endpoint.status.Store(http.StatusTooManyRequests)
-	s.Await("it is throttled", func(status starter.Status) bool { return status.AnyLane(report.Throttled) })
+	s.Await("it is throttled", func(status status.Scheduler) bool { return status.AnyLane(report.Throttled) })
 	endpoint.status.Store(http.StatusOK)
-	status := s.Await("all have left", func(status starter.Status) bool { return status.Counts.Forwarded >= 899 })
+	status := s.Await("all have left", func(status status.Scheduler) bool { return status.Counts.Forwarded >= 899 })
 	require.EqualValues(t, 1, status.Counts.DeadLettered)
 	require.Contains(t, s.Do("doctor"), "it accepts a connection")
 
@@ -135,7 +135,7 @@ func TestA403WithRetryAfterIsWaitedOut(t *testing.T) {
 	p.Publish(100, nil)
 	s.Save(p, rig.AllDay("local", "rate: 100"))
 	s.Start("run")
-	status := s.Await("it waits as the API asks", func(s starter.Status) bool { return time.Until(s.ThrottledUntil) > 30*time.Second })
+	status := s.Await("it waits as the API asks", func(s status.Scheduler) bool { return time.Until(s.ThrottledUntil) > 30*time.Second })
 	require.NotContains(t, fmt.Sprint(status.LastError), "credentials")
 	time.Sleep(3 * time.Second)
 	require.Equal(t, 1, vendor.Throttled())

@@ -7,10 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -18,7 +18,7 @@ func TestAnOpeningThatIsLateOrMissedIsShown(t *testing.T) {
 	s, mq := newSite(t), testenv.RocketMQ(t)
 	long, short := s.Name, s.Name+"_short"
 	pipes := []rig.Pipe{rig.NewPipe(t, mq, false), rig.NewPipe(t, mq, false)}
-	worker := s.Worker()
+	worker := s.Worker("--stagger", "0s") // No lane is to start before the worker stops.
 	opening := rig.Opening(25*time.Second, time.Hour)
 	s.SaveAs(long, pipes[0], rig.Between("night", opening, "local", "rate: 10"))
 	opening.Closes = opening.Opens.Add(2 * time.Second)
@@ -30,10 +30,10 @@ func TestAnOpeningThatIsLateOrMissedIsShown(t *testing.T) {
 
 	time.Sleep(time.Until(opening.Opens.Add(5 * time.Second)))
 	s.Worker()
-	late := s.Await("it has begun", func(status starter.Status) bool { return status.Late != nil && status.Late.Began }).Late
+	late := s.Await("it has begun", func(status status.Scheduler) bool { return status.Late != nil && status.Late.Began }).Late
 	require.GreaterOrEqual(t, late.Seconds, 5.0)
 	require.LessOrEqual(t, late.Seconds, time.Since(opening.Opens).Seconds())
-	s.AwaitOf(short, "it was missed", func(status starter.Status) bool { return status.Late != nil && status.Late.Missed })
+	s.AwaitOf(short, "it was missed", func(status status.Scheduler) bool { return status.Late != nil && status.Late.Missed })
 	require.Regexp(t, `LATE +window night was missed`, s.Do("status", short))
 	s.awaitSeries(s.Start("apply", "--watch"), map[string]float64{
 		`scheduler_opening_delay_seconds{scheduler="` + short + `"}`: 2,
@@ -50,7 +50,7 @@ func TestTheFailoverTimeoutSetsHowOftenALaneHeartbeats(t *testing.T) {
 	s.Save(rig.NewPipe(t, testenv.RocketMQ(t), false), rig.AllDay("local", "rate: 10"))
 	s.Worker("--failover-timeout", "5m")
 	s.Do("apply")
-	status := s.Await("its lane is idle", func(status starter.Status) bool { return status.AnyLane("idle") })
+	status := s.Await("its lane is idle", func(status status.Scheduler) bool { return status.AnyLane("idle") })
 	require.Equal(t, 3*time.Minute, status.Lanes[0].HeartbeatPeriod())
 
 	// The command waits for the lane to end, and would give up long before the next heartbeat.
@@ -69,7 +69,7 @@ func TestAStaggeredSchedulerOpensOnTimeAndSaysSo(t *testing.T) {
 	p.AwaitArrivals(len(published))
 	require.NoError(t, judge.Run{Arrived: p.Arrived(), Undated: true}.CheckWindows(opening))
 
-	status := s.Await("it has counted them", func(status starter.Status) bool { return status.Counts.Forwarded == 20 })
+	status := s.Await("it has counted them", func(status status.Scheduler) bool { return status.Counts.Forwarded == 20 })
 	require.Equal(t, workflows.StateOpen, status.State)
 	require.Equal(t, status.Lanes[0].BeganAt, status.LastOpening.BeganAt)
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // The period slides, so that midnight cannot fall within a test.
@@ -30,11 +30,11 @@ func TestADailyRuleOutlastsARestartAndACrashOfRun(t *testing.T) {
 	}
 	round(users).Stop(syscall.SIGTERM)
 	process := round(2 * users)
-	s.Await("they are acknowledged", func(status starter.Status) bool { return status.Counts.Forwarded == 2*users })
+	s.Await("they are acknowledged", func(status status.Scheduler) bool { return status.Counts.Forwarded == 2*users })
 	process.Kill()
 
 	round(2 * users).AwaitLog("config applied")
-	s.Await("the third of each user is dropped", func(status starter.Status) bool { return status.Counts.Dropped >= users })
+	s.Await("the third of each user is dropped", func(status status.Scheduler) bool { return status.Counts.Dropped >= users })
 	require.Equal(t, 2*users, p.Count())
 }
 

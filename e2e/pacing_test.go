@@ -12,16 +12,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // heldBy returns the condition that a link of the given kind holds the scheduler, with or without a reading.
-func heldBy(kind report.LinkKind, failed bool) func(starter.Status) bool {
-	return func(s starter.Status) bool {
+func heldBy(kind report.LinkKind, failed bool) func(status.Scheduler) bool {
+	return func(s status.Scheduler) bool {
 		v := s.Pace.Holding()
 		return v != nil && v.Kind == kind && v.Failed == failed
 	}
@@ -90,7 +90,7 @@ func TestAHealthCheckHoldsUntilAnOverrideIgnoresIt(t *testing.T) {
 	forbidden.Stop(syscall.SIGTERM)
 	s.Await("it holds", heldBy(report.KindHealth, false))
 	require.Contains(t, s.Do("override", s.Name, "--rate", "50", "--for", "1h"), "but not backpressure or a budget")
-	s.Await("the override holds too", func(status starter.Status) bool {
+	s.Await("the override holds too", func(status status.Scheduler) bool {
 		return status.Window == "override" && heldBy(report.KindHealth, false)(status)
 	})
 	require.Zero(t, p.Count())
@@ -125,7 +125,7 @@ func TestABudgetIsSharedByPriorityAndChangesLive(t *testing.T) {
 
 	s.AwaitOf(other, "marketing gets nothing", heldBy(report.KindBudget, false))
 	require.Contains(t, s.Do("override", other, "--rate", "500", "--for", "1h", "--ignore-backpressure"), "but not a budget")
-	s.AwaitOf(other, "an override gets nothing either", func(status starter.Status) bool {
+	s.AwaitOf(other, "an override gets nothing either", func(status status.Scheduler) bool {
 		return status.Window == "override" && heldBy(report.KindBudget, false)(status)
 	})
 	require.Regexp(t, `budget +sms: [\d.]+ of 10 msg/s in use\n +`+s.Name+`: [\d.]+ msg/s \(priority 1, weight 1\)\n`, s.Do("status", other))
@@ -154,7 +154,7 @@ func TestAQuotaAndABacklogAreSpread(t *testing.T) {
 
 	// An hour is too long to wait for. The benchmarks run a whole opening.
 	for name, messages := range map[string]float64{s.Name: 300, other: 600} {
-		status := s.AwaitOf(name, "it spreads", func(status starter.Status) bool { return status.Counts.Forwarded > 0 && status.Pace.Lowered() != nil })
+		status := s.AwaitOf(name, "it spreads", func(status status.Scheduler) bool { return status.Counts.Forwarded > 0 && status.Pace.Lowered() != nil })
 		require.Equal(t, report.KindSpread, status.Pace.InForce.Kind)
 		require.InEpsilon(t, messages/(0.95*3600), *status.Pace.InForce.Rate, 0.1)
 	}

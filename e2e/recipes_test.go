@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -119,7 +119,7 @@ func TestTheRecipeForARateLimitedAPI(t *testing.T) {
 	s.Do("validate", "--strict")
 	run := s.Start("run")
 	name := s.Name + "_crm"
-	s.AwaitOf(name, "the refused ones are dead letters", func(s starter.Status) bool { return s.Counts.DeadLettered == refused })
+	s.AwaitOf(name, "the refused ones are dead letters", func(s status.Scheduler) bool { return s.Counts.DeadLettered == refused })
 	require.Contains(t, s.Do("dead-letters", name, "--body"), "no such list")
 	require.NotContains(t, run.Log(), "no such list")
 

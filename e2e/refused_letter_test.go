@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 const storedRefusal = `{"error":"no such customer: cus_confidential"}`
@@ -68,7 +68,7 @@ func TestARefusedLetterKeepsTheAnswerAndArrivesUnderANewKey(t *testing.T) {
 				}
 			})
 			process := s.Start("run", "--log-level", "debug")
-			s.Await("one has died", func(status starter.Status) bool { return status.Counts.DeadLettered == 1 })
+			s.Await("one has died", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 1 })
 
 			letter := s.deadLetters("--body").Letters[0]
 			require.True(t, letter.Refused)

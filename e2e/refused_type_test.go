@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // A classic producer can put a message with a sharding key into a NORMAL topic. The proxy cannot.
@@ -28,7 +28,7 @@ func TestMessagesThatTheTargetsTypeRefusesHoldUpNoOthers(t *testing.T) {
 	s.Do("apply")
 
 	p.AwaitArrivals(150)
-	s.Await("it counts 50 held messages", func(status starter.Status) bool {
+	s.Await("it counts 50 held messages", func(status status.Scheduler) bool {
 		faults := status.Faults()
 		return len(faults) == 1 && faults[0].Held == 50
 	})

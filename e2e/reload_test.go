@@ -9,11 +9,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -50,7 +50,7 @@ func TestEveryKindOfChangeUnderLoad(t *testing.T) {
 		t.Helper()
 		s.Save(p, window)
 		generation++
-		s.Await("the change is in force", func(status starter.Status) bool { return status.Generation == generation })
+		s.Await("the change is in force", func(status status.Scheduler) bool { return status.Generation == generation })
 	}
 	for i, p := range []rig.Pipe{otherTarget, otherCluster, otherGroup, otherBuffer, first} {
 		change(p, rig.AllDay([]string{"redis", "local"}[i%2], "rate: 30"))
@@ -63,7 +63,7 @@ func TestEveryKindOfChangeUnderLoad(t *testing.T) {
 		strings.Replace(rig.AllDay("local", "rate: 30"), "enable: true", "enable: false", 1),
 	} {
 		change(first, closing)
-		s.Await("the window is closed", func(status starter.Status) bool {
+		s.Await("the window is closed", func(status status.Scheduler) bool {
 			return status.State == workflows.StateClosed && len(status.Lanes) == 0
 		})
 		gap := judge.Opening{Opens: time.Now()}
@@ -112,7 +112,7 @@ func TestAReloadDoesNotRefillABucket(t *testing.T) {
 	for threads := 1; threads <= 3; threads++ {
 		p.TopLevel = fmt.Sprint("worker_threads: ", threads)
 		s.Save(p, rig.AllDay("local", "rate: 2, burst: 40"))
-		s.Await("the reload is in force", func(status starter.Status) bool { return status.Generation == threads+1 })
+		s.Await("the reload is in force", func(status status.Scheduler) bool { return status.Generation == threads+1 })
 		p.AwaitArrivals(p.Count() + 3)
 	}
 	run := judge.Run{Arrived: p.Arrived()}
@@ -189,9 +189,9 @@ func TestSchedulersComeAndGoAndABadFileSpoilsNoOther(t *testing.T) {
 
 	s.Save(p, rig.AllDay("local", "rate: 1"))
 	s.List(s.Name+", enabled: false", other)
-	require.Equal(t, "disabled in the config files", s.Await("the first is disabled", rig.In(starter.StateStopped)).Reason)
+	require.Equal(t, "disabled in the config files", s.Await("the first is disabled", rig.In(workflows.StateStopped)).Reason)
 	s.List(s.Name)
 	s.Await("the first is back", rig.In(workflows.StateOpen))
-	require.Equal(t, "removed from the config files", s.AwaitOf(other, "the second is removed", rig.In(starter.StateStopped)).Reason)
+	require.Equal(t, "removed from the config files", s.AwaitOf(other, "the second is removed", rig.In(workflows.StateStopped)).Reason)
 	require.NotContains(t, s.Do("status"), other)
 }

@@ -11,11 +11,11 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/browser"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func TestFrequencyRulesDeferDivertDropAndObserve(t *testing.T) {
@@ -39,7 +39,7 @@ frequency_rules:
 	p.Publish(4, func(_ int, m *testenv.Stored) { m.Properties["spam"] = person })
 
 	process := s.Start("run", "--log-level", "debug")
-	status := s.Await("all are settled", func(status starter.Status) bool {
+	status := s.Await("all are settled", func(status status.Scheduler) bool {
 		return status.Counts.Forwarded == 12 && status.Counts.Diverted == 3 && status.Counts.Dropped == 3
 	})
 	require.GreaterOrEqual(t, status.Counts.Deferred, int64(6))
@@ -85,7 +85,7 @@ func TestARuleKeepsAFIFOGroupInOrder(t *testing.T) {
 	s.Save(p, rig.AllDay("local", "rate: 200"))
 	published := p.Publish(40, func(i int, m *testenv.Stored) { m.Group, m.Properties["uid"] = fmt.Sprint(i%2), fmt.Sprint(i%2) })
 	s.Start("run")
-	s.Await("a lane holds a message", func(status starter.Status) bool { return status.Reason == "messages wait for a rule" })
+	s.Await("a lane holds a message", func(status status.Scheduler) bool { return status.Reason == "messages wait for a rule" })
 	require.Equal(t, 4, requireExactlyOnce(t, published, p).BusiestKey("uid", 3*time.Second))
 	require.Contains(t, s.Refuse("explain", s.Name, "uid=1"), "in a worker's memory")
 }
@@ -99,16 +99,16 @@ func TestAPIRulesFollowZooKeeper(t *testing.T) {
 	relay := testenv.StartRelay(t, node.Address)
 	p.TopLevel = fmt.Sprintf("api_rules: {app_field: app, url_field: url, action: drop, zookeeper: {address: %q, path: %s}}", relay.Address, node.Path)
 	s.Save(p, rig.AllDay("local", "rate: 200"))
-	expect := func(forwarded, dropped int64) starter.Status {
+	expect := func(forwarded, dropped int64) status.Scheduler {
 		p.Publish(5, func(i int, m *testenv.Stored) {
 			m.Body = fmt.Appendf(nil, `{"app": "shop", "url": "https://shop/order/%d"}`, i)
 		})
-		return s.Await("five more are settled", func(status starter.Status) bool {
+		return s.Await("five more are settled", func(status status.Scheduler) bool {
 			return status.Counts.Forwarded == forwarded && status.Counts.Dropped == dropped
 		})
 	}
 	inForce := func(generation int) {
-		s.Await("only the new lane runs", func(status starter.Status) bool {
+		s.Await("only the new lane runs", func(status status.Scheduler) bool {
 			return status.Generation == generation && len(status.Lanes) == 1 && !status.Lanes[0].Dismissed
 		})
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -85,12 +85,12 @@ func TestAKilledRunCarriesOnWithoutWaitingForTheFailoverTimeout(t *testing.T) {
 	p.Publish(1500, nil)
 	process := s.Launch(s.Embedding("--failover-timeout", "10m"))
 	p.AwaitMore()
-	before := s.Await("it has counted some", func(status starter.Status) bool { return status.Counts.Forwarded > 0 })
+	before := s.Await("it has counted some", func(status status.Scheduler) bool { return status.Counts.Forwarded > 0 })
 	process.Kill()
 
 	s.Launch(s.Embedding("--failover-timeout", "10m"))
 	p.AwaitMore()
-	after := s.Await("another lane runs", func(status starter.Status) bool {
+	after := s.Await("another lane runs", func(status status.Scheduler) bool {
 		return len(status.Lanes) == 1 && status.Lanes[0].ActivityID != before.Lanes[0].ActivityID && status.Lanes[0].Reading != nil
 	})
 	require.GreaterOrEqual(t, after.Counts.Forwarded-after.Lanes[0].Counts.Forwarded, before.Counts.Forwarded)

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func TestSkipDeadLettersTheMessageThatBlocksItsOrder(t *testing.T) {
@@ -33,7 +33,7 @@ func TestSkipDeadLettersTheMessageThatBlocksItsOrder(t *testing.T) {
 		}
 	})
 	s.Start("run", "--allow-http", endpoint.Address)
-	blocked := s.Await("a message blocks its order", func(status starter.Status) bool {
+	blocked := s.Await("a message blocks its order", func(status status.Scheduler) bool {
 		return len(status.Lanes) == 1 && status.Lanes[0].Reading != nil && len(status.Lanes[0].Blocking) == 1
 	})
 	id := blocked.Lanes[0].Blocking[0].ID
@@ -41,7 +41,7 @@ func TestSkipDeadLettersTheMessageThatBlocksItsOrder(t *testing.T) {
 	require.Equal(t, 5, p.Count())
 
 	s.Do("skip", s.Name, id, "--reason", "the vendor cannot parse it")
-	s.Await("the others have gone on", func(status starter.Status) bool {
+	s.Await("the others have gone on", func(status status.Scheduler) bool {
 		return status.Counts.Forwarded == 19 && status.Counts.DeadLettered == 1
 	})
 	require.Equal(t, 19, p.Count())

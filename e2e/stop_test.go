@@ -19,9 +19,12 @@ import (
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
 
+	"github.com/bufferbridge/bufferbridge/broker/builtin"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -61,7 +64,7 @@ func TestAPauseAndAStopLastUntilSomeoneEndsThem(t *testing.T) {
 	requirePause("a stop")
 
 	s.List(s.Name + ", enabled: false")
-	s.Await("it is disabled", rig.In(starter.StateStopped))
+	s.Await("it is disabled", rig.In(workflows.StateStopped))
 	s.record("inherited")
 	s.List(s.Name)
 	requirePause("it was disabled")
@@ -71,7 +74,7 @@ func TestAPauseAndAStopLastUntilSomeoneEndsThem(t *testing.T) {
 	requirePause("it was terminated")
 
 	s.Workflow("signal", "--name", "stop", "--input", `"an incident"`)
-	s.Await("it has stopped", rig.In(starter.StateStopped))
+	s.Await("it has stopped", rig.In(workflows.StateStopped))
 	process.Stop(syscall.SIGTERM)
 	s.forget()
 	s.Save(p, rig.AllDay("local", "rate: 200"))
@@ -118,7 +121,7 @@ func TestAnUpgradeKeepsTheReleasesPauseAndStop(t *testing.T) {
 	require.Contains(t, s.Do("apply"), "left_stopped")
 	s.forget()
 	s.Start("run").AwaitLog("left_stopped")
-	require.Equal(t, "an incident", s.Await("it is stopped", rig.In(starter.StateStopped)).Reason)
+	require.Equal(t, "an incident", s.Await("it is stopped", rig.In(workflows.StateStopped)).Reason)
 	s.Do("apply", "--force")
 	require.Equal(t, "repairs", s.Await("it is paused", rig.In(workflows.StatePaused)).Reason)
 	require.Zero(t, p.Count())
@@ -154,7 +157,7 @@ func TestWhatIsSureToOutlastTheRetentionIsRefused(t *testing.T) {
 	})
 	p.TopLevel = "accept_retention_loss: true"
 	s.Save(p, holiday)
-	s.Await("the file is in force", func(status starter.Status) bool { return status.Generation == 2 })
+	s.Await("the file is in force", func(status status.Scheduler) bool { return status.Generation == 2 })
 }
 
 func TestRepeatedStatusesCostFewQueries(t *testing.T) {
@@ -179,9 +182,9 @@ func TestRepeatedStatusesCostFewQueries(t *testing.T) {
 	})
 	require.NoError(t, err)
 	defer temporal.Close()
-	frugal := starter.Starter{Client: temporal, TaskQueue: s.TaskQueue}.Frugal()
-	read := func() starter.Status {
-		statuses, err := frugal.Statuses(t.Context(), s.Name)
+	frugal := status.NewReader(taskqueue.Queue{Client: temporal, Name: s.TaskQueue}, driver.NewClients(builtin.Drivers(), driver.Environment{}))
+	read := func() status.Scheduler {
+		statuses, err := frugal.Read(t.Context(), s.Name)
 		require.NoError(t, err)
 		return statuses[0]
 	}
@@ -196,7 +199,7 @@ func TestRepeatedStatusesCostFewQueries(t *testing.T) {
 	s.Do("pause", s.Name)
 	require.Equal(t, workflows.StatePaused, read().State)
 	process.Stop(syscall.SIGTERM)
-	testenv.Eventually(t, "the worker is missed", func() bool { return read().State == starter.StateNoWorker })
+	testenv.Eventually(t, "the worker is missed", func() bool { return read().State == status.StateNoWorker })
 }
 
 func TestSIGTERMEndsValidate(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -143,7 +143,7 @@ func TestContinuingAsNewUnderLoadDropsNoSignalAndNoMessage(t *testing.T) {
 	signal("update-config", strings.Replace(config, `"rate": 20`, `"rate": 500`, 1))
 	require.Equal(t, sent+2, s.Await("the last config is in force", rig.LimitedTo(500)).Generation)
 	requireExactlyOnce(t, published, p)
-	s.Await("the counts were carried over", func(status starter.Status) bool { return status.Counts.Forwarded == 1500 })
+	s.Await("the counts were carried over", func(status status.Scheduler) bool { return status.Counts.Forwarded == 1500 })
 	s.record("continued")
 
 	// A paused scheduler has no lanes to disturb, and so continues as new much sooner.
@@ -201,7 +201,7 @@ func TestApplyUndoesNothingUnlessForced(t *testing.T) {
 	s.List()
 	require.NotContains(t, s.Do("apply"), s.Name)
 	testenv.Eventually(t, "Temporal lists it for pruning", func() bool { return strings.Contains(s.Do("apply", "--prune"), "removed") })
-	s.Await("it is pruned", rig.In(starter.StateStopped))
+	s.Await("it is pruned", rig.In(workflows.StateStopped))
 
 	s.List(s.Name)
 	s.Do("apply")
@@ -239,17 +239,17 @@ func TestFaultsAreNamedAndRetried(t *testing.T) {
 	s.Save(p, rig.AllDay("redis", fmt.Sprintf("rate: 100, redis_address: %q, redis_password: hunter2", redis.Address)))
 	published := p.Publish(30, nil)
 	process := s.Start("run")
-	errorHas := func(text string) func(starter.Status) bool {
-		return func(status starter.Status) bool {
+	errorHas := func(text string) func(status.Scheduler) bool {
+		return func(status status.Scheduler) bool {
 			return status.LastError != nil && strings.Contains(status.LastError.Message, text)
 		}
 	}
 
 	s.Await("the topic is named", errorHas(fmt.Sprintf("%q at %s: the topic does not exist", p.Target, cluster.Proxy)))
-	s.Await("the reason says so", func(status starter.Status) bool { return strings.Contains(status.Reason, "cannot connect") })
+	s.Await("the reason says so", func(status status.Scheduler) bool { return strings.Contains(status.Reason, "cannot connect") })
 	cluster.CreateTopic(t, p.Target, false)
 	require.Contains(t, s.Await("Redis is named", errorHas("Redis at "+redis.Address)).LastError.Message, "on_error: hold")
-	s.Await("the reason says so", func(status starter.Status) bool {
+	s.Await("the reason says so", func(status status.Scheduler) bool {
 		return strings.Contains(status.Reason, "store is failing, so messages wait")
 	})
 	require.Empty(t, p.Arrived())

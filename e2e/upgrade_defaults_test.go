@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -39,12 +39,12 @@ func TestChangedDefaultsUndoNoPauseStopOrRetryAfter(t *testing.T) {
 	s.Binary = rig.LastRelease.Binary(t)
 	release := s.Launch(s.EmbeddingWith(s.Binary))
 	for _, name := range names {
-		s.AwaitOf(name, "it has forwarded", func(status starter.Status) bool { return status.Counts.Forwarded == 10 })
+		s.AwaitOf(name, "it has forwarded", func(status status.Scheduler) bool { return status.Counts.Forwarded == 10 })
 	}
 	s.Do("pause", "paused", "--for", "1h")
 	s.Do("stop", "stopped")
-	s.AwaitOf("paused", "its lanes have ended", func(status starter.Status) bool { return len(status.Lanes) == 0 })
-	s.AwaitOf("stopped", "it has stopped", rig.In(starter.StateStopped))
+	s.AwaitOf("paused", "its lanes have ended", func(status status.Scheduler) bool { return len(status.Lanes) == 0 })
+	s.AwaitOf("stopped", "it has stopped", rig.In(workflows.StateStopped))
 	history := s.Do("history", "stopped", "--csv")
 	require.Contains(t, history, "always")
 
@@ -66,7 +66,7 @@ func TestChangedDefaultsUndoNoPauseStopOrRetryAfter(t *testing.T) {
 	for _, name := range names {
 		published[name] = append(published[name], pipes[name].Publish(1, nil)...)
 	}
-	s.AwaitOf("throttled", "it waits", func(status starter.Status) bool { return !status.ThrottledUntil.IsZero() })
+	s.AwaitOf("throttled", "it waits", func(status status.Scheduler) bool { return !status.ThrottledUntil.IsZero() })
 	release.Stop(syscall.SIGTERM)
 
 	s.Binary = rig.Slim(t)
@@ -77,7 +77,7 @@ func TestChangedDefaultsUndoNoPauseStopOrRetryAfter(t *testing.T) {
 	require.GreaterOrEqual(t, after.at.Sub(before.at), retryAfter)
 	require.Empty(t, requests)
 	s.AwaitOf("paused", "it is still paused", rig.In(workflows.StatePaused))
-	s.AwaitOf("stopped", "it is still stopped", rig.In(starter.StateStopped))
+	s.AwaitOf("stopped", "it is still stopped", rig.In(workflows.StateStopped))
 	require.Equal(t, history, s.Do("history", "stopped", "--csv"))
 
 	s.Do("resume", "paused")

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -35,7 +36,7 @@ type upgraded struct {
 	// due is every message so far that must reach the target.
 	due []testenv.Stored
 	// released is the last status that the release gave.
-	released starter.Status
+	released status.Scheduler
 }
 
 // upgrade is an installation with such schedulers.
@@ -108,26 +109,26 @@ func countedBy(field string) func(int, *testenv.Stored) {
 // buildUpState leaves each scheduler with 24 messages forwarded, a key at the threshold of each rule, one
 // message dropped, two deferred and two dead-lettered.
 func (u *upgrade) buildUpState() {
-	u.awaitAll("it is prepared", func(_ *upgraded, status starter.Status) bool { return status.Prepared })
+	u.awaitAll("it is prepared", func(_ *upgraded, status status.Scheduler) bool { return status.Prepared })
 	for _, s := range u.schedulers {
 		s.due = slices.Concat(s.Publish(20, nil), s.Publish(2, countedBy("daily")), s.Publish(2, func(_ int, m *testenv.Stored) {
 			m.Body = make([]byte, 40_000)
 			_, _ = rand.Read(m.Body) // No compression makes it fit.
 		}))
 	}
-	u.awaitAll("the first messages are settled", func(_ *upgraded, status starter.Status) bool {
+	u.awaitAll("the first messages are settled", func(_ *upgraded, status status.Scheduler) bool {
 		return status.Counts.Forwarded == 22 && status.Counts.DeadLettered == 2
 	})
 	for _, s := range u.schedulers {
 		s.Publish(1, countedBy("daily"))
 		s.due = append(s.due, s.Publish(4, countedBy("slow"))...)
 	}
-	u.awaitAll("the rules have acted", func(_ *upgraded, status starter.Status) bool {
+	u.awaitAll("the rules have acted", func(_ *upgraded, status status.Scheduler) bool {
 		return status.Counts.Forwarded == 24 && status.Counts.Dropped == 1 && status.Counts.Deferred >= 2
 	})
 
 	u.Do("pause", "rocketmq_paused", "kafka_paused", "--for", "1h", "--reason", "for the upgrade")
-	u.awaitAll("the paused lanes have ended", func(s *upgraded, status starter.Status) bool {
+	u.awaitAll("the paused lanes have ended", func(s *upgraded, status status.Scheduler) bool {
 		s.released = status
 		return !s.paused || status.State == workflows.StatePaused && len(status.Lanes) == 0
 	})
@@ -148,7 +149,7 @@ func (u *upgrade) requireSameState() {
 		require.Equal(u.t, starter.Unchanged, outcome.Action, outcome.Scheduler)
 	}
 
-	statuses := u.awaitAll("those that are not paused forward again", func(s *upgraded, status starter.Status) bool {
+	statuses := u.awaitAll("those that are not paused forward again", func(s *upgraded, status status.Scheduler) bool {
 		return status.Prepared && (s.paused || status.Counts.Forwarded >= 34)
 	})
 	for _, s := range u.schedulers {
@@ -175,7 +176,7 @@ func (u *upgrade) requireEveryMessageOnce() {
 		s.Publish(1, countedBy("daily"))
 	}
 	u.Do("redrive", "--all")
-	statuses := u.awaitAll("every message is settled", func(s *upgraded, status starter.Status) bool {
+	statuses := u.awaitAll("every message is settled", func(s *upgraded, status status.Scheduler) bool {
 		return status.Redrive != nil && status.Redrive.Ended && status.Counts.Forwarded+status.Counts.Dropped >= int64(len(s.due)+2)
 	})
 	for _, s := range u.schedulers {
@@ -199,7 +200,7 @@ func (u *upgrade) requireTheRestOfTheQuota() {
 	for _, s := range u.schedulers {
 		s.due = append(s.due, s.Publish(upgradeQuota, nil)...)
 	}
-	statuses := u.awaitAll("the quota is used", func(_ *upgraded, status starter.Status) bool { return quotaUsed(status) })
+	statuses := u.awaitAll("the quota is used", func(_ *upgraded, status status.Scheduler) bool { return quotaUsed(status) })
 	for _, s := range u.schedulers {
 		require.Zero(u.t, statuses[s.name].Quota.Forfeited, s.name)
 		run := judge.Run{Published: s.due, Arrived: s.Arrived(), Undated: true}
@@ -209,7 +210,7 @@ func (u *upgrade) requireTheRestOfTheQuota() {
 }
 
 // awaitAll runs `status` until a condition holds for every scheduler, and returns their statuses by name.
-func (u *upgrade) awaitAll(what string, condition func(*upgraded, starter.Status) bool) map[string]starter.Status {
+func (u *upgrade) awaitAll(what string, condition func(*upgraded, status.Scheduler) bool) map[string]status.Scheduler {
 	u.t.Helper()
 	var last string
 	for deadline := time.Now().Add(testenv.Patience + upgradeDeferral); time.Now().Before(deadline); time.Sleep(time.Second) {
@@ -218,9 +219,9 @@ func (u *upgrade) awaitAll(what string, condition func(*upgraded, starter.Status
 		if err != nil {
 			continue
 		}
-		var listed []starter.Status
+		var listed []status.Scheduler
 		require.NoError(u.t, json.Unmarshal([]byte(stdout), &listed))
-		statuses := make(map[string]starter.Status)
+		statuses := make(map[string]status.Scheduler)
 		for _, status := range listed {
 			statuses[status.Scheduler] = status
 		}

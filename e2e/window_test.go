@@ -10,11 +10,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -40,12 +40,12 @@ func TestABacklogWaitsForItsWindowAndLeavesAtTheRate(t *testing.T) {
 
 	signalled := time.Now()
 	s.Workflow("signal", "--name", "update-config", "--input", strings.Replace(s.Do("render", s.Name), `"rate": 60`, `"rate": 10`, 1))
-	s.Await("every lane runs on the signalled config", func(status starter.Status) bool {
+	s.Await("every lane runs on the signalled config", func(status status.Scheduler) bool {
 		return rig.LimitedTo(10)(status) && status.Drifted && len(status.Lanes) == 2 && strings.HasSuffix(status.Lanes[0].ActivityID, "start-5")
 	})
 	slowed := time.Now()
 
-	s.Await("the window has closed", func(status starter.Status) bool {
+	s.Await("the window has closed", func(status status.Scheduler) bool {
 		return status.State == workflows.StateClosed && len(status.Lanes) == 0
 	})
 	require.Less(t, p.Count(), len(published), "the window was meant to close on a backlog")
@@ -68,7 +68,7 @@ func TestABacklogWaitsForItsWindowAndLeavesAtTheRate(t *testing.T) {
 		require.NoError(t, run.CheckRate(sends, phase.limit))
 	}
 	require.Error(t, run.CheckRate(run.Sends(saved, signalled), limiter.Limit{Rate: 20, Burst: 5}), "the saved rate was never used")
-	s.Await("status has counted every message", func(status starter.Status) bool { return status.Counts.Forwarded == int64(len(published)) })
+	s.Await("status has counted every message", func(status status.Scheduler) bool { return status.Counts.Forwarded == int64(len(published)) })
 
 	t.Logf("first send %s after the opening; %.2f msg/s at 20, %.2f at 60, %.2f at 10; send latency spread %s",
 		run.Sends(night.Opens, night.Closes)[0].Sub(night.Opens), judge.Rate(run.Sends(night.Opens, saved), 5),

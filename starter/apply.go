@@ -1,3 +1,6 @@
+// Package starter makes Temporal match the config files, once or whenever they change.
+//
+// It serves the bufferbridge command, and is not a stable API.
 package starter
 
 import (
@@ -7,14 +10,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
+
+// Starter works on the schedulers of one task queue.
+type Starter struct{ taskqueue.Queue }
 
 // Action is what applying the files did to one scheduler.
 type Action string
@@ -75,7 +83,7 @@ func (s Starter) Apply(ctx context.Context, entries []config.Entry, options Appl
 		steps = append(steps, unlisted...)
 	}
 	outcomes := s.applySteps(ctx, steps, options)
-	s.awaitVerdicts(ctx, steps, outcomes)
+	s.awaitAcceptance(ctx, steps, outcomes)
 	return outcomes, err
 }
 
@@ -89,10 +97,10 @@ type step struct {
 func (s Starter) applySteps(ctx context.Context, steps []step, options ApplyOptions) []Outcome {
 	outcomes := make([]Outcome, len(steps))
 	var group errgroup.Group
-	group.SetLimit(maxConcurrent)
+	group.SetLimit(taskqueue.MaxConcurrent)
 	for i, step := range steps {
 		group.Go(func() error {
-			call, cancel := context.WithTimeout(ctx, callTimeout)
+			call, cancel := context.WithTimeout(ctx, taskqueue.CallTimeout)
 			defer cancel()
 			outcome, err := s.applyOne(call, step, options.Retention)
 			if err != nil {
@@ -111,7 +119,7 @@ func (s Starter) applySteps(ctx context.Context, steps []step, options ApplyOpti
 }
 
 func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) (Outcome, error) {
-	e, err := s.describe(ctx, step.Name)
+	e, err := s.Describe(ctx, step.Name)
 	known := err == nil
 	if known {
 		err = s.register(ctx, step.Name, e)
@@ -119,7 +127,7 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	switch {
 	case step.Enabled && step.Scheduler == nil:
 		return Outcome{Action: Invalid, Detail: "its file has errors, so nothing was changed"}, nil
-	case err != nil && !errors.Is(err, ErrUnknown):
+	case err != nil && !errors.Is(err, taskqueue.ErrUnknown):
 		return Outcome{}, err
 	case !step.Enabled:
 		return s.stopScheduler(ctx, step, e)
@@ -127,20 +135,20 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 
 	scheduler := *step.Scheduler
 	if step.HostZone {
-		scheduler.Timezone = cmp.Or(e.memo(workflows.MemoTimezone), scheduler.Timezone)
+		scheduler.Timezone = cmp.Or(e.Memo(workflows.MemoTimezone), scheduler.Timezone)
 	}
 	outcome := Outcome{Timezone: scheduler.Timezone}
-	if e.stoppedByOperator() && !step.force {
+	if e.StoppedByOperator() && !step.force {
 		// A changed file is no request to start: a new calendar, a variable or an upgrade can change it too.
 		outcome.Action = LeftStopped
 		outcome.Detail = "start it again with `bufferbridge apply --force " + step.Name + "`"
 		return outcome, nil
 	}
 	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
-	sameFile := e.memo(workflows.MemoFileDigest) == step.Digest
+	sameFile := e.Memo(workflows.MemoFileDigest) == step.Digest
 	// A file is reread if an earlier release applied it, with other defaults.
-	reread := !sameFile && slices.Contains(step.EarlierDigests(), e.memo(workflows.MemoFileDigest))
-	if reread && e.running() && !step.force {
+	reread := !sameFile && slices.Contains(step.EarlierDigests(), e.Memo(workflows.MemoFileDigest))
+	if reread && e.Running() && !step.force {
 		drifted, err := s.hasDrifted(ctx, step.Name)
 		if drifted || err != nil {
 			return Outcome{Action: Unchanged, Detail: "it keeps the config that was sent by signal"}, err
@@ -148,7 +156,7 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	}
 	if !sameFile && !reread && guard != nil {
 		err := guard.CheckConfig(ctx, &scheduler, func() *config.Scheduler {
-			current, _ := s.configOf(ctx, step.Name) // Without an answer, the config is judged as a first one.
+			current, _ := s.Config(ctx, step.Name) // Without an answer, the config is judged as a first one.
 			return current
 		})
 		if err != nil {
@@ -156,7 +164,7 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 		}
 	}
 	switch {
-	case !e.running():
+	case !e.Running():
 		outcome.Action = Started
 	case sameFile && !step.force:
 		outcome.Action = Unchanged
@@ -168,10 +176,10 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	default:
 		outcome.Action = Updated
 	}
-	if outcome.Action != Unchanged && e.memo(workflows.MemoBuffer) != scheduler.Buffer() {
+	if outcome.Action != Unchanged && e.Memo(workflows.MemoBuffer) != scheduler.Buffer() {
 		outcome.Warning = step.NewBufferWarning
 	}
-	if e.running() {
+	if e.Running() {
 		// A plain signal cannot start the workflow again, if it has been stopped since.
 		err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalUpdateConfig, input)
 		if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
@@ -191,7 +199,7 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	if err := s.start(ctx, input, workflows.SignalUpdateConfig, input); err != nil {
 		return Outcome{}, err
 	}
-	started, err := s.describe(ctx, step.Name)
+	started, err := s.Describe(ctx, step.Name)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -199,41 +207,26 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 }
 
 // inherit adds to a new workflow's input what it takes over from one that has ended.
-func (s Starter) inherit(ctx context.Context, input *fileInput, ended execution) (err error) {
-	input.Quotas = ended.memo(workflows.MemoQuotas)
+func (s Starter) inherit(ctx context.Context, input *fileInput, ended taskqueue.Execution) (err error) {
+	input.Quotas = ended.Memo(workflows.MemoQuotas)
 	input.Pause, err = s.pauseOf(ctx, input.Name, ended)
 	if err != nil {
 		return err
 	}
 	// Only a terminated workflow needs a worker to tell its history. Starting matters more than keeping that.
-	if history, _ := s.historyOf(ctx, input.Name, ended); len(history) > 0 {
+	if history, _ := s.HistoryOf(ctx, input.Name, ended); len(history) > 0 {
 		input.History = &history
 	}
 	return nil
 }
 
-// configOf asks a workflow for its config, which needs a worker.
-func (s Starter) configOf(ctx context.Context, name string) (*config.Scheduler, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	answer, err := s.Client.QueryWorkflow(ctx, workflows.ID(name), "", workflows.QueryConfig)
-	if err != nil {
-		return nil, err
-	}
-	current := new(config.Scheduler)
-	if err := answer.Get(current); err != nil {
-		return nil, err
-	}
-	return current, nil
-}
-
 // hasDrifted reports whether a signal has changed the config since a file was applied.
 func (s Starter) hasDrifted(ctx context.Context, name string) (bool, error) {
-	status, err := s.newStatusReader(ctx).read(ctx, name)
-	if err == nil && status.Generation == 0 {
-		err = fmt.Errorf("an earlier release applied its file, and only a worker can tell whether a signal has changed it since: %s", status.Reason)
+	var status workflows.Status
+	if err := s.Query(ctx, name, workflows.QueryStatus, &status); err != nil {
+		return false, fmt.Errorf("an earlier release applied its file, and only a worker can tell whether a signal has changed it since: %w", err)
 	}
-	return status.Drifted, err
+	return status.Drifted, nil
 }
 
 // fileInput is the workflow's input for a config that comes from a file.
@@ -264,10 +257,56 @@ func (in fileInput) memo() map[string]any {
 // start starts the workflow with a first signal. If another starter was quicker, it only signals.
 func (s Starter) start(ctx context.Context, input fileInput, signal string, signalInput any) error {
 	id := workflows.ID(input.Name)
-	options := client.StartWorkflowOptions{ID: id, TaskQueue: s.TaskQueue, Memo: input.memo()}
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: s.Name, Memo: input.memo()}
 	_, err := s.Client.SignalWithStartWorkflow(ctx, id, signal, signalInput, options, workflows.Type, input)
 	if err != nil {
 		return fmt.Errorf("signal the workflow: %w", err)
 	}
 	return nil
+}
+
+// acceptance is whether a worker accepted a config file. A worker may refuse a file that is valid here, because it is of
+// an older release or lacks a plug-in.
+type acceptance int
+
+const (
+	undecided acceptance = iota
+	accepted
+	refused
+)
+
+const refusalDetail = "a worker refused the config, and `bufferbridge status` says why; do all have this build?"
+
+func (s Starter) acceptanceOf(ctx context.Context, name, digest string) acceptance {
+	ctx, cancel := context.WithTimeout(ctx, taskqueue.CallTimeout)
+	defer cancel()
+	e, err := s.Describe(ctx, name)
+	switch {
+	case err != nil || e.Running() && e.GetPendingWorkflowTask() != nil:
+		return undecided
+	case e.HaltedOnPurpose() || e.Running() && e.Memo(workflows.MemoFileDigest) == digest:
+		return accepted
+	default:
+		return refused
+	}
+}
+
+func (o Outcome) awaitsAcceptance() bool { return o.Action == Started || o.Action == Updated }
+
+// awaitAcceptance turns the outcome of each refused file into a failure. It waits only briefly, since there may be no
+// worker yet.
+func (s Starter) awaitAcceptance(ctx context.Context, steps []step, outcomes []Outcome) {
+	deadline := time.Now().Add(2 * time.Second)
+	for i := range outcomes {
+		for outcomes[i].awaitsAcceptance() {
+			v := s.acceptanceOf(ctx, steps[i].Name, steps[i].Digest)
+			if v == refused {
+				outcomes[i] = Outcome{Scheduler: steps[i].Name, Action: Failed, Detail: refusalDetail}
+			}
+			if v != undecided || time.Now().After(deadline) {
+				break
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
 }

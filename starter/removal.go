@@ -5,13 +5,8 @@ import (
 	"fmt"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
-)
-
-// The stop reasons that the config files give. Statuses leaves removed schedulers out of its list.
-const (
-	reasonDisabled = "disabled in the config files"
-	reasonRemoved  = "removed from the config files"
 )
 
 // Backlogs can read what waits in a scheduler's buffer.
@@ -33,8 +28,8 @@ func (s Starter) unlisted(ctx context.Context, entries []config.Entry) ([]step, 
 			continue
 		}
 		// On an error, the step meets it again and reports it.
-		e, err := s.describe(ctx, name)
-		if err != nil || e.running() || s.awaitsRemoval(e) {
+		e, err := s.Describe(ctx, name)
+		if err != nil || e.Running() || s.awaitsRemoval(e) {
 			steps = append(steps, step{Entry: config.Entry{Name: name}, removed: true})
 		}
 	}
@@ -42,16 +37,15 @@ func (s Starter) unlisted(ctx context.Context, entries []config.Entry) ([]step, 
 }
 
 // awaitsRemoval reports whether a scheduler came from a file, has stopped, and is not yet marked as removed.
-func (s Starter) awaitsRemoval(e execution) bool {
-	fromFile := e.memo(workflows.MemoFileDigest) != "" || e.memo(workflows.MemoStopReason) == reasonDisabled
-	return fromFile && e.haltedOnPurpose() && e.GetExecutionConfig().GetTaskQueue().GetName() == s.TaskQueue
+func (s Starter) awaitsRemoval(e taskqueue.Execution) bool {
+	return e.CameFromFile() && e.HaltedOnPurpose() && e.GetExecutionConfig().GetTaskQueue().GetName() == s.Name
 }
 
 // stopScheduler stops a scheduler that has been disabled in the config files, or removed from them.
-func (s Starter) stopScheduler(ctx context.Context, step step, e execution) (Outcome, error) {
-	control := workflows.Control{Reason: reasonDisabled, ByFile: true}
+func (s Starter) stopScheduler(ctx context.Context, step step, e taskqueue.Execution) (Outcome, error) {
+	control := workflows.Control{Reason: taskqueue.ReasonDisabled, ByFile: true}
 	if step.removed {
-		control.Reason = reasonRemoved
+		control.Reason = taskqueue.ReasonRemoved
 	}
 	stopped := Outcome{Action: Stopped, Detail: control.Reason}
 	switch {
@@ -61,9 +55,9 @@ func (s Starter) stopScheduler(ctx context.Context, step step, e execution) (Out
 			return Outcome{Action: Unchanged, Detail: "it is stopped, and still listed", Warning: err.Error()}, nil //nolint:nilerr // See above.
 		}
 		return stopped, nil
-	case !e.running():
+	case !e.Running():
 		return Outcome{Action: Disabled}, nil
-	case step.removed && e.memo(workflows.MemoFileDigest) == "" && e.memo(workflows.MemoStopReason) == "":
+	case step.removed && e.Memo(workflows.MemoFileDigest) == "" && e.Memo(workflows.MemoStopReason) == "":
 		return Outcome{Action: Unchanged, Detail: "it was started by hand, and not from a file"}, nil
 	}
 	if err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalStop, control); err != nil {
@@ -74,14 +68,14 @@ func (s Starter) stopScheduler(ctx context.Context, step step, e execution) (Out
 
 // stopAgain gives a stopped scheduler another stop reason. A workflow that has ended cannot be changed, and deleting it
 // would lose its quotas and its history. So this starts a run whose first signal is the stop, and which starts no lane.
-func (s Starter) stopAgain(ctx context.Context, name string, e execution, control workflows.Control) error {
-	if e.forgotten {
-		memo := e.registrationMemo()
+func (s Starter) stopAgain(ctx context.Context, name string, e taskqueue.Execution, control workflows.Control) error {
+	if e.Forgotten {
+		memo := registrationMemo(e)
 		memo[workflows.MemoFileDigest] = ""
 		memo[workflows.MemoStopReason] = control.Reason
 		return s.saveRegistration(ctx, name, memo)
 	}
-	last, err := s.configOf(ctx, name)
+	last, err := s.Config(ctx, name)
 	if err != nil {
 		return fmt.Errorf("removing a stopped scheduler needs a worker that can give its config: %w", err)
 	}

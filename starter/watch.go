@@ -113,7 +113,7 @@ func (w *watcher) accept(set *config.Set) {
 }
 
 func (w *watcher) apply(ctx context.Context) {
-	w.checkVerdicts(ctx)
+	w.checkAcceptance(ctx)
 	w.settled = true
 	steps := w.changes()
 	if w.options.Prune {
@@ -146,7 +146,7 @@ func (w *watcher) apply(ctx context.Context) {
 			w.applied[outcome.Scheduler] = steps[i].Entry
 		}
 		delete(w.undecidedFiles, outcome.Scheduler)
-		if outcome.awaitsVerdict() {
+		if outcome.awaitsAcceptance() {
 			w.undecidedFiles[outcome.Scheduler] = true
 		}
 		outcome.log(log)
@@ -159,11 +159,11 @@ func (w *watcher) apply(ctx context.Context) {
 	w.settled = w.settled && len(w.undecidedFiles) == 0
 }
 
-// checkVerdicts looks up the verdicts that are outstanding. It marks a refused file to be applied again, since the next
+// checkAcceptance looks up the files that no worker had judged. It marks a refused file to be applied again, since the next
 // worker may accept it.
-func (w *watcher) checkVerdicts(ctx context.Context) {
+func (w *watcher) checkAcceptance(ctx context.Context) {
 	for name := range w.undecidedFiles {
-		v := w.verdictOn(ctx, name, w.applied[name].Digest)
+		v := w.acceptanceOf(ctx, name, w.applied[name].Digest)
 		if v == refused {
 			w.applied[name] = config.Entry{}
 			w.log.Error(refusalDetail, "scheduler", name)

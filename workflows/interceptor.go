@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// Interceptor returns the interceptor that a worker or a replayer needs in order to run Scheduler.
+// Interceptor returns the interceptor that a worker or a replayer needs for Run.
 //
 // The SDK has a channel for each signal name, which loses the order of a pause and a resume that arrive together. It
 // also drops a signal whose input does not decode. The interceptor puts every signal, undecoded, into one channel.

@@ -3,6 +3,8 @@
 //
 // A change that alters the commands of a released workflow must be guarded with workflow.GetVersion.
 // The tests replay the histories in testdata to enforce that.
+//
+// The names of its signals and queries, and their JSON, are stable. The Go names here are not a stable API.
 package workflows
 
 import "strings"

@@ -14,7 +14,7 @@ import (
 type OpeningStart struct {
 	window.Opening
 	// BeganAt is when the opening's first lane was connected and free to send. The workflow learns that only when such
-	// a lane ends, so it is zero until then. Package starter fills it in from the heartbeats of running lanes.
+	// a lane ends, so it is zero until then. Package status fills it in from the heartbeats of running lanes.
 	BeganAt time.Time `json:"began_at,omitzero"`
 	// NoticedAt is when the workflow first ran after the opening. After an outage that can be days later.
 	NoticedAt time.Time `json:"noticed_at,omitzero"`

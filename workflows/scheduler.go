@@ -102,12 +102,6 @@ type scheduler struct {
 	continuingAsNew bool // draining in order to continue as new
 }
 
-// Scheduler is Run without its result.
-func Scheduler(ctx workflow.Context, input json.RawMessage, carried *Carried) error {
-	_, err := Run(ctx, input, carried)
-	return err
-}
-
 // Run runs one scheduler until it is stopped. Its input is the scheduler's config, as JSON with the YAML's field names.
 // It returns the scheduler's history, so that a later start can continue it.
 func Run(ctx workflow.Context, input json.RawMessage, carried *Carried) (History, error) {
@@ -277,4 +271,64 @@ func (s *scheduler) fail(ctx workflow.Context, format string, args ...any) {
 func encode(c *config.Scheduler) []byte {
 	encoded, _ := json.Marshal(c)
 	return encoded
+}
+
+// change names something that an earlier release's workflow did otherwise. Histories record the names.
+type change string
+
+const (
+	// newSignalKeys are the keys of signals that the first release refused.
+	newSignalKeys    change = "new-signal-keys"
+	skipSignal       change = "skip-signal"
+	inheritPause     change = "inherit-pause"
+	stopOutlastsFile change = "stop-outlasts-file"
+	registerEnd      change = "register-end"
+	renewAfterUpdate change = "renew-after-update"
+	calendarEnds     change = "calendar-ends"
+)
+
+// knows reports whether the worker that first ran this point of the workflow had a change. It is false only while the
+// work of an earlier release is replayed.
+//
+// A run keeps GetVersion's first answer for each id. So each no moves on to a new id, or a run that an earlier release
+// began would go without the change for ever.
+func (s *scheduler) knows(ctx workflow.Context, c change) bool {
+	id := fmt.Sprintf("%s-%d", c, s.timesUnknown[c])
+	if workflow.GetVersion(ctx, id, workflow.DefaultVersion, 1) == workflow.DefaultVersion {
+		s.timesUnknown[c]++
+		return false
+	}
+	return true
+}
+
+// registrationTimeout is how long a stop waits for its registration to be saved.
+const registrationTimeout = 5 * time.Second
+
+// registerEnd saves how the scheduler ends in its registration, which stays when Temporal has forgotten the workflow.
+// It does so once for each state, since a signal may yet change the pause or call the stop off.
+func (s *scheduler) registerEnd(ctx workflow.Context) {
+	ending := ending{
+		stopReason: s.stopReason, fileDigest: s.FileDigest, pause: s.keptPause().Memo(),
+	}
+	if ending == s.registered || !s.knows(ctx, registerEnd) {
+		return
+	}
+	s.registered = ending
+	memo := map[string]string{
+		MemoFileDigest: s.FileDigest, MemoTimezone: s.config.Timezone, MemoBuffer: s.Buffer, MemoStopReason: s.stopReason,
+		MemoQuotas: s.savedAccounts, MemoPause: ending.pause, MemoEndedRun: workflow.GetInfo(ctx).WorkflowExecution.RunID,
+	}
+	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
+		ScheduleToCloseTimeout: registrationTimeout, Summary: "record the stop beyond the namespace's retention",
+	})
+	registration := activities.Registration{Scheduler: s.name, TaskQueue: workflow.GetInfo(ctx).TaskQueueName, Memo: memo}
+	if err := workflow.ExecuteLocalActivity(ctx, activities.SaveRegistrationName, registration).Get(ctx, nil); err != nil {
+		// The scheduler must stop all the same. Its earlier registration keeps it stopped, and an apply completes that.
+		workflow.GetLogger(ctx).Warn("cannot save the registration", "scheduler", s.name, "error", err)
+	}
+}
+
+// ending is the part of a registration that signals can change.
+type ending struct {
+	stopReason, fileDigest, pause string
 }

@@ -25,12 +25,12 @@ const (
 
 // StatusRequest is the input of QueryStatus, and may be left out.
 type StatusRequest struct {
-	// WithConfig asks for the config too, which saves a separate QueryConfig. An older worker ignores it.
+	// WithConfig asks for the config too, which saves a separate QueryConfig.
 	WithConfig bool `json:"with_config,omitempty"`
 }
 
 // Status is the answer to QueryStatus. A workflow cannot see heartbeats, so Status lacks what running lanes have done.
-// Package starter adds that.
+// Package status adds that.
 type Status struct {
 	Scheduler string `json:"scheduler"`
 	State     State  `json:"state"`
@@ -63,10 +63,6 @@ type Status struct {
 	// LastOpening is the most recent opening that the scheduler had been waiting for.
 	LastOpening *OpeningStart `json:"last_opening,omitempty"`
 
-	// NextWindowError is set while the check before the next opening fails: its buffer, its target or a Redis that it
-	// needs cannot be used. Package starter sets it, from the check's heartbeats.
-	NextWindowError *report.Fault `json:"next_window_error,omitempty"`
-
 	// LastPacedRate is the mean rate to which backpressure or a budget held the last opening, or nil if neither did.
 	LastPacedRate *float64 `json:"last_paced_rate,omitempty"`
 
@@ -92,7 +88,7 @@ type Status struct {
 	Lanes    []LaneStatus  `json:"lanes"`
 }
 
-// LaneStatus is a running lane. The workflow knows only the first group of its fields.
+// LaneStatus is a running lane.
 type LaneStatus struct {
 	ActivityID string `json:"activity_id"`
 	Window     string `json:"window"`
@@ -100,21 +96,10 @@ type LaneStatus struct {
 	// Ahead marks a lane that is waiting for its opening. Dismissed marks a lane that has been asked to end.
 	Ahead     bool `json:"ahead,omitempty"`
 	Dismissed bool `json:"dismissed,omitempty"`
-	// Budget is the portion of a quota or a release that the lane may use.
-	Budget int64 `json:"budget,omitempty"`
+	// Portion is the part of a quota or a release that the lane may use.
+	Portion int64 `json:"budget,omitempty"`
 	// Released is true if the portion comes from the status's Release, and not from a window's quota.
 	Released bool `json:"released,omitempty"`
-
-	Worker        string    `json:"worker,omitempty"`
-	LastHeartbeat time.Time `json:"last_heartbeat,omitzero"`
-	// HeartbeatSeconds is the longest time between two of the lane's heartbeats. An older worker does not report it.
-	HeartbeatSeconds report.Seconds `json:"heartbeat_seconds,omitempty"`
-	*report.Reading
-}
-
-// HeartbeatPeriod is HeartbeatSeconds as a duration.
-func (l LaneStatus) HeartbeatPeriod() time.Duration {
-	return time.Duration(float64(l.HeartbeatSeconds) * float64(time.Second))
 }
 
 func (s *scheduler) status(now time.Time) Status {
@@ -137,7 +122,7 @@ func (s *scheduler) status(now time.Time) Status {
 			status.Lanes = append(status.Lanes, LaneStatus{
 				ActivityID: l.activityID, Window: l.name(), Lane: l.index,
 				Ahead: now.Before(l.Opens), Dismissed: l.dismissed,
-				Budget: l.portion, Released: l.release != nil && l.release == s.Release,
+				Portion: l.portion, Released: l.release != nil && l.release == s.Release,
 			})
 		}
 	}

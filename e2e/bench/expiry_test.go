@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // BenchmarkExpired measures how long dead-lettering a stale backlog delays the fresh messages behind it.
@@ -22,7 +22,7 @@ func BenchmarkExpired(b *testing.B) {
 	opening := rig.Opening(10*time.Second, time.Hour)
 	s.Save(p, rig.Between("1", opening, "local", "rate: 2"))
 	s.Start("run")
-	s.Await("all have expired", func(status starter.Status) bool { return status.Counts.Expired >= stale })
+	s.Await("all have expired", func(status status.Scheduler) bool { return status.Counts.Expired >= stale })
 	p.AwaitArrivals(20)
 
 	// At 2 msg/s, with a burst of 2, the last of 20 messages would leave after 9 seconds.

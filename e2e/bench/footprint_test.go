@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func BenchmarkMemory(b *testing.B) {
@@ -97,7 +97,7 @@ func (c closed) measureRest(b *testing.B) {
 	rig.Record(b, rig.Figure{Measure: "worker's CPU", Value: fmt.Sprintf("%.2f%% of a core", share), Target: "< 1%", Met: share < 1})
 	note(b, "worker's peak memory", "%.0f MB", float64(c.worker.Usage().PeakMemory)/1e6)
 
-	var statuses []starter.Status
+	var statuses []status.Scheduler
 	require.NoError(b, json.Unmarshal([]byte(c.Do("status", "--json")), &statuses))
 	require.Equal(b, len(c.names), len(statuses))
 	require.Empty(b, slices.DeleteFunc(statuses, rig.Prepared))

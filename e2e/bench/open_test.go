@@ -13,10 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -88,7 +88,7 @@ func (m *manySchedulers) slowIn(from time.Time) (slow int) {
 // timeStatus returns how long `status` takes, and how many schedulers it does not show as open.
 func (m *manySchedulers) timeStatus() (took time.Duration, notOpen int) {
 	began := time.Now()
-	var statuses []starter.Status
+	var statuses []status.Scheduler
 	require.NoError(m.b, json.Unmarshal([]byte(m.Do("status", "--json")), &statuses))
 	require.Len(m.b, statuses, len(m.names))
 	return time.Since(began), len(slices.DeleteFunc(statuses, rig.In(workflows.StateOpen)))
@@ -112,13 +112,13 @@ func timePage(b *testing.B, address string, schedulers int) time.Duration {
 	began := time.Now()
 	var view struct {
 		ReadAt     int64 `json:"read_at"`
-		Schedulers []starter.Status
+		Schedulers []status.Scheduler
 	}
 	for view.ReadAt < began.UnixMilli() {
 		require.NoError(b, json.Unmarshal([]byte(testenv.Ask(b, http.MethodGet, address, "/view.json")), &view))
 		require.Less(b, time.Since(began), testenv.Patience)
 	}
-	require.Len(b, slices.DeleteFunc(view.Schedulers, rig.In(starter.StateNoWorker)), schedulers)
+	require.Len(b, slices.DeleteFunc(view.Schedulers, rig.In(status.StateNoWorker)), schedulers)
 	return time.Since(began)
 }
 
@@ -180,7 +180,7 @@ func BenchmarkIdleLane(b *testing.B) {
 	s.hire(1)
 	name := s.add(rig.NewPipe(b, s.cluster, false), rig.AllDay("redis", "rate: 100"))
 	s.apply()
-	s.AwaitOf(name, "its lane is idle", func(s starter.Status) bool { return s.AnyLane("idle") })
+	s.AwaitOf(name, "its lane is idle", func(s status.Scheduler) bool { return s.AnyLane("idle") })
 
 	// Nothing else that an idle lane does is an action that Temporal Cloud bills.
 	temporal, seen := s.Client(), make(map[time.Time]bool)

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // BenchmarkReload changes a Kafka scheduler's rate under load, and reports the longest time with no arrival.
@@ -26,7 +26,7 @@ func BenchmarkReload(b *testing.B) {
 			p.AwaitArrivals(200)
 			for i := range reloads {
 				s.Save(p, rig.AllDay("redis", fmt.Sprintf("rate: %d, burst: 5", 101+i)))
-				s.Await("the change is in force", func(status starter.Status) bool { return status.Generation == 2+i })
+				s.Await("the change is in force", func(status status.Scheduler) bool { return status.Generation == 2+i })
 				p.AwaitArrivals(p.Count() + 400)
 			}
 			run.Kill()

@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // Kafka's flows have message groups, whose order is judged. NSQ keeps none.
@@ -47,7 +47,7 @@ func outage(tr *trial, both, target *flow, stop, start func()) {
 	stop()
 	away := time.Now()
 	for _, f := range []*flow{both, target} {
-		tr.AwaitOf(f.scheduler, "it tells of the outage", func(s starter.Status) bool { return s.LastError != nil && s.LastError.At.After(away) })
+		tr.AwaitOf(f.scheduler, "it tells of the outage", func(s status.Scheduler) bool { return s.LastError != nil && s.LastError.At.After(away) })
 	}
 	sleepUntil(away.Add(40 * time.Second))
 	start()

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // With on_error: allow, a check that times out lets its messages through. A healthy Redis must never seem to fail,
@@ -31,7 +31,7 @@ func TestAFloodDoesNotOverwhelmTheRulesStore(t *testing.T) {
 	s.Worker("--limiter_check_timeout_ms", "100") // the default
 	s.Do("apply")
 
-	status := s.Await("all are judged", func(status starter.Status) bool { return status.Counts.Forwarded+status.Counts.Dropped == users*each })
+	status := s.Await("all are judged", func(status status.Scheduler) bool { return status.Counts.Forwarded+status.Counts.Dropped == users*each })
 	require.Nil(t, status.LastError)
 	require.Equal(t, users*threshold, p.Count())
 

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func newHTTPTrial(t *testing.T) (*trial, *testenv.Endpoint) {
@@ -100,7 +100,7 @@ func TestHTTPEndpointFailsInEveryWay(t *testing.T) {
 		fault.begin()
 		began := time.Now()
 		for _, f := range tr.flows {
-			tr.AwaitOf(f.scheduler, "it tells of the endpoint "+fault.name, func(s starter.Status) bool {
+			tr.AwaitOf(f.scheduler, "it tells of the endpoint "+fault.name, func(s status.Scheduler) bool {
 				return s.LastError != nil && s.LastError.At.After(began)
 			})
 		}
@@ -130,7 +130,7 @@ func TestHTTPEndpointSlow(t *testing.T) {
 		store()
 	})
 	began := time.Now()
-	tr.AwaitOf(f.scheduler, "max_in_flight is the limit", func(s starter.Status) bool { return s.CappedByMaxInFlight })
+	tr.AwaitOf(f.scheduler, "max_in_flight is the limit", func(s status.Scheduler) bool { return s.CappedByMaxInFlight })
 	victim := tr.hostOf(f)
 	sleepUntil(began.Add(2*delay + time.Second)) // Its third round of requests has just begun.
 	tr.lose(victim)
@@ -153,7 +153,7 @@ func TestHTTPThroughNginx(t *testing.T) {
 	nginx := testenv.StartNginx(t, endpoint, int(f.limit.Rate/5), "1")
 	tr.open()
 
-	tr.AwaitOf(f.scheduler, "it has slowed down", func(s starter.Status) bool { return s.SlowedRate > 0 })
+	tr.AwaitOf(f.scheduler, "it has slowed down", func(s status.Scheduler) bool { return s.SlowedRate > 0 })
 	time.Sleep(20 * time.Second)
 	nginx.Kill()
 	time.Sleep(5 * time.Second)
@@ -222,7 +222,7 @@ func TestHTTPFailureInsideA200(t *testing.T) {
 	vendor.SetBalance(0)
 	began := time.Now()
 	for _, f := range tr.flows {
-		tr.AwaitOf(f.scheduler, "it asks for a rule", func(s starter.Status) bool {
+		tr.AwaitOf(f.scheduler, "it asks for a rule", func(s status.Scheduler) bool {
 			return s.LastError != nil && strings.Contains(s.LastError.Message, "success_if")
 		})
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // One kill of node 2 tests three flows. Node 2 leads partitions of every buffer. For partition 3 of the three targets,
@@ -47,7 +47,7 @@ func TestKafkaLosesOneOfThreeNodes(t *testing.T) {
 	killed := time.Now()
 	for i, cause := range []string{"it has no leader", "min.insync.replicas is 2"} {
 		f := sick[i]
-		tr.AwaitOf(f.scheduler, "it names the partition and the cause", func(s starter.Status) bool {
+		tr.AwaitOf(f.scheduler, "it names the partition and the cause", func(s status.Scheduler) bool {
 			return slices.ContainsFunc(s.Faults(), func(fault report.PartFault) bool {
 				return fault.Side == report.SideTarget && fault.Part == "partition 3" && strings.Contains(fault.Error, cause)
 			})

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // shareBudget adds two flows with weights of 3 and 1, on one lane and on four. Each window allows the whole budget.
@@ -120,7 +120,7 @@ func TestConsumerStalledAndWorkerKilled(t *testing.T) {
 	tr.redis.Kill()
 	tr.redis.Start(t)
 	watch(15 * time.Second)
-	tr.AwaitOf(f.scheduler, "it says that the lag holds it", func(s starter.Status) bool {
+	tr.AwaitOf(f.scheduler, "it says that the lag holds it", func(s status.Scheduler) bool {
 		return s.Pace.Holding() != nil && !s.Pace.Holding().Failed
 	})
 	consumer.SetSpeed(f.limit.Rate / 2)
@@ -148,7 +148,7 @@ func TestPrometheusKilled(t *testing.T) {
 	sleepUntil(tr.opening.Opens.Add(30 * time.Second))
 	downstream.Kill()
 	killed := time.Now()
-	status := tr.AwaitOf(hold.scheduler, "it says that it has no reading", func(s starter.Status) bool { return s.Pace.Holding() != nil })
+	status := tr.AwaitOf(hold.scheduler, "it says that it has no reading", func(s status.Scheduler) bool { return s.Pace.Holding() != nil })
 	require.Equal(t, report.KindPrometheus, status.Pace.Holding().Kind)
 	require.Contains(t, status.Reason, "connection refused")
 	sleepUntil(killed.Add(10 * time.Second))

@@ -10,9 +10,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 const redisOutage = 8 * time.Second
@@ -79,7 +79,7 @@ func (tr *trial) throughRedisOutage(keys string, outage func()) {
 	refilled := time.Now()
 	local.published = append(local.published, local.Publish(int(5*local.limit.Rate), nil)...)
 	allow.published = append(allow.published, allow.Publish(int(10*allow.limit.Rate), nil)...)
-	failedAt := tr.AwaitOf(local.scheduler, "the new backlog has left", func(s starter.Status) bool {
+	failedAt := tr.AwaitOf(local.scheduler, "the new backlog has left", func(s status.Scheduler) bool {
 		return s.Counts.Forwarded >= int64(len(local.published))
 	}).LastError.At
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // twoBrokers is the fragile cluster, with every topic and group on both of its brokers.
@@ -109,7 +109,7 @@ func sickBrokerOfFIFOTarget(t *testing.T) {
 	mend := b.sicken(t)
 	tr.open()
 
-	tr.AwaitOf(f.scheduler, "it names the sick broker", func(s starter.Status) bool {
+	tr.AwaitOf(f.scheduler, "it names the sick broker", func(s status.Scheduler) bool {
 		faults := s.Faults()
 		return len(faults) == 1 && faults[0].Part == "broker broker-b" && faults[0].Held > 0
 	})

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 func (tr *trial) fetched() (n int) {
@@ -93,7 +93,7 @@ func TestAcksRefused(t *testing.T) {
 
 	duplicates := tr.judge(15 * time.Second)
 	require.Positive(t, duplicates)
-	tr.AwaitOf(f.scheduler, fmt.Sprint(duplicates, " refusals are counted"), func(s starter.Status) bool { return s.Counts.AckFailures == int64(duplicates) })
+	tr.AwaitOf(f.scheduler, fmt.Sprint(duplicates, " refusals are counted"), func(s status.Scheduler) bool { return s.Counts.AckFailures == int64(duplicates) })
 	tr.note("refusals counted by status", "%d, one for each duplicate", duplicates)
 }
 

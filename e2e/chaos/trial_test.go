@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 var (
@@ -106,7 +106,7 @@ func (tr *trial) awaitFlow() {
 
 // hostOf is the worker that runs a flow's first lane.
 func (tr *trial) hostOf(f *flow) (host *rig.Process) {
-	tr.AwaitOf(f.scheduler, "a live worker runs its lane", func(s starter.Status) bool {
+	tr.AwaitOf(f.scheduler, "a live worker runs its lane", func(s status.Scheduler) bool {
 		for _, p := range tr.workers {
 			if len(s.Lanes) > 0 && strings.HasPrefix(s.Lanes[0].Worker, fmt.Sprint(p.PID, "@")) {
 				host = p

@@ -11,11 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
-	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 func TestWorkerStopped(t *testing.T) {
@@ -198,8 +197,8 @@ func TestLanesSpread(t *testing.T) {
 		lanes := 3 * (1 + i%2)
 		f.TopLevel = fmt.Sprint("lanes: ", lanes)
 		tr.apply()
-		status := tr.AwaitOf(f.scheduler, "the new lanes run", func(s starter.Status) bool {
-			return len(s.Lanes) == lanes && !slices.ContainsFunc(s.Lanes, func(l workflows.LaneStatus) bool { return l.Reading == nil })
+		status := tr.AwaitOf(f.scheduler, "the new lanes run", func(s status.Scheduler) bool {
+			return len(s.Lanes) == lanes && !slices.ContainsFunc(s.Lanes, func(l status.Lane) bool { return l.Reading == nil })
 		})
 		taken := make(map[string]int)
 		for _, lane := range status.Lanes {

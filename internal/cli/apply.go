@@ -9,10 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.temporal.io/sdk/client"
 
+	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/internal/retention"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/server"
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
 
@@ -20,12 +23,13 @@ func (a *app) applyCommand() *cobra.Command {
 	var (
 		options   starter.ApplyOptions
 		watch     bool
-		httpFlags = httpOptions{readsStatus: true}
+		httpFlags = httpOptions{Options: server.Options{SchedulerMetrics: true}}
 	)
 	watchFlags := httpFlags.flags()
 	watchFlags.AddFlagSet(secretsFlags(&httpFlags.secrets))
 	cmd := &cobra.Command{
 		Use: "apply [NAME...]", Short: "Make Temporal match the config files",
+		ValidArgsFunction: a.completeNames,
 		Long: "Make Temporal match the config files: start, signal or stop one workflow for each scheduler.\n\n" +
 			"A scheduler is signalled only if its file differs from the last one applied, so this undoes no config\n" +
 			"sent by signal. A stop lasts until --force, and a pause until it ends.",
@@ -75,12 +79,10 @@ func (a *app) watch(ctx context.Context, options starter.ApplyOptions, httpFlags
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer e.Close()
 	ctx = a.untilStopped(ctx)
-	return a.withTemporal(ctx, e, func(temporal client.Client) error {
-		options.Backlogs = status.NewReader(a.starter(temporal), e.clients)
-		options.Retention = a.retentionGuard(e.clients)
-		a.starter(temporal).Watch(ctx, loader, set, options, a.log, e.watchFiles())
+	return a.awaitQueue(ctx, e, func(queue taskqueue.Queue) error {
+		starter.Starter{Queue: queue}.Watch(ctx, loader, set, a.applyOptions(options, queue, e.Clients), a.log, e.WatchFiles())
 		return nil
 	})
 }
@@ -101,11 +103,8 @@ func (a *app) applyOnce(ctx context.Context, names []string, options starter.App
 	if len(names) > 0 {
 		configErr = nil // The errors are in other schedulers' files.
 	}
-	return a.withStarter(ctx, func(s starter.Starter) error {
-		clients := a.newClients(secrets)
-		options.Backlogs = status.NewReader(s, clients)
-		options.Retention = a.retentionGuard(clients)
-		outcomes, err := s.Apply(ctx, entries, options)
+	return a.withQueue(ctx, func(queue taskqueue.Queue) error {
+		outcomes, err := starter.Starter{Queue: queue}.Apply(ctx, entries, a.applyOptions(options, queue, a.newClients(secrets)))
 		failures := []error{configErr, err}
 		var rows [][]string
 		for _, o := range outcomes {
@@ -122,4 +121,11 @@ func (a *app) applyOnce(ctx context.Context, names []string, options starter.App
 		}
 		return errors.Join(append(failures, a.printTable(rows))...)
 	})
+}
+
+// applyOptions adds what the starter needs to ask of the brokers.
+func (a *app) applyOptions(options starter.ApplyOptions, queue taskqueue.Queue, clients *driver.Clients) starter.ApplyOptions {
+	options.Backlogs = status.NewReader(queue, clients)
+	options.Retention = retention.NewGuard(clients, a.plugins.Catalog())
+	return options
 }

@@ -127,7 +127,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.controlCommands()...)
 	root.AddCommand(a.versionCommand())
 	groupCommands(root)
-	a.addCompletions(root)
+	addCompletions(root)
 	return root
 }
 
@@ -172,4 +172,99 @@ func (a *app) setUpLog() error {
 		return fmt.Errorf("--log-format is %q: write text or json", a.logFormat)
 	}
 	return nil
+}
+
+func (a *app) readAllowedHosts() (err error) {
+	a.allowed, err = egress.Parse(a.allowHTTP)
+	if err != nil {
+		return fmt.Errorf("--allow-http: %w", err)
+	}
+	return nil
+}
+
+// groupCommands sorts the commands in the help under headings. Cobra lists any others at the end.
+func groupCommands(root *cobra.Command) {
+	for _, group := range []struct {
+		title    string
+		commands []string
+	}{
+		{"Start:", []string{"demo", "init", "run", "publish", "tail"}},
+		{"Check the config:", []string{"validate", "plan", "doctor", "render", "schema"}},
+		{"Run in production:", []string{"worker", "apply"}},
+		{"See what happens:", []string{"status", "history", "dead-letters", "find", "explain"}},
+		{"Step in:", []string{"pause", "resume", "override", "release", "skip", "redrive", "discard", "seek", "stop"}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range root.Commands() {
+			if slices.Contains(group.commands, cmd.Name()) {
+				cmd.GroupID = group.title
+			}
+		}
+	}
+}
+
+// addCompletions sets up shell completion for the flags, and turns it off for the commands that take no name.
+func addCompletions(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		if cmd.ValidArgsFunction == nil {
+			cmd.ValidArgsFunction = cobra.NoFileCompletions
+		}
+		for _, folder := range []string{"secrets-dir", "data-dir"} {
+			_ = cmd.MarkFlagDirname(folder) // Not every command has it.
+		}
+	}
+	oneOf := func(choices ...string) cobra.CompletionFunc {
+		return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
+	}
+	// These fail only for a flag that does not exist.
+	_ = root.MarkPersistentFlagFilename("config", "yml", "yaml")
+	_ = root.RegisterFlagCompletionFunc("log-level", oneOf("debug", "info", "warn", "error"))
+	_ = root.RegisterFlagCompletionFunc("log-format", oneOf("text", "json"))
+}
+
+// completeName is for a command whose first argument is its only name.
+func (a *app) completeName(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(given) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return a.completeNames(cmd, given, prefix)
+}
+
+// completeNames completes schedulers' names. It reads the files and not Temporal, so that Tab never waits for a server.
+func (a *app) completeNames(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if readEnvironment(cmd.Flags()) != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	set, err := a.load(offline)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []cobra.Completion
+	for _, entry := range set.Entries {
+		if strings.HasPrefix(entry.Name, prefix) && !slices.Contains(given, entry.Name) {
+			names = append(names, entry.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "version", Short: "Say which build this is", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			build := version.Read()
+			if a.json {
+				return a.printJSON(build)
+			}
+			if build.Modified {
+				build.Revision += ", with changes"
+			}
+			return a.printTable(slices.DeleteFunc([][]string{
+				{"bufferbridge", build.Version}, {"revision", build.Revision}, {"committed", build.Committed},
+				{"build tags", build.Tags}, {"go", build.Go + " " + build.Platform},
+			}, func(row []string) bool { return row[1] == "" }))
+		},
+	}
+	a.addJSONFlag(cmd)
+	return cmd
 }

@@ -10,7 +10,8 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/doctor"
-	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
+	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/status/text"
 )
 
 type diagnosis struct {
@@ -26,6 +27,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "doctor [NAME...]", Short: "Check the config files against the live servers, and say how to fix what fails",
+		ValidArgsFunction: a.completeNames,
 		Long: "Check the config files against the live servers, and say how to fix what fails.\n\n" +
 			"It receives and sends no message, and creates no topic, group or workflow. Give it the workers' flags and variables.",
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -43,11 +45,11 @@ func (a *app) doctorCommand() *cobra.Command {
 				}
 				in.Problems = set.ProblemsOf(in.Entries).Warnings() // selectEntries succeeded, so any error is another scheduler's.
 			}
-			temporal, err := a.dial(cmd.Context())
+			queue, err := a.dial(cmd.Context())
 			in.TemporalErr = err
 			if err == nil {
-				defer temporal.Close()
-				in.Starter = a.starter(temporal)
+				defer queue.Client.Close()
+				in.Queue = queue
 			}
 			checks := doctor.Run(cmd.Context(), in)
 			if err := cmd.Context().Err(); err != nil {
@@ -72,7 +74,7 @@ func (a *app) printChecks(checks []check.Finding) error {
 	}
 	var failure error
 	if n := counts[check.Failed]; n > 0 {
-		failure = fmt.Errorf("%s failed", plural(n, "check"))
+		failure = fmt.Errorf("%s failed", status.Plural(n, "check"))
 	}
 	if a.json {
 		return cmp.Or(a.printJSON(diagnosis{Healthy: failure == nil, Checks: checks}), failure)
@@ -81,13 +83,13 @@ func (a *app) printChecks(checks []check.Finding) error {
 	labels := map[check.Result]string{
 		check.OK: "ok", check.Warning: "WARNING", check.Failed: "FAILED", check.NotChecked: "not checked",
 	}
-	var text strings.Builder
+	var lines strings.Builder
 	line := func(label, name, detail string) {
-		fmt.Fprintf(&text, "  %-11s  %-23s  %s\n", label, name, terminal.Printable(detail))
+		fmt.Fprintf(&lines, "  %-11s  %-23s  %s\n", label, name, text.Printable(detail))
 	}
 	for i, finding := range checks {
 		if i > 0 && finding.Scheduler != checks[i-1].Scheduler {
-			fmt.Fprintf(&text, "\n%s\n", terminal.Printable(finding.Scheduler))
+			fmt.Fprintf(&lines, "\n%s\n", text.Printable(finding.Scheduler))
 		}
 		line(labels[finding.Result], finding.Name, finding.Detail)
 		if finding.Fix != "" {
@@ -95,6 +97,6 @@ func (a *app) printChecks(checks []check.Finding) error {
 		}
 	}
 	_, err := fmt.Fprintf(a.out, "%s\n%d ok, %d failed, %s, %d not checked\n",
-		&text, counts[check.OK], counts[check.Failed], plural(counts[check.Warning], "warning"), counts[check.NotChecked])
+		&lines, counts[check.OK], counts[check.Failed], status.Plural(counts[check.Warning], "warning"), counts[check.NotChecked])
 	return cmp.Or(err, failure)
 }

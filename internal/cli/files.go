@@ -2,14 +2,21 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
+	"github.com/bufferbridge/bufferbridge/internal/config/scaffold"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/status/text"
 )
 
 func (a *app) loader() (config.Loader, error) {
@@ -55,10 +62,10 @@ func (a *app) loadOne(name string, scope loadScope) (config.Entry, error) {
 // warning.
 func printProblems(problems config.Problems) error {
 	for _, problem := range problems {
-		fmt.Fprintln(os.Stderr, terminal.Printable(problem.String()))
+		fmt.Fprintln(os.Stderr, text.Printable(problem.String()))
 	}
 	if n := len(problems.Errors()); n > 0 {
-		return fmt.Errorf("the config has %s", plural(n, "error"))
+		return fmt.Errorf("the config has %s", status.Plural(n, "error"))
 	}
 	return nil
 }
@@ -80,6 +87,7 @@ func (a *app) validateCommand() *cobra.Command {
 	var strict bool
 	cmd := &cobra.Command{
 		Use: "validate [NAME...]", Short: "Check the config files, offline",
+		ValidArgsFunction: a.completeNames,
 		RunE: func(_ *cobra.Command, names []string) error {
 			set, err := a.load(offline)
 			if err != nil {
@@ -92,7 +100,7 @@ func (a *app) validateCommand() *cobra.Command {
 			problems := set.ProblemsOf(entries)
 			configErr := printProblems(problems)
 			if strict && configErr == nil && len(problems) > 0 {
-				configErr = fmt.Errorf("the config has %s, and --strict allows none", plural(len(problems), "warning"))
+				configErr = fmt.Errorf("the config has %s, and --strict allows none", status.Plural(len(problems), "warning"))
 			}
 			report := validation{
 				Valid:      configErr == nil,
@@ -106,7 +114,7 @@ func (a *app) validateCommand() *cobra.Command {
 				if s := e.Scheduler; s != nil {
 					entry.Valid = true
 					entry.Timezone = s.Timezone
-					row = []string{e.Name, "ok", plural(len(s.Windows), "window") + " in " + s.Timezone}
+					row = []string{e.Name, "ok", status.Plural(len(s.Windows), "window") + " in " + s.Timezone}
 				} else if e.Enabled {
 					row[1] = "has errors"
 				}
@@ -143,6 +151,7 @@ func namedEntries(set *config.Set, names []string) (entries []config.Entry, _ er
 func (a *app) renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "render NAME", Short: "Print a scheduler's config as JSON, for the temporal CLI", Args: oneName,
+		ValidArgsFunction: a.completeName,
 		RunE: func(_ *cobra.Command, args []string) error {
 			set, err := a.load(withSources)
 			if err != nil {
@@ -154,7 +163,7 @@ func (a *app) renderCommand() *cobra.Command {
 			}
 			for _, warning := range set.ProblemsOf([]config.Entry{entry}).Warnings() {
 				if warning.Key != "timezone" { // The warning below covers this, if the scheduler uses the host's zone.
-					fmt.Fprintln(os.Stderr, terminal.Printable(warning.String()))
+					fmt.Fprintln(os.Stderr, text.Printable(warning.String()))
 				}
 			}
 			if entry.HostZone {
@@ -165,4 +174,110 @@ func (a *app) renderCommand() *cobra.Command {
 	}
 	a.addJSONFlag(cmd) // The output is always JSON, but scripts may pass the flag to every command.
 	return cmd
+}
+
+// hostsInFiles returns the hosts that the config files name. They stand in for --allow-http where a command has files
+// to trust. A config that comes from Temporal is not trusted: whoever can signal could have a secret sent to any host.
+func (a *app) hostsInFiles(secrets secret.Store) *egress.NamedHosts {
+	return egress.NewNamedHosts(func() []*url.URL {
+		set, err := a.load(offline)
+		if err != nil {
+			return nil
+		}
+		return set.URLs(secrets)
+	})
+}
+
+// warnOfFileErrors prints the first error in the config files. Its caller does not need the files, so it prints nothing
+// if they do not exist.
+func (a *app) warnOfFileErrors() {
+	if _, err := os.Stat(a.configPath); err != nil {
+		return
+	}
+	set, err := a.load(offline)
+	if err == nil && len(set.Problems.Errors()) > 0 {
+		fmt.Fprintf(os.Stderr,
+			"warning: a config file has errors, so it is not in force; `bufferbridge validate` lists them. The first:\n%s\n",
+			text.Printable(set.Problems.Errors()[0].String()))
+	}
+}
+
+// selectEntries returns the named entries, or all of them if no names are given.
+func selectEntries(set *config.Set, names []string) ([]config.Entry, error) {
+	if len(names) == 0 {
+		return set.Entries, nil
+	}
+	var entries []config.Entry
+	for _, name := range names {
+		entry, err := set.Entry(name)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+const nextSteps = `Wrote %[1]s and %[2]s, and schemas for your editor.
+Put your addresses and topics into the second file, and then:
+
+  bufferbridge%[3]s validate    # checks the files
+  bufferbridge%[3]s run         # forwards, with a status page
+
+In a second terminal:
+
+  bufferbridge%[3]s doctor      # checks the files against the servers
+  bufferbridge%[3]s publish %[4]s --count 500
+  bufferbridge%[3]s status
+`
+
+func (a *app) initCommand() *cobra.Command {
+	var name, source, target string
+	cmd := &cobra.Command{
+		Use: "init", Short: "Write a first config, and overwrite nothing", Args: cobra.NoArgs,
+		Example: "  bufferbridge init --source kafka --target http",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			loader, err := a.loader()
+			if err != nil {
+				return err
+			}
+			hostZone, _ := config.HostZone() // If the zone has no name, the file shows UTC.
+			paths, err := scaffold.Write(loader.Path, scaffold.Choices{
+				Name:     name,
+				Source:   config.Broker(strings.ToLower(source)),
+				Target:   config.Broker(strings.ToLower(cmp.Or(target, source))),
+				Timezone: cmp.Or(loader.Timezone, hostZone, "UTC"),
+			}, loader.Catalog)
+			if err != nil {
+				return err
+			}
+			var configFlag string
+			if cmd.Flags().Changed("config") {
+				configFlag = fmt.Sprintf(" -c %q", loader.Path)
+			}
+			_, err = fmt.Fprintf(a.out, nextSteps, paths[0], paths[1], configFlag, name)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&source, "source", "kafka", "the buffer's type: kafka, nsq or rocketmq")
+	cmd.Flags().StringVar(&target, "target", "", "the target's type: one of those, or http (default: the same as the source)")
+	cmd.Flags().StringVar(&name, "name", "orders", "the scheduler's name")
+	return cmd
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema [scheduler|main]", Short: "Print the JSON Schema of a scheduler's file or of the main file, for editors",
+		ValidArgs: []string{"scheduler", "main"},
+		RunE: func(_ *cobra.Command, args []string) error {
+			switch strings.Join(args, " ") {
+			case "", "scheduler":
+				return a.printJSON(a.plugins.Catalog().SchedulerSchema())
+			case "main":
+				return a.printJSON(a.plugins.Catalog().MainSchema())
+			default:
+				return errors.New("name one of the schemas: scheduler or main")
+			}
+		},
+	}
 }

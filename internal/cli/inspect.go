@@ -1,35 +1,26 @@
 package cli
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
+	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/control"
+	"github.com/bufferbridge/bufferbridge/internal/inspect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
-	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/status/text"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
-
-// subject is a scheduler whose brokers a command reads itself, so that no key or body passes through Temporal.
-type subject struct {
-	config *config.Scheduler
-	// status has only the time zone if the config comes from the files.
-	status starter.Status
-	// source is not open.
-	source broker.Source
-	target driver.TargetClient
-}
 
 // configOrigin says where a command may take a scheduler's config from.
 type configOrigin bool
@@ -41,105 +32,226 @@ const (
 )
 
 // withSubject calls use with the named scheduler, and then disconnects.
-func (a *app) withSubject(ctx context.Context, name string, origin configOrigin, secrets secret.Store, use func(subject) error) error {
-	status, err := a.runningStatus(ctx, name)
+func (a *app) withSubject(ctx context.Context, name string, origin configOrigin, secrets secret.Store, use func(control.Subject) error) error {
+	var s status.Scheduler
+	err := a.withQueue(ctx, func(queue taskqueue.Queue) (err error) {
+		s, err = status.AskWithConfig(ctx, queue, name)
+		if err == nil && s.Config == nil {
+			return fmt.Errorf("no worker has told the config of scheduler %q, whose state is %q", name, s.State)
+		}
+		return err
+	})
 	if err != nil && origin == runningOrFiles {
 		entry, errFiles := a.loadOne(name, offline)
 		if errFiles != nil {
 			return errors.Join(err, errFiles)
 		}
 		warn("going by the config files: " + err.Error())
-		status = starter.Status{}
-		status.Config = entry.Scheduler
-		status.Timezone = entry.Scheduler.Timezone
+		s = status.Scheduler{Status: workflows.Status{Config: entry.Scheduler, Timezone: entry.Scheduler.Timezone}}
 	} else if err != nil {
 		return err
 	}
 	clients := a.newClients(secrets)
 	defer clients.Close()
-	buffer, target, err := clients.For(status.Config)
+	subject, err := control.NewSubject(ctx, s, clients, secrets)
 	if err != nil {
-		return fmt.Errorf("cannot read the topics of scheduler %q: %w", name, err)
-	}
-	source, err := buffer.NewSource(ctx, driver.Lane{Config: status.Config}, secrets)
-	if err != nil {
-		return fmt.Errorf("this command needs the buffer's secrets as a worker does: %w", err)
-	}
-	defer source.Close()
-	return use(subject{config: status.Config, status: status, source: source, target: target})
-}
-
-// runningStatus returns a scheduler's status, with the config that is in force.
-func (a *app) runningStatus(ctx context.Context, name string) (status starter.Status, _ error) {
-	err := a.withStarter(ctx, func(s starter.Starter) error {
-		statuses, err := s.StatusesFor(ctx, workflows.StatusRequest{WithConfig: true}, name)
-		if err == nil {
-			status = statuses[0]
-		}
 		return err
-	})
-	if err == nil && status.Config == nil {
-		err = fmt.Errorf("no worker has told the config of scheduler %q, whose state is %q", name, status.State)
 	}
-	return status, err
+	defer subject.Source.Close()
+	return use(subject)
 }
 
-func warn(text string) { fmt.Fprintln(os.Stderr, terminal.Printable(text)) }
+const defaultScan = 1_000_000
 
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+func (a *app) findCommand() *cobra.Command {
+	var (
+		worker workerFlags
+		query  broker.Query
+	)
+	cmd := &cobra.Command{
+		Use: "find NAME (--key K | --source-id ID)", Short: "Say where a message is", Args: oneName,
+		ValidArgsFunction: a.completeName,
+		Long: "Say where a message is: waiting, deferred, dead, diverted, or at the target.\n\n" +
+			"It moves no offset, and says what it could not search. Give it the workers' flags and variables.",
+		Example: "  bufferbridge find nightly --key order-42",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if (query.Key == "") == (query.SourceID == "") {
+				return errors.New("give one of --key and --source-id")
+			}
+			if query.Limit < 1 {
+				return errors.New("--scan must be at least 1")
+			}
+			options, err := a.serverOptions(worker)
+			if err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			return a.withSubject(ctx, args[0], runningOrFiles, options.Secrets, func(s control.Subject) error {
+				var bar progressBar
+				query.Progress = bar.show
+				findings, err := s.Find(ctx, options, query)
+				bar.clear()
+				if err != nil {
+					return err
+				}
+				if a.json {
+					return a.printJSON(findings)
+				}
+				return a.printFindings(s, findings)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&query.Key, "key", "", "one of the message's keys")
+	cmd.Flags().StringVar(&query.SourceID, "source-id", "", "the message's id in its first buffer")
+	cmd.Flags().Int64Var(&query.Limit, "scan", defaultScan, "how many of the newest messages to read from each topic, where no index helps")
+	cmd.Flags().AddFlagSet(worker.serverFlags())
+	a.addJSONFlag(cmd)
+	return cmd
+}
 
-// canAsk reports whether someone can see a question and answer it.
-func canAsk() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
+func (a *app) printFindings(s control.Subject, findings inspect.Findings) error {
+	rows := [][]string{{"STATE", "SOURCE ID", "PLACE", "DETAIL"}}
+	at := status.NewClock(s.Timezone, time.Now()).At
+	for _, f := range findings.Found {
+		rows = append(rows, []string{string(f.State), f.SourceID, f.Place, describeFinding(f, at)})
+	}
+	switch {
+	case len(findings.Found) > 0:
+	case len(findings.NotSearched) > 0:
+		rows = [][]string{{"not found in the places that were searched"}}
+	default:
+		rows = [][]string{{"not found: it was never published here, or the broker has deleted it"}}
+	}
+	var remarks [][]string
+	for _, place := range findings.NotSearched {
+		remarks = append(remarks, []string{"not searched: " + place})
+	}
+	for _, note := range findings.Notes {
+		remarks = append(remarks, []string{"note: " + note})
+	}
+	return a.printSections(rows, remarks)
+}
 
-var errDeclined = errors.New("nothing was changed")
-
-// confirm asks a question on the terminal, and returns errDeclined unless the answer is yes.
-func confirm(ctx context.Context, question string) error {
-	fmt.Fprint(os.Stderr, terminal.Printable(question)+" [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return errDeclined
-	case answer := <-answers:
-		if answer != "y" && answer != "yes" {
-			return errDeclined
+func describeFinding(f inspect.Finding, at func(time.Time) string) string {
+	switch f.State {
+	case broker.Waiting:
+		leaves := "no time to leave can be forecast: see `bufferbridge status`"
+		if !f.LeavesAt.IsZero() {
+			leaves = "leaves about " + at(f.LeavesAt)
 		}
-		return nil
-	}
-}
-
-// progressBar shows how far the reading of one topic after another has come. It draws only on a terminal.
-type progressBar struct {
-	topic string
-	bar   *progressbar.ProgressBar
-}
-
-// show takes a total of 0 for one that is not known.
-func (p *progressBar) show(topic string, read, total int64) {
-	if topic != p.topic {
-		p.clear()
-		p.topic = topic
-		if total == 0 {
-			total = -1
+		return fmt.Sprintf("behind about %s; %s", status.Plural(f.Ahead, "message"), leaves)
+	case broker.Deferred:
+		return fmt.Sprintf("until %s, by %s", at(f.Until), describeRule(f.Rule))
+	case broker.Dead:
+		return at(f.At) + ": " + f.Reason
+	case broker.Diverted:
+		return at(f.At) + ", by " + describeRule(f.Rule)
+	case broker.Arrived:
+		if f.At.IsZero() {
+			return "at the target, which did not record when"
 		}
-		if isTerminal(os.Stderr) {
-			p.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowCount(),
-				progressbar.OptionSetDescription(terminal.Printable(topic)), progressbar.OptionThrottle(100*time.Millisecond),
-				progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+		return "at the target since " + at(f.At)
+	default:
+		if f.Rule == "" {
+			return "read from the buffer and seen nowhere else: delivered to a target that was not searched, or else in a lane, deferred, dropped, discarded or skipped"
 		}
-	}
-	if p.bar != nil {
-		_ = p.bar.Set64(read) // A bar that cannot be drawn must not end the search.
+		text := "read from the buffer and seen nowhere else; it may be deferred, since " + describeRule(f.Rule) + " has no room for it"
+		if !f.Until.IsZero() {
+			text += " until " + at(f.Until)
+		}
+		return text
 	}
 }
 
-func (p *progressBar) clear() {
-	if p.bar != nil {
-		_ = p.bar.Finish()
+func describeRule(name string) string { return "rule " + cmp.Or(name, "unknown") }
+
+func (a *app) explainCommand() *cobra.Command {
+	var worker workerFlags
+	cmd := &cobra.Command{
+		Use: "explain NAME FIELD=VALUE...", Short: "Show where a key stands under each of a scheduler's rules",
+		ValidArgsFunction: a.completeName,
+		Long: "Show where a key stands under each of a scheduler's rules, as the config files have them.\n\n" +
+			"It reads Redis and counts nothing. Give it the workers' flags and variables.",
+		Example: "  bufferbridge explain nightly uid=42 ip=10.0.0.1",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			values, err := fieldValues(args)
+			if err != nil {
+				return err
+			}
+			options, err := a.serverOptions(worker)
+			if err != nil {
+				return err
+			}
+			entry, err := options.Files.Load().Entry(args[0])
+			if err != nil {
+				return err
+			}
+			explanation, err := control.Explain(cmd.Context(), options, entry.Scheduler, values)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.printJSON(explanation)
+			}
+			return a.printStandings(explanation, entry.Scheduler.Timezone)
+		},
 	}
-	*p = progressBar{}
+	cmd.Flags().AddFlagSet(worker.serverFlags())
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func fieldValues(args []string) (map[string]string, error) {
+	usage := errors.New("give a scheduler's name and the key's fields, as in: explain nightly uid=42")
+	if len(args) < 2 {
+		return nil, usage
+	}
+	values := make(map[string]string)
+	for _, arg := range args[1:] {
+		name, value, ok := strings.Cut(arg, "=")
+		if !ok {
+			return nil, usage
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+func (a *app) printStandings(e control.Explanation, timezone string) error {
+	zone, err := time.LoadLocation(timezone)
+	if err != nil {
+		return err
+	}
+	const layout = "2006-01-02 15:04:05.000 MST"
+	var lines []string
+	for _, s := range e.Standings {
+		verdict := fmt.Sprintf("room for %d", s.Threshold-s.Count)
+		if !s.FreesAt.IsZero() {
+			verdict = fmt.Sprintf("full (%s) until %s, in %s",
+				s.Action, s.FreesAt.In(zone).Format(layout), time.Until(s.FreesAt).Round(100*time.Millisecond))
+		} else if s.Threshold == 0 {
+			verdict = fmt.Sprintf("admits nothing (%s)", s.Action)
+		}
+		lines = append(lines, fmt.Sprintf("%s: %d of %d per %s; %s", s.Rule, s.Count, s.Threshold, s.Period, verdict))
+		for _, event := range s.Events {
+			line := "  " + event.Time.In(zone).Format(layout)
+			for _, name := range slices.Sorted(maps.Keys(event.Fields)) {
+				line += fmt.Sprintf("  %s=%q", name, event.Fields[name])
+			}
+			lines = append(lines, line)
+		}
+		if more := s.Count - len(s.Events); more > 0 && len(s.Events) > 0 {
+			lines = append(lines, fmt.Sprintf("  and %d older", more))
+		}
+	}
+	lines = append(lines, e.Notes...)
+	if len(lines) == 0 {
+		lines = []string{"no rule covers this key"}
+	}
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(a.out, text.Printable(line)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

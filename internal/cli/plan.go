@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
-	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
+	"github.com/bufferbridge/bufferbridge/internal/status/text"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -40,6 +43,7 @@ func (a *app) planCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "plan [NAME...]", Short: "Draw and list the coming openings, with what each can carry, offline",
+		ValidArgsFunction: a.completeNames,
 		Long: "Draw and list the coming openings, with what each can carry, offline.\n\n" +
 			"A cell is half an hour, and ▒ is partly open. Capacity allows for the budget, the warm-up and the quota.\n" +
 			"Below is the year's longest closure, with a warning if it nears the broker's usual retention.",
@@ -84,22 +88,6 @@ func (a *app) planCommand() *cobra.Command {
 	cmd.Flags().IntVar(&days, "days", 7, "how many days of 24 hours to cover; over 31 are only listed")
 	a.addJSONFlag(cmd)
 	return cmd
-}
-
-// selectEntries returns the named entries, or all of them if no names are given.
-func selectEntries(set *config.Set, names []string) ([]config.Entry, error) {
-	if len(names) == 0 {
-		return set.Entries, nil
-	}
-	var entries []config.Entry
-	for _, name := range names {
-		entry, err := set.Entry(name)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
-	}
-	return entries, nil
 }
 
 // parseFrom reads --from. A date means its start in the zone.
@@ -168,8 +156,8 @@ func (a *app) printOpenings(openings []plannedOpening) error {
 	rows := [][]string{{"SCHEDULER", "WINDOW", "OPENS", "CLOSES", "ZONE", "LIMIT", "CAPACITY"}}
 	for _, o := range openings {
 		row := []string{
-			o.Scheduler, o.Window, o.Opens.Format(timeLayout), o.Closes.Format(timeLayout),
-			o.Opens.Location().String(), describeLimit(o.limit), describeCapacity(o.capacity),
+			o.Scheduler, o.Window, o.Opens.Format(status.TimeLayout), o.Closes.Format(status.TimeLayout),
+			o.Opens.Location().String(), status.DescribeLimit(o.limit), describeCapacity(o.capacity),
 		}
 		if o.Holiday != nil {
 			row = append(row, describeHoliday(*o.Holiday))
@@ -189,7 +177,7 @@ func describeHoliday(h config.Holiday) string {
 // printOutlook checks the year that begins with the plan: its longest gap against the broker's retention, and the plan
 // itself against the ends of its calendars.
 func (p schedulerPlan) printOutlook(w io.Writer, catalog config.Catalog) {
-	say := func(text string) { fmt.Fprintln(w, "\n"+terminal.Printable(p.config.Name+": "+text)) }
+	say := func(remark string) { fmt.Fprintln(w, "\n"+text.Printable(p.config.Name+": "+remark)) }
 	gap := p.config.LongestGap(p.from)
 	if buffer, _ := p.config.Ends(); buffer != nil && catalog.SourceTypes[buffer.Type].UsualRetention != nil {
 		if warning := gap.RetentionWarning(catalog.SourceTypes[buffer.Type].UsualRetention(buffer)); warning != "" {
@@ -205,4 +193,95 @@ func (p schedulerPlan) printOutlook(w io.Writer, catalog config.Catalog) {
 			say("warning: " + end.String())
 		}
 	}
+}
+
+func describeCapacity(messages float64) string {
+	if math.IsInf(messages, 1) {
+		return "any number"
+	}
+	return humanize.Commaf(math.Floor(messages + 1e-6))
+}
+
+const (
+	maxDrawnDays = 31
+	cellsPerDay  = 48
+	cell         = 24 * time.Hour / cellsPerDay
+	// namedPerDay is how many openings' capacities fit beside a day.
+	namedPerDay = 3
+)
+
+// draw draws one row for each day, in the scheduler's local time.
+func (p schedulerPlan) draw(w io.Writer) {
+	fmt.Fprintf(w, "%s, in %s\n%12s", text.Printable(p.config.Name), p.from.Location(), "")
+	for hour := 0; hour < 24; hour += 3 {
+		fmt.Fprintf(w, "%-*s", 3*cellsPerDay/24, fmt.Sprintf("%02d", hour))
+	}
+	fmt.Fprintln(w, "  messages")
+	start, end := wallClock(p.from), wallClock(p.to)
+	for day := start.Truncate(24 * time.Hour); day.Before(end); day = day.Add(24 * time.Hour) {
+		row := fmt.Sprintf("%s  %s  %s", day.Format("Mon Jan 02"), drawDay(p.openings, day, start, end), capacities(p.openings, day))
+		row = strings.TrimRight(row, " ")
+		if holiday, found := p.config.HolidayOn(day); found {
+			row += "  " + describeHoliday(holiday)
+		}
+		fmt.Fprintln(w, text.Printable(row))
+	}
+	fmt.Fprintln(w)
+}
+
+// wallClock returns t's local date and time of day as a UTC time. In UTC every day has 24 hours, so each row has the
+// same length.
+func wallClock(t time.Time) time.Time {
+	_, offset := t.Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// drawDay draws one day's cells. Cells outside the range [from, to) are blank, unless an opening covers them.
+func drawDay(openings []plannedOpening, day, from, to time.Time) string {
+	var open [cellsPerDay]time.Duration
+	for _, o := range openings {
+		opens, closes := window.Later(wallClock(o.Opens), day), window.Earlier(wallClock(o.Closes), day.Add(24*time.Hour))
+		for opens.Before(closes) {
+			next := window.Earlier(opens.Truncate(cell).Add(cell), closes)
+			open[opens.Sub(day)/cell] += next.Sub(opens)
+			opens = next
+		}
+	}
+	var row strings.Builder
+	for i, length := range open {
+		start := day.Add(time.Duration(i) * cell)
+		switch {
+		case length >= cell:
+			row.WriteRune('█')
+		case length > 0:
+			row.WriteRune('▒')
+		case start.Add(cell).After(from) && start.Before(to):
+			row.WriteRune('·')
+		default:
+			row.WriteRune(' ')
+		}
+	}
+	return row.String()
+}
+
+// capacities lists the capacity of each opening that begins on a day, or their total if there are too many to list.
+func capacities(openings []plannedOpening, day time.Time) string {
+	var (
+		named []string
+		count int
+		total float64
+	)
+	for _, o := range openings {
+		if wallClock(o.Opens).Truncate(24 * time.Hour).Equal(day) {
+			count++
+			total += o.capacity
+			if count <= namedPerDay {
+				named = append(named, describeCapacity(o.capacity))
+			}
+		}
+	}
+	if count > namedPerDay {
+		return fmt.Sprintf("%s in %d openings", describeCapacity(total), count)
+	}
+	return strings.Join(named, " + ")
 }

@@ -3,27 +3,35 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/demo"
+	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/embedded"
+	"github.com/bufferbridge/bufferbridge/internal/server"
 	"github.com/bufferbridge/bufferbridge/internal/sliding/disk"
-	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
+
+const defaultDataDir = "bufferbridge-data"
 
 func (a *app) runCommand() *cobra.Command {
 	var (
 		worker    workerFlags
 		temporal  embedded.TemporalOptions
 		apply     starter.ApplyOptions
-		httpFlags = httpOptions{statusPage: true}
+		httpFlags = httpOptions{Options: server.Options{StatusPage: true}}
 	)
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run a worker and keep it in step with the config files", Args: cobra.NoArgs,
@@ -49,14 +57,14 @@ func (a *app) runCommand() *cobra.Command {
 					"address", named.HostPort, "namespace", named.Namespace)
 			} else {
 				temporal.Namespace = a.embeddedNamespace()
-				server, err := embedded.StartTemporal(temporal)
+				started, err := embedded.StartTemporal(temporal)
 				if err != nil {
 					return err
 				}
-				defer server.Stop()
-				a.log.Info("embedded Temporal started", "address", server.Address, "ui", server.UI, "data_dir", temporal.DataDir)
-				a.useEmbedded(server.Address)
-				httpFlags.temporalUI = cmp.Or(httpFlags.temporalUI, server.UI)
+				defer started.Stop()
+				a.log.Info("embedded Temporal started", "address", started.Address, "ui", started.UI, "data_dir", temporal.DataDir)
+				a.useEmbedded(started.Address)
+				httpFlags.TemporalUI = cmp.Or(httpFlags.TemporalUI, started.UI)
 				apply.Prune = true // No other config files can have been applied to an embedded Temporal.
 				options.Embedded = true
 				counts := disk.In(temporal.DataDir)
@@ -66,10 +74,10 @@ func (a *app) runCommand() *cobra.Command {
 					options.FailoverTimeout = embeddedFailover
 				}
 			}
-			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *endpoint, observers []connect.Observer) error {
+			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *server.Server, observers []connect.Observer) error {
 				options.Observers = observers
 				if options.Embedded {
-					go e.watchDisk(cmd.Context(), temporal.DataDir, a.log)
+					go e.WatchDisk(cmd.Context(), temporal.DataDir)
 				}
 				return a.serve(a.untilStopped(cmd.Context()), e, options, set, apply)
 			})
@@ -100,24 +108,113 @@ func loadToWatch(loader config.Loader) (*config.Set, error) {
 }
 
 // serve runs a worker, and applies the config files whenever they change, until ctx ends.
-func (a *app) serve(ctx context.Context, e *endpoint, options connect.Options, set *config.Set,
+func (a *app) serve(ctx context.Context, e *server.Server, options connect.Options, set *config.Set,
 	apply starter.ApplyOptions,
 ) error {
 	hosts := a.hostsInFiles(options.Secrets)
 	options.Egress = options.Egress.OrNamed(hosts)
-	return a.withTemporal(ctx, e, func(temporal client.Client) error {
+	return a.awaitQueue(ctx, e, func(queue taskqueue.Queue) error {
 		if options.Embedded {
 			// This is the only worker, so any activity that Temporal shows as running died with the previous process.
-			err := a.starter(temporal).TimeOutActivities(ctx, a.embeddedNamespace())
+			err := queue.TimeOutActivities(ctx, a.embeddedNamespace())
 			if err != nil && ctx.Err() == nil {
 				a.log.Warn("lanes that a crash has cut off will start again only after the --failover-timeout", "error", err)
 			}
 		}
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return a.work(ctx, temporal, a.taskQueue, options) })
-		apply.Backlogs = status.NewReader(a.starter(temporal), e.clients)
-		apply.Retention = a.retentionGuard(e.clients)
-		a.starter(temporal).Watch(ctx, options.Files, set, apply, a.log, hostsWatcher{e.watchFiles(), hosts})
+		group.Go(func() error { return a.work(ctx, queue.Client, queue.Name, options) })
+		apply = a.applyOptions(apply, queue, e.Clients)
+		starter.Starter{Queue: queue}.Watch(ctx, options.Files, set, apply, a.log, hostsWatcher{e.WatchFiles(), hosts})
 		return group.Wait()
 	})
+}
+
+// hostsWatcher learns the hosts of each version of the files before it is applied. By the time that a window opens, the
+// files may be past reading.
+type hostsWatcher struct {
+	starter.WatchObserver
+	hosts *egress.NamedHosts
+}
+
+func (w hostsWatcher) Loaded(errors []string) {
+	w.hosts.Refresh()
+	w.WatchObserver.Loaded(errors)
+}
+
+func (a *app) demoCommand() *cobra.Command {
+	var duration time.Duration
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Watch the whole job, with nothing else installed", Args: cobra.NoArgs,
+		Long: "Watch the whole job on embedded servers and a fake RocketMQ, with nothing else installed.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if duration < demo.Shortest || duration > demo.Longest {
+				return fmt.Errorf("--duration is %s: write one from %s to %s", duration, demo.Shortest, demo.Longest)
+			}
+			if !cmd.Flags().Changed("log-level") {
+				a.logLevel = "error" // The demo prints its own commentary, which logs would interrupt.
+				if err := a.setUpLog(); err != nil {
+					return err
+				}
+			}
+			return a.demo(cmd.Context(), duration)
+		},
+	}
+	cmd.Flags().DurationVar(&duration, "duration", 50*time.Second, "how long the demo takes")
+	return cmd
+}
+
+func (a *app) demo(ctx context.Context, duration time.Duration) error {
+	dir, err := os.MkdirTemp("", "bufferbridge-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	temporal, err := embedded.StartTemporal(embedded.TemporalOptions{
+		DataDir: filepath.Join(dir, "data"), Namespace: a.embeddedNamespace(),
+	})
+	if err != nil {
+		return err
+	}
+	defer temporal.Stop()
+	redis, err := embedded.StartRedis()
+	if err != nil {
+		return err
+	}
+	defer redis.Stop()
+	story, err := demo.New(demo.Options{Dir: dir, Duration: duration, Temporal: temporal, Redis: redis, Out: a.out, Log: a.log})
+	if err != nil {
+		return err
+	}
+	defer story.Close()
+
+	// From here on, the demo does what `run` does.
+	a.useEmbedded(temporal.Address)
+	e, err := a.listen(httpOptions{
+		address: optionalString{"127.0.0.1:0", true},
+		Options: server.Options{StatusPage: true, TemporalUI: temporal.UI, Farewell: "The demo is over"},
+	})
+	if err != nil {
+		return err
+	}
+	defer e.Close()
+	fmt.Fprintf(a.out, "Status    %s, a live page; metrics are at /metrics\n", e.URL)
+	options := connect.Options{
+		Plugins: a.plugins, FailoverTimeout: defaultFailover,
+		Files: config.Loader{Path: story.ConfigPath(), Catalog: a.plugins.Catalog()},
+		Redis: connect.RedisDefaults{Address: redis.Address}, Log: a.log, Observers: e.Observers(),
+	}
+	set, err := loadToWatch(options.Files)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	serving, stop := context.WithCancel(ctx)
+	group.Go(func() error { return a.serve(serving, e, options, set, starter.ApplyOptions{}) })
+	group.Go(func() error {
+		defer stop()
+		defer e.Close() // The page ends before the worker does, or it would report that there is no worker.
+		return a.withQueue(ctx, func(queue taskqueue.Queue) error { return story.Play(ctx, queue) })
+	})
+	return group.Wait()
 }

@@ -2,19 +2,23 @@ package cli
 
 import (
 	"context"
+	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/terminal"
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/status/text"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
+	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -24,16 +28,17 @@ func (a *app) statusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "status [NAME...]", Short: "Show what each scheduler is doing, and why",
+		ValidArgsFunction: a.completeNames,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if all && len(names) > 0 {
 				return errors.New("give names or --all, not both")
 			}
 			defer a.warnOfFileErrors()
-			return a.withStarter(cmd.Context(), func(s starter.Starter) error {
-				reader := status.NewReader(s.Frugal(), a.newClients(secrets))
+			return a.withQueue(cmd.Context(), func(queue taskqueue.Queue) error {
+				reader := status.NewReader(queue, a.newClients(secrets))
 				if watch {
 					read := func(ctx context.Context) ([]status.Scheduler, error) { return reader.Read(ctx, names...) }
-					return a.watchStatus(cmd.Context(), read)
+					return terminal.Run(cmd.Context(), terminal.Options{Read: read, JSON: a.json, Out: a.out, Log: a.log})
 				}
 				schedulers, err := reader.Read(cmd.Context(), names...)
 				switch {
@@ -45,7 +50,7 @@ func (a *app) statusCommand() *cobra.Command {
 					_, err := fmt.Fprintf(a.out, "no scheduler is on task queue %q: start them with `bufferbridge apply`\n", a.taskQueue)
 					return err
 				default:
-					return printStatuses(a.out, schedulers, time.Now())
+					return text.Write(a.out, schedulers, time.Now())
 				}
 			})
 		},
@@ -57,214 +62,122 @@ func (a *app) statusCommand() *cobra.Command {
 	return cmd
 }
 
-// watchStatus shows the schedulers until ctx ends.
-func (a *app) watchStatus(ctx context.Context, read func(context.Context) ([]status.Scheduler, error)) error {
-	return terminal.Run(ctx, terminal.Options{Read: read, Print: printStatuses, JSON: a.json, Out: a.out, Log: a.log})
+func (a *app) historyCommand() *cobra.Command {
+	var asCSV bool
+	cmd := &cobra.Command{
+		Use: "history NAME", Short: "List past openings, overrides and releases: how many went, and whether all did", Args: oneName,
+		ValidArgsFunction: a.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withQueue(cmd.Context(), func(queue taskqueue.Queue) error {
+				rows, err := queue.History(cmd.Context(), args[0])
+				switch {
+				case err != nil:
+					return fmt.Errorf("scheduler %q: %w", args[0], err)
+				case a.json:
+					return a.printJSON(rows)
+				case asCSV:
+					return csv.NewWriter(a.out).WriteAll(historyRecords(rows))
+				case len(rows) == 0:
+					return a.printTable([][]string{{args[0] + " has had no opening yet"}})
+				default:
+					return a.printTable(historyTable(rows))
+				}
+			})
+		},
+	}
+	a.addJSONFlag(cmd)
+	cmd.Flags().BoolVar(&asCSV, "csv", false, "print CSV, for a spreadsheet")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	return cmd
 }
 
-func printStatuses(w io.Writer, schedulers []status.Scheduler, now time.Time) error {
-	for i, s := range schedulers {
-		if i > 0 {
-			fmt.Fprintln(w)
+func historyTable(rows []workflows.HistoryRow) [][]string {
+	table := [][]string{{"WINDOW", "OPENS", "CLOSES", "FORWARDED", "MSG/S", "EMPTY AT", "LEFT", "NOTES"}}
+	for _, r := range rows {
+		emptied, left := "-", "?"
+		if !r.EmptiedAt.IsZero() {
+			emptied = r.EmptiedAt.Format(time.TimeOnly)
 		}
-		fmt.Fprintln(w, terminal.Printable(fmt.Sprintf("%s  %s: %s", s.Scheduler, s.State, firstLine(s.Reason))))
-		if err := writeTable(w, statusRows(s, now)); err != nil {
-			return err
+		if r.BacklogLeft != nil {
+			left = strconv.FormatInt(*r.BacklogLeft, 10)
 		}
+		table = append(table, []string{
+			r.Window, r.Opens.Format(status.TimeLayout), r.Closes.Format("Mon 15:04:05"),
+			strconv.FormatInt(r.Forwarded, 10), formatRate(r.MeanRate), emptied, left, strings.Join(historyNotes(r), "; "),
+		})
 	}
-	return nil
+	return table
 }
 
-func firstLine(text string) string {
-	first, _, _ := strings.Cut(text, "\n")
-	return first
-}
-
-// detailRows collects the labelled lines under a scheduler's heading.
-type detailRows struct {
-	rows [][]string
-	at   timeFormatter
-}
-
-func (d *detailRows) add(label, format string, args ...any) {
-	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
-		d.rows = append(d.rows, []string{"  " + label, line})
-		label = "" // Only the first line has the label.
+func historyNotes(r workflows.HistoryRow) (notes []string) {
+	if r.InProgress {
+		notes = append(notes, "in progress")
 	}
-}
-
-func statusRows(s status.Scheduler, now time.Time) [][]string {
-	d := &detailRows{at: timeFormatterFor(s.Status, now)}
-	if _, more, ok := strings.Cut(s.Reason, "\n"); ok {
-		d.add("", "%s", more)
+	if r.Approximate {
+		notes = append(notes, "approximate, because a lane was lost")
 	}
-	if s.Generation > 0 { // Otherwise the workflow did not answer, so nothing more is known.
-		d.addAnswer(s, now)
-	}
-	d.addConcerns(s)
-	return d.rows
-}
-
-// addConcerns lists what needs attention, as the page does. It leaves out a detail that is printed already.
-func (d *detailRows) addConcerns(s status.Scheduler) {
-	printed := s.Reason + fmt.Sprint(d.rows)
-	for _, c := range s.Concerns {
-		text := c.Title
-		if !strings.Contains(printed, c.Detail) {
-			text += ": " + c.Detail
-		}
-		d.add(strings.ToUpper(c.Level.String()), "%s", strings.TrimSpace(text+"\n"+c.Advice))
-	}
-}
-
-func (d *detailRows) addAnswer(s status.Scheduler, now time.Time) {
-	d.addWindow(s.Status, now)
-	for _, c := range s.Calendars {
-		if c.Warning != "" {
-			d.add("CALENDAR", "%s", c.Warning)
+	count := func(n int64, what string) {
+		if n > 0 {
+			notes = append(notes, fmt.Sprint(n, " ", what))
 		}
 	}
-	d.addPause(s)
-	d.addControls(s.Status, now)
-	for _, row := range backlogRows(s.Backlog, d.at) {
-		d.add(row[0], "%s", row[1])
+	count(r.DeadLettered, "dead-lettered")
+	count(r.Expired, "expired")
+	count(r.Deferred, "deferred")
+	count(r.Diverted, "diverted")
+	count(r.Dropped, "dropped")
+	if len(r.Held) > 0 {
+		notes = append(notes, "held by "+describeHolds(r))
 	}
-	if b := s.Backlog; b.Known != nil && b.DeadLetters != nil && *b.DeadLetters+s.Counts.DeadLettered+s.Counts.Expired > 0 {
-		d.add("dead letters", "%d wait now, at most; `bufferbridge dead-letters` says which and why", *b.DeadLetters)
-	}
-	d.addLanes(s.Status, now)
-	d.addTrouble(s.Status)
+	return notes
 }
 
-func (d *detailRows) addWindow(s starter.Status, now time.Time) {
-	switch {
-	case s.Window == "":
-	case s.Closes.IsZero():
-		d.add("window", "%s, all day", s.Window)
-	case s.Opens.After(now):
-		d.add("window", "%s, opens %s", s.Window, d.at(s.Opens))
-	default:
-		d.add("window", "%s, closes %s", s.Window, d.at(s.Closes))
+func describeHolds(r workflows.HistoryRow) string {
+	var holds []string
+	for _, cause := range slices.Sorted(maps.Keys(r.Held)) {
+		holds = append(holds, fmt.Sprint(strings.ReplaceAll(string(cause), "_", " "), " ", time.Duration(r.Held[cause])*time.Second))
 	}
-	d.add("zone", "%s", s.Timezone)
-	if s.Window != "" {
-		verb := "allows"
-		if s.Limit == nil {
-			verb = "has"
+	return strings.Join(holds, ", ")
+}
+
+func formatRate(rate float64) string { return strconv.FormatFloat(rate, 'f', 2, 64) }
+
+// historyRecords has a column for each field of the JSON, but sums up the times held.
+func historyRecords(rows []workflows.HistoryRow) [][]string {
+	records := [][]string{strings.Fields("window opens closes forwarded dead_lettered expired deferred diverted dropped " +
+		"mean_rate held_seconds held_by emptied_at backlog_left approximate in_progress")}
+	for _, r := range rows {
+		record := []string{spreadsheetText(r.Window), r.Opens.Format(time.RFC3339), r.Closes.Format(time.RFC3339)}
+		for _, n := range []int64{r.Forwarded, r.DeadLettered, r.Expired, r.Deferred, r.Diverted, r.Dropped} {
+			record = append(record, strconv.FormatInt(n, 10))
 		}
-		d.add("rate", "%.1f msg/s now; the window %s %s", s.Rate, verb, describeLimit(s.Limit))
+		var (
+			held          float64
+			emptied, left string
+		)
+		for _, seconds := range r.Held {
+			held += seconds
+		}
+		if !r.EmptiedAt.IsZero() {
+			emptied = r.EmptiedAt.Format(time.RFC3339)
+		}
+		if r.BacklogLeft != nil {
+			left = strconv.FormatInt(*r.BacklogLeft, 10)
+		}
+		records = append(records, append(record, formatRate(r.MeanRate), strconv.Itoa(int(held)), describeHolds(r),
+			emptied, left, strconv.FormatBool(r.Approximate), strconv.FormatBool(r.InProgress)))
 	}
-	if s.Late != nil {
-		d.add("LATE", "%s", s.Late)
-	}
-	d.addPace(s, now)
-	if s.CappedByMaxInFlight {
-		d.add("capped", "by the target's max_in_flight, not by the rate; raise it if the target can take more")
-	}
-	if s.CappedByOrder {
-		d.add("capped", "by the order, not by the rate: each key or partition has one request in flight; more keys, or a looser `ordering`, raise it")
-	}
-	if s.Quota != nil {
-		d.add("quota", "%s", describeQuota(s.Quota.Quota, "used by window "+s.Quota.Window))
-	}
+	return records
 }
 
-// recent is how long `status` keeps showing an operator's action.
-const recent = 24 * time.Hour
-
-func (d *detailRows) addPause(s status.Scheduler) {
-	if s.Pause == nil {
-		return
-	}
-	text := fmt.Sprintf("since %s, until `bufferbridge resume`", d.at(s.Pause.Since))
-	if !s.Pause.Until.IsZero() {
-		text = "until " + d.at(s.Pause.Until)
-	}
-	if s.PauseReason != "" && s.PauseReason != s.Reason {
-		text += ": " + s.PauseReason
-	}
-	d.add("paused", "%s", text)
-}
-
-func (d *detailRows) addControls(s starter.Status, now time.Time) {
-	if s.Override != nil {
-		d.add("override", "%s", describeOverride(s.Override, d.at))
-	}
-	if r := s.Release; r != nil && (!r.Ended || now.Sub(r.Since) < recent) {
-		d.add("release", "%s", describeRelease(s, d.at))
-	}
-	if r := s.Redrive; r != nil && (!r.Ended || now.Sub(r.Since) < recent) {
-		d.add("redrive", "%s", describeRedrive(r))
-	}
-	if k := s.Seek; k != nil && (!k.Ended || now.Sub(k.Since) < recent) {
-		d.add("seek", "%s", describeSeek(k))
-	}
-	label := "controls"
-	for _, record := range s.Controls[max(len(s.Controls)-3, 0):] {
-		if now.Sub(record.At) < recent {
-			d.add(label, "%s", describeRecord(record, d.at))
-			label = ""
+// spreadsheetText keeps a spreadsheet from running a text as a formula. In some locales a semicolon begins a new cell,
+// so the text after one is guarded too.
+func spreadsheetText(value string) string {
+	cells := strings.Split(value, ";")
+	for i, cell := range cells {
+		if strings.IndexAny(strings.TrimSpace(cell), "=+-@＝＋－＠") == 0 {
+			cells[i] = "'" + cell
 		}
 	}
-}
-
-func (d *detailRows) addLanes(s starter.Status, now time.Time) {
-	d.add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
-		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
-	if s.Counts.Expired > 0 || s.Counts.ExpiryUnreadable > 0 {
-		d.add("expiry", "%d expired; %d had no time that could be read", s.Counts.Expired, s.Counts.ExpiryUnreadable)
-	}
-	if s.Counts.Lost > 0 {
-		d.add("LOST", "the broker deleted up to %s before their turn", plural(int(s.Counts.Lost), "message"))
-	}
-	d.addRules(s.Counts, now)
-	for _, lane := range s.Lanes {
-		d.add(fmt.Sprintf("lane %d", lane.Lane), "%s", describeLane(lane, now))
-	}
-	for _, fault := range s.Faults() {
-		d.add("FAILING", "%s", fault)
-	}
-	if s.CappedByLanes {
-		d.add("capped", "by the lanes, not the limit: raise `lanes`, or `worker_threads` and the batch size if you have lowered them;\n"+
-			"neither helps if the workers' CPU or the brokers are already busy")
-	}
-	if len(s.IdleWorkers) > 0 {
-		d.add("idle workers", "%s: no lane of this scheduler runs there, or the worker has just ended", strings.Join(s.IdleWorkers, ", "))
-	}
-}
-
-func (d *detailRows) addRules(counts report.Counts, now time.Time) {
-	if len(counts.Rules) > 0 {
-		d.add("rules", "%s, %d diverted, %d dropped", plural(int(counts.Deferred), "deferral"), counts.Diverted, counts.Dropped)
-	}
-	for _, rule := range counts.Rules {
-		text := rule.Rule + ": " + plural(int(rule.Hits), "hit")
-		if rule.Skipped > 0 {
-			text += fmt.Sprintf("; skipped %s for want of a field", plural(int(rule.Skipped), "time"))
-		}
-		d.add("", "%s", text)
-	}
-	if counts.DeferredUntil.After(now) {
-		d.add("deferred", "messages that the backlog may not count come back until %s", d.at(counts.DeferredUntil))
-	}
-}
-
-func (d *detailRows) addTrouble(s starter.Status) {
-	if s.Prepared {
-		d.add("prepared", "yes")
-	} else {
-		d.add("prepared", "not yet: the buffer and the target are being checked")
-	}
-	if s.Drifted {
-		d.add("drift", "a signal has changed the config since its file was applied; `bufferbridge apply --force` undoes that")
-	}
-	for _, warning := range s.Warnings {
-		d.add("warning", "%s", warning)
-	}
-	if s.Refused != nil {
-		d.add("refused", "%s\n%s", d.at(s.Refused.At), s.Refused.Message)
-	}
-	if s.LastError != nil {
-		d.add("last error", "%s\n%s", d.at(s.LastError.At), s.LastError.Message)
-	}
+	return strings.Join(cells, ";")
 }

@@ -3,107 +3,92 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/BurntSushi/toml"
 	"github.com/cenkalti/backoff/v5"
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	sdklog "go.temporal.io/sdk/log"
-	"google.golang.org/grpc"
-	grpcbackoff "google.golang.org/grpc/backoff"
+	"go.temporal.io/sdk/contrib/envconfig"
 
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/server"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 )
 
-const dialTimeout = 4 * time.Second
-
-// dial connects to Temporal, and makes sure that the namespace is there.
-func (a *app) dial(ctx context.Context) (client.Client, error) {
+func (a *app) dial(ctx context.Context) (taskqueue.Queue, error) {
 	options, err := a.temporalOptions()
 	if err != nil {
-		return nil, err
+		return taskqueue.Queue{}, err
 	}
-	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
-	options.Logger = sdklog.NewStructuredLogger(slog.New(warningsOnly{a.log.Handler()}))
-	options.ConnectionOptions.DialOptions = []grpc.DialOption{
-		// Reconnect with a short back-off, because an opening may be waiting for Temporal to come back.
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           grpcbackoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 2 * time.Second},
-			MinConnectTimeout: dialTimeout,
-		}),
-		grpc.WithChainUnaryInterceptor(pollWhenReady),
-	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	temporal, err := client.DialContext(ctx, options)
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach Temporal at %s %s: %w", options.HostPort, dialAdvice(options), err)
-	}
-	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
-	if err != nil {
-		temporal.Close()
-		return nil, fmt.Errorf("namespace %q at %s (create it, or give --temporal-namespace): %w",
-			options.Namespace, options.HostPort, err)
-	}
-	return temporal, nil
+	temporal, err := taskqueue.Dial(ctx, options, a.log)
+	return taskqueue.Queue{Client: temporal, Name: a.taskQueue}, err
 }
 
-func dialAdvice(options client.Options) string {
-	if options.ConnectionOptions.TLS != nil || options.Credentials != nil {
-		return "(check the address, and the certificates and the API key in the TEMPORAL_* variables or the profile)"
-	}
-	return "in plaintext (start `bufferbridge run`, or give --temporal-address; for TLS set TEMPORAL_TLS=true)"
-}
-
-// pollWhenReady makes a poll for tasks wait until the connection is up. Otherwise the poll would fail, and would still
-// be backing off for seconds after Temporal came back.
-func pollWhenReady(ctx context.Context, method string, request, reply any,
-	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
-) error {
-	if method == workflowservice.WorkflowService_PollActivityTaskQueue_FullMethodName ||
-		method == workflowservice.WorkflowService_PollWorkflowTaskQueue_FullMethodName {
-		options = append(options, grpc.WaitForReady(true))
-	}
-	return invoke(ctx, method, request, reply, conn, options...)
-}
-
-// withTemporal waits for Temporal to come up, and then calls use. It is for commands that keep running.
-func (a *app) withTemporal(ctx context.Context, e *endpoint, use func(client.Client) error) error {
-	temporal, err := backoff.Retry(ctx, func() (client.Client, error) { return a.dial(ctx) },
+// awaitQueue waits for Temporal to come up, and then calls use. It is for commands that keep running.
+func (a *app) awaitQueue(ctx context.Context, e *server.Server, use func(taskqueue.Queue) error) error {
+	queue, err := backoff.Retry(ctx, func() (taskqueue.Queue, error) { return a.dial(ctx) },
 		backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) { a.log.Warn("waiting for Temporal", "error", err) }))
 	if err != nil {
 		return nil // Only a request to stop ends the retries.
 	}
-	defer temporal.Close()
-	e.connect(ctx, a.starter(temporal))
-	return use(temporal)
+	defer queue.Client.Close()
+	e.Connect(ctx, queue)
+	return use(queue)
 }
 
-// withStarter connects to Temporal and calls use, or fails if Temporal is down. It is for commands that report and
-// exit.
-func (a *app) withStarter(ctx context.Context, use func(starter.Starter) error) error {
-	temporal, err := a.dial(ctx)
+// withQueue connects to Temporal and calls use, or fails if Temporal is down. It is for commands that report and exit.
+func (a *app) withQueue(ctx context.Context, use func(taskqueue.Queue) error) error {
+	queue, err := a.dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer temporal.Close()
-	return use(a.starter(temporal))
+	defer queue.Client.Close()
+	return use(queue)
 }
 
-func (a *app) starter(temporal client.Client) starter.Starter {
-	return starter.Starter{Client: temporal, TaskQueue: a.taskQueue}
+// temporalOptions returns Temporal's address and credentials. The address is empty if no setting names one. The
+// settings are read on first use, so that a broken profile does not stop the offline commands.
+func (a *app) temporalOptions() (client.Options, error) {
+	if a.temporal != nil {
+		return *a.temporal, nil
+	}
+	var options client.Options
+	if !a.localTemporal {
+		var err error
+		options, err = loadTemporalProfile(a.temporalProfile)
+		if err != nil {
+			return options, fmt.Errorf("the TEMPORAL_* variables or the temporal CLI's profile: %w", err)
+		}
+	}
+	options.HostPort = cmp.Or(a.temporalAddress, options.HostPort)
+	options.Namespace = cmp.Or(a.namespace, options.Namespace, client.DefaultNamespace)
+	a.temporal = &options
+	return options, nil
 }
 
-// warningsOnly drops log records below the warning level. The SDK logs its routine work there.
-type warningsOnly struct{ slog.Handler }
+// embeddedNamespace and useEmbedded ignore the temporal CLI's settings, which are for another server.
+func (a *app) embeddedNamespace() string { return cmp.Or(a.namespace, client.DefaultNamespace) }
 
-func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+func (a *app) useEmbedded(address string) {
+	a.temporal = &client.Options{HostPort: address, Namespace: a.embeddedNamespace()}
+	a.temporal.ConnectionOptions.GrpcCompression = &client.GrpcCompressionNone{} // On loopback it only costs CPU.
 }
 
-func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return warningsOnly{h.Handler.WithAttrs(attrs)}
+func loadTemporalProfile(name string) (client.Options, error) {
+	// The library would ignore any other value, and connect in plaintext.
+	if value := os.Getenv("TEMPORAL_TLS"); !slices.Contains([]string{"", "true", "false", "1", "0"}, strings.ToLower(value)) {
+		return client.Options{}, fmt.Errorf("TEMPORAL_TLS is %q: write true or false", value)
+	}
+	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{ConfigFileProfile: name})
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		// The parser's error would quote the file, which may hold an API key.
+		file := cmp.Or(os.Getenv("TEMPORAL_CONFIG_FILE"), envconfig.DefaultConfigFilePath())
+		return options, fmt.Errorf("%s:%d: this is not valid TOML", file, syntax.Position.Line)
+	}
+	return options, err
 }

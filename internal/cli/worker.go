@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -10,12 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.temporal.io/sdk/client"
+	"golang.org/x/term"
 
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/server"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/internal/telemetry"
 )
 
@@ -25,13 +28,6 @@ type workerFlags struct {
 	scriptPath, pprofAddress      string
 	loadTimeoutMS, checkTimeoutMS int
 	failoverTimeout, stagger      time.Duration
-}
-
-func secretsFlags(secrets *secret.Store) *pflag.FlagSet {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.StringVar(&secrets.Dir, "secrets-dir", "", "the folder that file: references are read from")
-	markSettings(flags)
-	return flags
 }
 
 func (w *workerFlags) flags() *pflag.FlagSet {
@@ -131,11 +127,11 @@ func (a *app) workerCommand() *cobra.Command {
 			if err := httpFlags.check(); err != nil {
 				return err
 			}
-			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *endpoint, observers []connect.Observer) error {
+			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *server.Server, observers []connect.Observer) error {
 				options.Observers = observers
 				ctx := a.untilStopped(cmd.Context())
-				return a.withTemporal(ctx, e, func(temporal client.Client) error {
-					return a.work(ctx, temporal, a.taskQueue, options)
+				return a.awaitQueue(ctx, e, func(queue taskqueue.Queue) error {
+					return a.work(ctx, queue.Client, queue.Name, options)
 				})
 			})
 		},
@@ -148,9 +144,9 @@ func (a *app) workerCommand() *cobra.Command {
 // withTelemetry starts a worker's profile server, HTTP endpoint and tracing. It then calls use, and stops them when use
 // returns.
 func (a *app) withTelemetry(ctx context.Context, worker workerFlags, httpFlags httpOptions,
-	use func(*endpoint, []connect.Observer) error,
+	use func(*server.Server, []connect.Observer) error,
 ) error {
-	stopProfiles, err := a.serveProfiles(worker.pprofAddress)
+	stopProfiles, err := server.ServeProfiles(worker.pprofAddress, a.log)
 	if err != nil {
 		return err
 	}
@@ -160,11 +156,85 @@ func (a *app) withTelemetry(ctx context.Context, worker workerFlags, httpFlags h
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer e.Close()
 	tracing, stopTracing, err := telemetry.StartTracing(ctx, a.log)
 	if err != nil {
 		return err
 	}
 	defer stopTracing()
-	return use(e, append(e.observers(), tracing...))
+	return use(e, append(e.Observers(), tracing...))
+}
+
+// untilStopped returns a context that also ends when Enter is pressed, if standard input is a terminal. End of file
+// does not end it, because a service has no input.
+func (a *app) untilStopped(ctx context.Context) context.Context {
+	ctx, stop := context.WithCancel(ctx)
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		allowBackgroundRead()
+		a.log.Info("press Enter or Ctrl-C to stop")
+		go func() {
+			if _, err := bufio.NewReader(os.Stdin).ReadString('\n'); err == nil {
+				stop()
+			}
+		}()
+	}
+	context.AfterFunc(ctx, func() {
+		stop()
+		a.log.Info("stopping; the schedulers stay in Temporal")
+	})
+	return ctx
+}
+
+// httpOptions say what a long-running command serves over HTTP.
+type httpOptions struct {
+	server.Options
+	address optionalString
+	secrets secret.Store
+}
+
+// flags returns the HTTP flags. It leaves out --status-page for a command that always has the page.
+func (o *httpOptions) flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	if !o.StatusPage {
+		flags.BoolVar(&o.StatusPage, "status-page", false, "serve the status page too")
+	}
+	flags.Var(&o.address, "http-address", "serve /metrics, /healthz, /readyz and any status page at this host:port, without authentication; "+
+		"port 0 picks one, and empty is none (default with the page: "+server.DefaultAddress+")")
+	flags.StringVar(&o.TemporalUI, "temporal-ui-url", "", "URL of Temporal's UI, for the status page's links")
+	markSettings(flags)
+	flags.Lookup("http-address").Annotations[emptyIsValue] = nil
+	return flags
+}
+
+// listenAddress is empty if nothing is to be served.
+func (o *httpOptions) listenAddress() string {
+	if o.StatusPage && !o.address.given {
+		return server.DefaultAddress
+	}
+	return o.address.value
+}
+
+// check fails if --status-page was given with an empty address. It is for commands whose page is optional.
+func (o *httpOptions) check() error {
+	if o.StatusPage && o.listenAddress() == "" {
+		return errors.New("--status-page needs an --http-address that is not empty")
+	}
+	return nil
+}
+
+// listen starts the server. Call it before dialling Temporal, because it sets the metrics handler of Temporal's client.
+func (a *app) listen(options httpOptions) (*server.Server, error) {
+	temporal, err := a.temporalOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.Address = options.listenAddress()
+	options.Namespace = temporal.Namespace
+	options.Clients = a.newClients(options.secrets)
+	options.Log = a.log
+	e, err := server.Start(options.Options)
+	if err == nil {
+		a.temporal.MetricsHandler = e.TemporalMetrics
+	}
+	return e, err
 }

@@ -34,7 +34,7 @@ type CalendarEnd struct {
 	RunsOut  time.Time `json:"runs_out"`
 	// Holds is true if its windows stay closed from then on.
 	Holds bool `json:"holds,omitempty"`
-	// Warning is set from calendarNotice before that.
+	// Warning is set from CalendarNotice before that.
 	Warning string `json:"warning,omitempty"`
 }
 
@@ -48,8 +48,8 @@ func (e CalendarEnd) String() string {
 	return lack + ", so its windows open on that year's holidays: " + cure
 }
 
-// calendarNotice is also the bound in the alert BufferBridgeCalendarRunsOut.
-const calendarNotice = 30 * 24 * time.Hour
+// CalendarNotice is how long before a calendar runs out the operator is warned.
+const CalendarNotice = 30 * 24 * time.Hour
 
 // CalendarEnds lists the scheduler's calendars that have holidays, by name.
 func (s *Scheduler) CalendarEnds(now time.Time) (ends []CalendarEnd) {
@@ -62,7 +62,7 @@ func (s *Scheduler) CalendarEnds(now time.Time) (ends []CalendarEnd) {
 			continue
 		}
 		end := CalendarEnd{Calendar: name, RunsOut: c.RunsOut(now), Holds: c.Holds()}
-		if end.RunsOut.Sub(now) < calendarNotice {
+		if end.RunsOut.Sub(now) < CalendarNotice {
 			end.Warning = end.String()
 		}
 		ends = append(ends, end)

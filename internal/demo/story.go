@@ -16,7 +16,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/demo/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/embedded"
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 )
 
 // Bounds on Options.Duration.
@@ -112,7 +113,7 @@ time_windows:
 }
 
 // Play runs the demo and prints what happens. It fails if a message was lost or duplicated.
-func (s *Story) Play(ctx context.Context, schedulers starter.Starter) error {
+func (s *Story) Play(ctx context.Context, queue taskqueue.Queue) error {
 	fmt.Fprintf(s.Out, "Temporal  %s, embedded; its UI is at %s\n", s.Temporal.Address, s.Temporal.UI)
 	fmt.Fprintf(s.Out, "Redis     %s, embedded\n", s.Redis.Address)
 	fmt.Fprintf(s.Out, "RocketMQ  %s, an in-memory STAND-IN that speaks the proxy's gRPC protocol\n\n", s.proxy.Address())
@@ -125,7 +126,7 @@ func (s *Story) Play(ctx context.Context, schedulers starter.Starter) error {
 		return err
 	}
 	fmt.Fprintln(s.Out, "Waiting for the scheduler to prepare its buffer.")
-	for !s.status(ctx, schedulers).Prepared {
+	for !s.status(ctx, queue).Prepared {
 		if !sleepUntil(ctx, time.Now().Add(200*time.Millisecond)) {
 			return nil
 		}
@@ -148,7 +149,7 @@ func (s *Story) Play(ctx context.Context, schedulers starter.Starter) error {
 	consuming, stopConsuming := context.WithCancel(ctx)
 	defer stopConsuming()
 	go s.consume(consuming)
-	if err := s.watch(ctx, schedulers, sink); err != nil && ctx.Err() == nil {
+	if err := s.watch(ctx, queue, sink); err != nil && ctx.Err() == nil {
 		return err
 	}
 	return s.report()
@@ -186,10 +187,10 @@ func (s *Story) publish(ctx context.Context, sink broker.Sink, upTo int) error {
 }
 
 // status returns the scheduler's status, which is empty until the workflow has started.
-func (*Story) status(ctx context.Context, schedulers starter.Starter) starter.Status {
-	statuses, err := schedulers.Statuses(ctx, name)
+func (*Story) status(ctx context.Context, queue taskqueue.Queue) status.Scheduler {
+	statuses, err := status.Ask(ctx, queue, name)
 	if err != nil {
-		return starter.Status{}
+		return status.Scheduler{}
 	}
 	return statuses[0]
 }

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 )
 
 // watch runs the timeline. In each second it takes the step that is due, and then prints a line of figures.
-func (s *Story) watch(ctx context.Context, schedulers starter.Starter, sink broker.Sink) error {
+func (s *Story) watch(ctx context.Context, queue taskqueue.Queue, sink broker.Sink) error {
 	say := func(format string, args ...any) { fmt.Fprintf(s.Out, "      » "+format+"\n", args...) }
 	fmt.Fprintf(s.Out, "\n%5s  %-7s %8s %10s %5s %6s\n", "time", "state", "backlog", "delivered", "lag", "msg/s")
 	for now := s.began; !now.After(s.ends); now = now.Add(time.Second) {
@@ -43,7 +43,7 @@ func (s *Story) watch(ctx context.Context, schedulers starter.Starter, sink brok
 		if err != nil || !sleepUntil(ctx, now.Add(time.Second/2)) {
 			return err
 		}
-		state := s.status(ctx, schedulers).State
+		state := s.status(ctx, queue).State
 		if !sleepUntil(ctx, now.Add(time.Second)) {
 			return nil
 		}

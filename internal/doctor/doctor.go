@@ -15,7 +15,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/datadir"
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 )
 
 // Input is what doctor checks.
@@ -27,8 +27,8 @@ type Input struct {
 	Worker connect.Options
 	// DataDir is where an embedded Temporal would keep its state.
 	DataDir string
-	// Starter is used only if TemporalErr is nil.
-	Starter     starter.Starter
+	// Queue is used only if TemporalErr is nil.
+	Queue       taskqueue.Queue
 	TemporalErr error
 	// Now is this host's clock.
 	Now func() time.Time

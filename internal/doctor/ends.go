@@ -9,11 +9,10 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/status"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // checkEnds has the drivers check the buffer and the target.
-func (c *checker) checkEnds(ctx context.Context, r *check.Report, s *config.Scheduler, state starter.Status) {
+func (c *checker) checkEnds(ctx context.Context, r *check.Report, s *config.Scheduler, state status.Scheduler) {
 	source, target, err := c.connector.Clients.For(s)
 	if err != nil {
 		r.Skip("buffer and target", err.Error()+", so there is no check", "")
@@ -44,7 +43,7 @@ func (c *checker) readBacklog(ctx context.Context, s *config.Scheduler) (backlog
 	return reader.Read(ctx)
 }
 
-func (c *checker) checkBacklog(ctx context.Context, r *check.Report, s *config.Scheduler, state starter.Status) {
+func (c *checker) checkBacklog(ctx context.Context, r *check.Report, s *config.Scheduler, state status.Scheduler) {
 	const name = "backlog"
 	reading, err := c.readBacklog(ctx, s)
 	if err != nil {

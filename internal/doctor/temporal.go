@@ -14,13 +14,14 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
-	"github.com/bufferbridge/bufferbridge/starter"
+	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 // workflow is what Temporal says of a scheduler. The status is zero if there is an error.
 type workflow struct {
-	status starter.Status
+	status status.Scheduler
 	err    error
 }
 
@@ -31,7 +32,7 @@ func (c *checker) checkTemporal(ctx context.Context, r *check.Report, entries []
 	var listed []string
 	err := c.TemporalErr
 	if err == nil {
-		listed, err = c.Starter.Names(ctx, false)
+		listed, err = c.Queue.Names(ctx, false)
 	}
 	if err != nil {
 		r.Fail("temporal", err.Error(), "start Temporal, or give the address, the namespace and the credentials that the workers use")
@@ -39,7 +40,7 @@ func (c *checker) checkTemporal(ctx context.Context, r *check.Report, entries []
 		r.Skip("temporal clock", errNoTemporal.Error(), "")
 		return slices.Repeat([]workflow{{err: errNoTemporal}}, len(entries))
 	}
-	r.OK("temporal", "it answers; schedulers on task queue %q: %d", c.Starter.TaskQueue, len(listed))
+	r.OK("temporal", "it answers; schedulers on task queue %q: %d", c.Queue.Name, len(listed))
 
 	before := c.Now()
 	found := c.readWorkflows(ctx, entries, listed)
@@ -59,9 +60,9 @@ func (c *checker) readWorkflows(ctx context.Context, entries []config.Entry, lis
 			names = append(names, entry.Name)
 		}
 	}
-	known := make(map[string]starter.Status)
+	known := make(map[string]status.Scheduler)
 	if len(names) > 0 {
-		statuses, _ := c.Starter.Statuses(ctx, names...) // After an error, each workflow is read alone below.
+		statuses, _ := status.Ask(ctx, c.Queue, names...) // After an error, each workflow is read alone below.
 		for _, status := range statuses {
 			known[status.Scheduler] = status
 		}
@@ -75,7 +76,7 @@ func (c *checker) readWorkflows(ctx context.Context, entries []config.Entry, lis
 			continue
 		}
 		group.Go(func() error {
-			statuses, err := c.Starter.Statuses(ctx, entry.Name)
+			statuses, err := status.Ask(ctx, c.Queue, entry.Name)
 			found[i].err = err
 			if err == nil {
 				found[i].status = statuses[0]
@@ -91,20 +92,20 @@ func (c *checker) readWorkflows(ctx context.Context, entries []config.Entry, lis
 func (c *checker) checkWorker(ctx context.Context, r *check.Report, found []workflow) {
 	const name = "worker"
 	answered := slices.ContainsFunc(found, func(w workflow) bool { return w.status.Generation > 0 })
-	unanswered := slices.ContainsFunc(found, func(w workflow) bool { return w.status.State == starter.StateNoWorker })
-	unknown := slices.ContainsFunc(found, func(w workflow) bool { return w.status.State == starter.StateUnknown })
-	workers, err := c.Starter.Workers(ctx)
+	unanswered := slices.ContainsFunc(found, func(w workflow) bool { return w.status.State == status.StateNoWorker })
+	unknown := slices.ContainsFunc(found, func(w workflow) bool { return w.status.State == status.StateUnknown })
+	workers, err := c.Queue.Workers(ctx)
 	switch {
 	case answered:
-		r.OK(name, "one has just answered on task queue %q", c.Starter.TaskQueue)
+		r.OK(name, "one has just answered on task queue %q", c.Queue.Name)
 	case unknown && !unanswered:
 		r.Skip(name, "none has answered, and Temporal goes on listing one that has died", "check that one is running")
 	case !unanswered && err != nil:
 		r.Skip(name, err.Error(), "")
 	case !unanswered && len(workers) > 0:
-		r.OK(name, "seen on task queue %q in the last minute or so: %s", c.Starter.TaskQueue, strings.Join(workers, ", "))
+		r.OK(name, "seen on task queue %q in the last minute or so: %s", c.Queue.Name, strings.Join(workers, ", "))
 	default:
-		r.Fail(name, fmt.Sprintf("none is polling task queue %q", c.Starter.TaskQueue),
+		r.Fail(name, fmt.Sprintf("none is polling task queue %q", c.Queue.Name),
 			"start `bufferbridge worker` with the same Temporal, namespace and --task-queue")
 	}
 }
@@ -144,17 +145,17 @@ func checkWorkflow(r *check.Report, entry config.Entry, w workflow) {
 	switch {
 	case errors.Is(w.err, errNoTemporal):
 		r.Skip(name, w.err.Error(), "")
-	case errors.Is(w.err, starter.ErrUnknown):
+	case errors.Is(w.err, taskqueue.ErrUnknown):
 		r.Warn(name, "it has not been started", "run `bufferbridge apply`")
 	case w.err != nil:
 		r.Fail(name, w.err.Error(), "give the --task-queue that it was started with, or give this scheduler another name")
-	case s.State == starter.StateNoWorker:
+	case s.State == status.StateNoWorker:
 		r.Skip(name, "no worker answers", "")
-	case s.State == starter.StateUnknown:
+	case s.State == status.StateUnknown:
 		r.Fail(name, s.Reason, "check that a worker is running, has the same build as this command, and is not short of CPU")
-	case s.State == starter.StateFailed:
+	case s.State == status.StateFailed:
 		r.Fail(name, s.Reason, "give the workers the same build as this command, and run `bufferbridge apply --force "+entry.Name+"`")
-	case s.State == starter.StateStopped || s.State == workflows.StateStopping:
+	case s.State == workflows.StateStopped || s.State == workflows.StateStopping:
 		r.Warn(name, "it is stopped: "+s.Reason, "run `bufferbridge apply --force "+entry.Name+"`")
 	case s.AnyLane(report.Stuck) && s.LastError != nil:
 		r.Fail(name, s.Reason+": "+s.LastError.Message, "give the scheduler a dead_letter_topic that can take it")
@@ -181,10 +182,10 @@ func checkWorkflow(r *check.Report, entry config.Entry, w workflow) {
 }
 
 // runs reports whether the workflow has the file's config.
-func runs(entry config.Entry, status starter.Status) bool {
+func runs(entry config.Entry, status status.Scheduler) bool {
 	file := *entry.Scheduler
 	if entry.HostZone {
 		file.Timezone = status.Timezone
 	}
-	return status.ConfigDigest == "" || status.ConfigDigest == file.Digest()
+	return status.ConfigDigest == file.Digest()
 }

@@ -13,28 +13,28 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/retention"
+	"github.com/bufferbridge/bufferbridge/internal/shared"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-func backlogOf(c *config.Scheduler, s starter.Status, r result, now time.Time) Backlog {
-	if r.err != nil {
-		return Backlog{Unknown: r.err.Error(), Failed: !errors.Is(r.err, backlog.ErrNotOffered)}
+func backlogOf(c *config.Scheduler, s Scheduler, r shared.Result[backlog.Reading], now time.Time) Backlog {
+	if r.Err != nil {
+		return Backlog{Unknown: r.Err.Error(), Failed: !errors.Is(r.Err, backlog.ErrNotOffered)}
 	}
-	known := Assess(c, s, r.Reading, now)
-	known.ReadAt = r.at
+	known := Assess(c, s, r.Value, now)
+	known.ReadAt = r.At
 	return Backlog{Known: known}
 }
 
-// Assess forecasts when a backlog will clear, and whether the broker may delete messages first. Pass the zero Status to
+// Assess forecasts when a backlog will clear, and whether the broker may delete messages first. Pass the zero Scheduler to
 // assume that the scheduler runs as its config says.
-func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.Time) *Known {
+func Assess(c *config.Scheduler, s Scheduler, r backlog.Reading, now time.Time) *Known {
 	due := r
 	due.Deferred = 0 // Nothing tells when those are due.
 	f := forecast.Predict(due, c.MaxAge(), usableOpenings(c, s, now), now)
-	a := assessment{Forecast: f, config: c, reading: r, status: s, now: now, zone: zoneOf(c)}
+	a := assessment{Forecast: f, config: c, reading: r, status: s, Clock: NewClock(c.Timezone, now)}
 	unknown := cmp.Or(whyUnpredictable(s, r), a.deferrals())
 	if unknown != "" {
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
@@ -77,13 +77,13 @@ func Assess(c *config.Scheduler, s starter.Status, r backlog.Reading, now time.T
 
 // haltReason says why a scheduler will forward nothing until someone steps in. It returns "" for a scheduler that is
 // running.
-func haltReason(s starter.Status) string {
+func haltReason(s Scheduler) string {
 	switch s.State {
-	case workflows.StateStopping, starter.StateStopped, starter.StateFailed:
+	case workflows.StateStopping, workflows.StateStopped, StateFailed:
 		return "while the scheduler is stopped"
-	case starter.StateNoWorker:
+	case StateNoWorker:
 		return "while no worker runs"
-	case starter.StateUnknown:
+	case StateUnknown:
 		return "while the workflow does not answer"
 	default:
 		return ""
@@ -91,14 +91,12 @@ func haltReason(s starter.Status) string {
 }
 
 // hasFault reports whether a fault holds messages back now, or will when the next window opens.
-func hasFault(s starter.Status) bool {
-	return s.Failing() || preparationFails(s) || s.NextWindowError != nil
+func hasFault(s Scheduler) bool {
+	return s.Failing() || s.PreparationFails() || s.NextWindowError != nil
 }
 
-func preparationFails(s starter.Status) bool { return !s.Prepared && s.LastError != nil }
-
 // whyUnpredictable returns what to say in place of a forecast, or "" if one can be made.
-func whyUnpredictable(s starter.Status, r backlog.Reading) string {
+func whyUnpredictable(s Scheduler, r backlog.Reading) string {
 	switch {
 	case len(r.Unreadable) > 0:
 		return "unknown, since a part of the buffer cannot be read: " + strings.Join(r.Unreadable, ", ")
@@ -117,17 +115,9 @@ func whyUnpredictable(s starter.Status, r backlog.Reading) string {
 	}
 }
 
-func zoneOf(c *config.Scheduler) *time.Location {
-	zone, err := time.LoadLocation(c.Timezone)
-	if err != nil {
-		return time.UTC
-	}
-	return zone
-}
-
 // usableOpenings yields the openings in which messages will be forwarded. If the lanes, the downstream or a budget keep
 // the scheduler below its limit, each opening is capped at the rate that it reaches now.
-func usableOpenings(c *config.Scheduler, s starter.Status, now time.Time) iter.Seq[forecast.Opening] {
+func usableOpenings(c *config.Scheduler, s Scheduler, now time.Time) iter.Seq[forecast.Opening] {
 	return func(yield func(forecast.Opening) bool) {
 		reachable := reachableRate(c, s)
 		if haltReason(s) != "" || hasFault(s) || reachable == 0 {
@@ -145,7 +135,7 @@ func usableOpenings(c *config.Scheduler, s starter.Status, now time.Time) iter.S
 }
 
 // reachableRate returns the most that the scheduler could send now if its window allowed it, or +Inf if that is unknown.
-func reachableRate(c *config.Scheduler, s starter.Status) float64 {
+func reachableRate(c *config.Scheduler, s Scheduler) float64 {
 	rate := cmp.Or(s.SlowedRate, math.Inf(1))
 	if (s.CappedByLanes || s.CappedByMaxInFlight || s.CappedByOrder) && s.Rate > 0 {
 		rate = s.Rate
@@ -160,7 +150,7 @@ func reachableRate(c *config.Scheduler, s starter.Status) float64 {
 }
 
 // lastPacedRate returns what backpressure or the budget allowed in the last opening, for use while no window is open.
-func lastPacedRate(c *config.Scheduler, s starter.Status) *float64 {
+func lastPacedRate(c *config.Scheduler, s Scheduler) *float64 {
 	if s.State == workflows.StateOpen || !c.EnforcesBackpressure() && c.Budget == nil {
 		return nil
 	}
@@ -170,11 +160,10 @@ func lastPacedRate(c *config.Scheduler, s starter.Status) *float64 {
 // assessment puts a forecast into words.
 type assessment struct {
 	forecast.Forecast
+	Clock
 	config  *config.Scheduler
 	reading backlog.Reading
-	status  starter.Status
-	now     time.Time
-	zone    *time.Location
+	status  Scheduler
 }
 
 func (a assessment) summary() string {
@@ -291,15 +280,31 @@ func (a assessment) expiry() string {
 
 // at formats a future time in the scheduler's zone, with how far off it is.
 func (a assessment) at(t time.Time) string {
-	return fmt.Sprintf("%s (in %s)", t.Round(time.Second).In(a.zone).Format("Mon 2006-01-02 15:04:05 MST"), roughDuration(t.Sub(a.now)))
+	return fmt.Sprintf("%s (in %s)", a.Moment(t.Round(time.Second)), roughDuration(t.Sub(a.now)))
 }
 
-// roughDuration formats a duration. From 10 minutes up it rounds to the minute, because a forecast is no more exact
-// than that.
-func roughDuration(d time.Duration) string {
-	if d < 10*time.Minute {
-		return d.Round(time.Second).String()
+// deadLetterNotice is how long before the broker may delete a dead letter the operator is told. It spans a weekend. With
+// a short retention the notice is half of that, so that a new letter is not at risk at once.
+const deadLetterNotice = 72 * time.Hour
+
+func (a assessment) deadLetterRisk(dead backlog.DeadLetters) *RetentionRisk {
+	at := dead.Oldest.Add(dead.Retention).Round(time.Second)
+	if dead.Oldest.IsZero() || dead.Retention == 0 || at.Sub(a.now) > min(deadLetterNotice, dead.Retention/2) {
+		return nil
 	}
-	text := strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
-	return strings.Replace(text, "h0m", "h", 1)
+	when := "from " + a.at(at)
+	if !at.After(a.now) {
+		when = "at any time now"
+	}
+	text := fmt.Sprintf("the broker keeps a dead letter for %s, and may delete the oldest of the %d that wait %s",
+		roughDuration(dead.Retention), dead.Waiting, when)
+	return &RetentionRisk{Text: text, At: at}
+}
+
+// DeadLetterLoss is empty unless the broker has deleted dead letters.
+func (k *Known) DeadLetterLoss() string {
+	if k.DeadLettersLost == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the broker deleted up to %d of the dead letters while they waited", k.DeadLettersLost)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -19,7 +18,7 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 	now := time.Date(2027, 3, 1, 14, 0, 0, 0, time.UTC) // 22:00 on a Monday in Shanghai
 	type situation struct {
 		window  config.Window
-		status  starter.Status
+		status  Scheduler
 		waiting backlog.Cohort
 		inflow  backlog.Inflow
 		budget  *config.Budget
@@ -48,7 +47,7 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 		},
 		"a fault": {
 			func(s *situation) {
-				s.status.Lanes = []workflows.LaneStatus{{Reading: &report.Reading{State: report.Stuck}}}
+				s.status.Lanes = []Lane{{Reading: &report.Reading{State: report.Stuck}}}
 			},
 			"depends on when the fault is mended", kept + "360000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},
@@ -62,7 +61,7 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 		},
 		"a target that asks for a pause": {
 			func(s *situation) {
-				s.status.Lanes = []workflows.LaneStatus{{Reading: &report.Reading{State: report.Throttled}}}
+				s.status.Lanes = []Lane{{Reading: &report.Reading{State: report.Throttled}}}
 			},
 			"depends on when the target stops throttling", "",
 		},
@@ -149,7 +148,7 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 			"clears by Tue 2027-03-02 03:00:00 CST (in 5h), in window night", "",
 		},
 		"stopped": {
-			func(s *situation) { s.status.State = starter.StateStopped },
+			func(s *situation) { s.status.State = workflows.StateStopped },
 			"does not clear while the scheduler is stopped", kept + "360000 of these before their turn, from Thu 2027-03-04 12:00:00 CST (in 62h)",
 		},
 		"no window": {
@@ -180,16 +179,16 @@ func TestDeferredMessagesCountAsWaiting(t *testing.T) {
 	}}
 	const depends = "depends on when the deferred messages come back"
 
-	b := Assess(c, starter.Status{}, backlog.Reading{Deferred: 18_000}, now)
+	b := Assess(c, Scheduler{}, backlog.Reading{Deferred: 18_000}, now)
 	require.EqualValues(t, 18_000, b.Messages)
 	require.Equal(t, depends, b.Forecast)
 
-	b = Assess(c, starter.Status{}, backlog.Reading{Deferred: 18_000, Cohorts: []backlog.Cohort{{Messages: 600}}}, now)
+	b = Assess(c, Scheduler{}, backlog.Reading{Deferred: 18_000, Cohorts: []backlog.Cohort{{Messages: 600}}}, now)
 	require.EqualValues(t, 18_600, b.Messages)
 	require.Equal(t, depends+"; the others have left by Mon 2027-03-01 13:01:00 UTC (in 1h1m)", b.Forecast)
 	require.Zero(t, b.ClearsAt)
 
-	var hiding starter.Status
+	var hiding Scheduler
 	hiding.Counts.DeferredUntil = now.Add(time.Hour)
 	b = Assess(c, hiding, backlog.Reading{OmitsDelivered: true}, now)
 	require.Equal(t, hiding.Counts.DeferredUntil, b.HiddenUntil)

@@ -1,10 +1,11 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 // Level says how urgently a scheduler needs attention.
@@ -34,20 +35,143 @@ func (l *Level) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Code names a kind of concern. Scripts, metrics and alerts rely on it, so it never changes.
+type Code string
+
 // Concern is one reason why a scheduler needs attention.
 type Concern struct {
+	Code  Code  `json:"code"`
 	Level Level `json:"level"`
-	// Title is a short fixed label, on which scripts and alerts rely. Detail may contain text from a user or a server.
+	// Title is a short fixed label. Detail may contain text from a user or a server.
 	Title  string `json:"title"`
 	Detail string `json:"detail,omitempty"`
 	// Advice is fixed text too. Commands in it are between backquotes.
 	Advice string `json:"advice,omitempty"`
+
+	// inRows is true if another of the scheduler's Rows has the detail.
+	inRows bool
 }
 
-// Label returns the title as a metric's label has it, such as "retention_risk".
-func (c Concern) Label() string { return strings.ReplaceAll(strings.ToLower(c.Title), " ", "_") }
+// Declared has every kind of concern, with its usual level and advice.
+var Declared = make(map[Code]Concern)
 
-// SortConcerns puts the worst first, and keeps the order within a level.
-func SortConcerns(concerns []Concern) {
-	slices.SortStableFunc(concerns, func(a, b Concern) int { return cmp.Compare(b.Level, a.Level) })
+func declare(code Code, level Level, title, advice string) Concern {
+	Declared[code] = Concern{Code: code, Level: level, Title: title, Advice: advice}
+	return Declared[code]
+}
+
+const (
+	askDoctor = "`bufferbridge doctor` checks the servers, the topics and the credentials."
+	mendFirst = "Mend the fault first: an override does not pass it."
+	// byState stands for advice that depends on the scheduler's state; see Advice.
+	byState = ""
+)
+
+var stateConcerns = map[workflows.State]Concern{
+	StateFailed:   declare("failed", Trouble, "Failed", "Mend the config, then run `bufferbridge apply`."),
+	StateNoWorker: declare("no_worker", Trouble, "No worker", ""),
+	StateUnknown:  declare("no_answer", Trouble, "No answer", ""),
+}
+
+var laneConcerns = map[report.State]Concern{
+	report.TargetFailing: declare("target_failing", Trouble, "Target failing", "Messages wait until the target takes them again. "+askDoctor),
+	report.Degraded:      declare("part_failing", Trouble, "Part failing", "That part's messages wait, and the others go on. "+askDoctor),
+	report.Stuck:         declare("message_stuck", Trouble, "Message stuck", "Give the scheduler a `dead_letter_topic` that can take it."),
+	report.CannotConnect: declare("cannot_connect", Trouble, "Cannot connect", askDoctor),
+	report.BufferFailing: declare("buffer_failing", Trouble, "Buffer failing", askDoctor),
+	report.LimiterHolding: declare("limiter_holding", Trouble, "Limiter holding",
+		"Bring the limiter back, or set `on_error: local` to go on without Redis."),
+	report.LimiterFailing: declare("limiter_failing", Warning, "Limiter failing", "Messages go on as `on_error` says."),
+	report.Throttled: declare("target_throttling", Warning, "Target throttling",
+		"The lanes wait as long as the target asks, and then go on at a lower rate."),
+	report.Silent: declare("lane_silent", Warning, "Lane silent",
+		"Another worker takes the lane over after the `--failover-timeout`, if there is one."),
+}
+
+var (
+	notPrepared       = declare("not_prepared", Trouble, "Not prepared", askDoctor)
+	nextWindowFailing = declare("next_window_failing", Warning, "Next window failing", "Mend it before the window opens. "+askDoctor)
+	nothingMoving     = declare("nothing_moving", Trouble, "Nothing moving", askDoctor)
+	messageBlocking   = declare("message_blocking", Warning, "Message blocking",
+		"It is retried until it arrives, or until other messages show that it is at fault. `bufferbridge skip NAME ID` dead-letters it.")
+
+	heldForReading = declare("held_for_want_of_a_reading", Trouble, "Held for want of a reading",
+		"Bring the reading back, or go on without it by `bufferbridge override NAME --ignore-backpressure --rate R --for D`.")
+	noReading          = declare("no_reading", Warning, "No reading", "Messages go on without it. "+askDoctor)
+	noShare            = declare("no_share_of_the_budget", Warning, "No share of the budget", "A `min_rate` would keep it moving.")
+	heldByBackpressure = declare("held_by_backpressure", Warning, "Held by backpressure", "Messages go on when the downstream recovers.")
+	budgetInDispute    = declare("budget_in_dispute", Warning, "Budget in dispute",
+		"`bufferbridge apply --force` gives every member the main file's rate.")
+
+	backlogUnreadable  = declare("backlog_unreadable", Warning, "Backlog unreadable", askDoctor)
+	partlyUnreadable   = declare("buffer_partly_unreadable", Warning, "Buffer partly unreadable", askDoctor)
+	bufferSetting      = declare("buffer_setting", Warning, "Buffer setting", "")
+	backlogNotClearing = declare("backlog_not_clearing", Warning, "Backlog not clearing", byState)
+	messagesWillExpire = declare("messages_will_expire", Warning, "Messages will expire", byState)
+	retentionAtRisk    = declare("retention_risk", Trouble, "Retention risk", byState)
+	retentionOutlasted = declare("closed_past_the_retention", Trouble, "Closed past the retention",
+		"Add a window or shorten the pause, raise the retention, give an `expiry`, or set `accept_retention_loss`.")
+	messagesLost = declare("messages_lost", Trouble, "Messages lost",
+		"Raise the topic's retention, or a window's rate. Once a lane has run, a `stop` and `apply --force` clear this.")
+
+	newDeadLetters = declare("new_dead_letters", Warning, "New dead letters",
+		"Once the cause is mended, `bufferbridge redrive` moves them back to the buffer.")
+	deadLettersAtRisk = declare("dead_letters_at_risk", Warning, "Dead letters at risk",
+		"`bufferbridge dead-letters NAME` lists them. Redrive or discard them, or raise the retention of their topic.")
+	deadLettersLost = declare("dead_letters_lost", Trouble, "Dead letters lost",
+		"Raise the retention of their topic. The next `bufferbridge redrive NAME` clears this, even if it chooses no letter.")
+
+	calendarRunsOut  = declare("calendar_runs_out", Warning, "Calendar runs out", "")
+	expiryUnreadable = declare("expiry_unreadable", Warning, "Expiry unreadable",
+		"Have the producer write a time with its offset from UTC. Until then `max_age` applies, or without it such a message is dead-lettered.")
+	lateOpening = declare("late_opening", Warning, "Late opening",
+		"Unless the last error names a broker, Temporal or the workers were away or could not keep up.")
+	configRefused = declare("config_refused", Warning, "Config refused", "The last good config stays in force.")
+	longPause     = declare("long_pause", Warning, "Long pause", "It has lasted over an hour, and only `bufferbridge resume` ends it.")
+)
+
+func (c Concern) with(detail string) Concern {
+	c.Detail = detail
+	return c
+}
+
+// repeating is with, for a detail that has a row of its own.
+func (c Concern) repeating(detail string) Concern {
+	c.inRows = true
+	return c.with(detail)
+}
+
+func (c Concern) advising(advice string) Concern {
+	c.Advice = advice
+	return c
+}
+
+func (c Concern) levelIf(condition bool, level Level) Concern {
+	if condition {
+		c.Level = level
+	}
+	return c
+}
+
+// Advice says how to get more messages out of a scheduler in its present state. An override does not pass a stop, a
+// pause, a quota, a fault or backpressure, so it is advised only if none of those is in the way.
+func Advice(s Scheduler) string {
+	const override = "`bufferbridge override NAME --open --rate R --for D`"
+	lowered := s.Pace.Lowered()
+	switch {
+	case s.State == workflows.StateStopped || s.State == workflows.StateStopping:
+		return "Start it again with `bufferbridge apply --force NAME`. If it is disabled in the main file, enable it there."
+	case haltReason(s) != "" || hasFault(s):
+		return mendFirst
+	case s.Pause != nil:
+		return "End the pause with `bufferbridge resume NAME`."
+	case s.Quota != nil && s.Quota.Left() == 0:
+		return "Raise the window's `max_messages`, or let some through now with `bufferbridge release NAME N`."
+	case lowered != nil && (lowered.Kind.IsBackpressure() || lowered.Kind == report.KindBudget):
+		return "A higher rate would not help. Widen a window, or relieve what sets the rate in force."
+	case s.Quota != nil:
+		return "Raise the window's `max_messages`, its rate or its length. An override does not raise `max_messages`."
+	default:
+		return "Widen a window or raise its rate. " + override + " does both for a while."
+	}
 }

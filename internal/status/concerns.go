@@ -1,277 +1,230 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-const longPauseAfter = time.Hour
+const (
+	// LongPauseAfter is how long a pause with no end lasts before it is a concern.
+	LongPauseAfter = time.Hour
+	// unreadableShownFor lets the morning see what a night's window met.
+	unreadableShownFor = 24 * time.Hour
+	// fewestWithoutExpiry is enough messages to suspect the config, and not a few messages that are meant to last.
+	fewestWithoutExpiry = 20
+)
 
-// AskDoctor is the advice for a fault whose cause is not known.
-const AskDoctor = "`bufferbridge doctor` checks the servers, the topics and the credentials."
+// concerns has at most one of each code, the worst first. Within a level they stay in the order in which they were added.
+type concerns []Concern
 
-var stateConcerns = map[workflows.State]Concern{
-	starter.StateFailed:   {Level: Trouble, Title: "Failed", Advice: "Mend the config, then run `bufferbridge apply`."},
-	starter.StateNoWorker: {Level: Trouble, Title: "No worker"},
-	starter.StateUnknown:  {Level: Trouble, Title: "No answer"},
-}
-
-var laneConcerns = map[report.State]Concern{
-	report.TargetFailing: {
-		Level: Trouble, Title: "Target failing",
-		Advice: "Messages wait until the target takes them again. " + AskDoctor,
-	},
-	report.Degraded: {
-		Level: Trouble, Title: "Part failing",
-		Advice: "That part's messages wait, and the others go on. " + AskDoctor,
-	},
-	report.Stuck: {
-		Level: Trouble, Title: "Message stuck",
-		Advice: "Give the scheduler a `dead_letter_topic` that can take it.",
-	},
-	report.CannotConnect: {
-		Level: Trouble, Title: "Cannot connect",
-		Advice: AskDoctor,
-	},
-	report.BufferFailing: {
-		Level: Trouble, Title: "Buffer failing",
-		Advice: AskDoctor,
-	},
-	report.LimiterHolding: {
-		Level: Trouble, Title: "Limiter holding",
-		Advice: "Bring the limiter back, or set `on_error: local` to go on without Redis.",
-	},
-	report.LimiterFailing: {
-		Level: Warning, Title: "Limiter failing",
-		Advice: "Messages go on as `on_error` says.",
-	},
-	report.Throttled: {
-		Level: Warning, Title: "Target throttling",
-		Advice: "The lanes wait as long as the target asks, and then go on at a lower rate.",
-	},
-	report.Silent: {
-		Level: Warning, Title: "Lane silent",
-		Advice: "Another worker takes the lane over after the `--failover-timeout`, if there is one.",
-	},
+func (cs *concerns) add(c Concern) {
+	if !slices.ContainsFunc(*cs, func(other Concern) bool { return other.Code == c.Code }) {
+		*cs = append(*cs, c)
+		slices.SortStableFunc(*cs, func(a, b Concern) int { return cmp.Compare(b.Level, a.Level) })
+	}
 }
 
 // concernsOf returns why a scheduler needs attention, as far as one read can tell.
 func concernsOf(s Scheduler, now time.Time) []Concern {
-	concerns := slices.Concat(obstacles(s), blockingConcerns(s.Status), deepCutConcerns(s.Status), paceConcerns(s.Pace),
-		backlogConcerns(s, now), bufferConcerns(s), deadLetterConcerns(s), timingConcerns(s, now))
+	var cs concerns
+	cs.addObstacles(s)
+	cs.addBlockers(s.Blockers())
+	cs.addPace(s)
+	cs.addBacklog(s, now)
+	if s.Backlog.Known != nil {
+		cs.addBuffer(s)
+	}
+	cs.addCalendars(s.Calendars, now)
+	cs.addExpiry(s.Counts, now)
 	lost := s.Counts.Lost
 	if s.Backlog.Known != nil {
 		lost = max(lost, s.Backlog.Lost) // Both may count the same messages, until the lane has committed.
 	}
 	if lost > 0 {
-		concerns = append(concerns, Concern{
-			Level: Trouble, Title: "Messages lost",
-			Detail: fmt.Sprintf("the broker deleted up to %d before their turn", lost),
-			Advice: "Raise the topic's retention, or a window's rate. Once a lane has run, a `stop` and `apply --force` clear this.",
-		})
+		cs.add(messagesLost.with(describeLoss(lost)))
 	}
 	if s.Late != nil {
-		concerns = append(concerns, Concern{
-			Level: Warning, Title: "Late opening", Detail: s.Late.String(),
-			Advice: "Unless the last error names a broker, Temporal or the workers were away or could not keep up.",
-		})
+		cs.add(lateOpening.repeating(s.Late.String()))
 	}
 	if s.ConfigRefused {
-		concerns = append(concerns, Concern{
-			Level: Warning, Title: "Config refused", Detail: messageOf(s.Refused),
-			Advice: "The last good config stays in force.",
-		})
+		cs.add(configRefused.repeating(messageOf(s.Refused)))
 	}
-	if p := s.Pause; p != nil && p.Until.IsZero() && now.Sub(p.Since) > longPauseAfter {
-		concerns = append(concerns, Concern{
-			Level: Warning, Title: "Long pause",
-			Advice: "It has lasted over an hour, and only `bufferbridge resume` ends it.",
-		})
+	if p := s.Pause; p != nil && p.Until.IsZero() && now.Sub(p.Since) > LongPauseAfter {
+		cs.add(longPause)
 	}
-	SortConcerns(concerns)
-	return concerns
+	return cs
 }
 
-// obstacles returns what keeps messages from moving. It checks causes before symptoms, and reports only the first kind
-// that it finds.
-func obstacles(s Scheduler) []Concern {
+// NoteStall adds the concern that no message has left for so long, unless the cause is known and has a concern of its
+// own. Like NoteNewDeadLetters, it is for a caller that compares several reads.
+func (s *Scheduler) NoteStall(length time.Duration) {
+	if !s.Failing() && !s.AnyLane(report.LimiterFailing, report.Throttled, report.Silent) && !s.PreparationFails() {
+		s.note(nothingMoving.with(fmt.Sprintf("the window is open, but no message has left for %s", length.Round(time.Second))))
+	}
+}
+
+// NoteNewDeadLetters adds the concern that their count has just risen.
+func (s *Scheduler) NoteNewDeadLetters() { s.note(newDeadLetters.repeating(messageOf(s.LastError))) }
+
+func (s *Scheduler) note(c Concern) {
+	cs := concerns(slices.Clone(s.Concerns))
+	cs.add(c)
+	s.Concerns = cs
+}
+
+// addObstacles adds what keeps messages from moving. It checks causes before symptoms, and adds only the first kind that
+// it finds.
+func (cs *concerns) addObstacles(s Scheduler) {
 	if concern, ok := stateConcerns[s.State]; ok {
-		concern.Detail = s.Reason
-		return []Concern{concern}
+		cs.add(concern.with(s.Reason))
+		return
 	}
-	if s.State == starter.StateStopped {
-		return nil
-	}
-	if concerns := failingLanes(s.Status); len(concerns) > 0 {
-		return concerns
-	}
-	if preparationFails(s.Status) {
-		return []Concern{{Level: Trouble, Title: "Not prepared", Detail: s.LastError.Message, Advice: AskDoctor}}
-	}
-	if s.NextWindowError != nil {
-		return []Concern{{
-			Level: Warning, Title: "Next window failing", Detail: s.NextWindowError.Message,
-			Advice: "Mend it before the window opens. " + AskDoctor,
-		}}
-	}
-	return nil
-}
-
-func failingLanes(s starter.Status) []Concern {
-	var concerns []Concern
 	for _, lane := range s.Lanes {
-		if lane.Reading == nil {
-			continue
-		}
-		concern, ok := laneConcerns[lane.State]
-		if !ok || slices.ContainsFunc(concerns, func(c Concern) bool { return c.Title == concern.Title }) {
-			continue
-		}
-		if lane.State != report.Silent { // A silent lane's last error does not explain the silence.
-			concern.Detail = messageOf(lane.LastError)
-		}
-		if len(lane.Faults) > 0 && (lane.State == report.Degraded || lane.State == report.TargetFailing) {
-			concern.Detail = describeFaults(s.Faults())
-		}
-		concerns = append(concerns, concern)
+		cs.addLane(s, lane)
 	}
-	return concerns
+	switch {
+	case s.State == workflows.StateStopped || len(*cs) > 0:
+	case s.PreparationFails():
+		cs.add(notPrepared.repeating(s.LastError.Message))
+	case s.NextWindowError != nil:
+		cs.add(nextWindowFailing.with(s.NextWindowError.Message))
+	}
 }
 
-// blockingConcerns names the messages that keep failing, and that no lane can dead-letter by itself.
-func blockingConcerns(s starter.Status) []Concern {
-	var details []string
-	level := Warning
-	for _, lane := range s.Lanes {
-		if lane.Reading == nil {
-			continue
-		}
-		for _, b := range lane.Blocking {
-			details = append(details, b.String())
-			if b.Behind > 0 {
-				level = Trouble
-			}
-		}
+func (cs *concerns) addLane(s Scheduler, lane Lane) {
+	if lane.Reading == nil {
+		return
 	}
-	if len(details) == 0 {
-		return nil
+	concern, failing := laneConcerns[lane.State]
+	switch {
+	case !failing:
+	case lane.State == report.Silent: // Its last error does not explain the silence.
+		cs.add(concern)
+	case len(lane.Faults) > 0 && (lane.State == report.Degraded || lane.State == report.TargetFailing):
+		cs.add(concern.repeating(joined(s.Faults())))
+	case lane.LastError == s.LastError:
+		cs.add(concern.repeating(messageOf(lane.LastError)))
+	default:
+		cs.add(concern.with(messageOf(lane.LastError)))
 	}
-	return []Concern{{
-		Level: level, Title: "Message blocking", Detail: strings.Join(details, "; "),
-		Advice: "It is retried until it arrives, or until other messages show that it is at fault. `bufferbridge skip NAME ID` dead-letters it.",
-	}}
 }
 
-// deepCutConcerns tells of a target that throttles the scheduler to under half of the window's rate.
-func deepCutConcerns(s starter.Status) []Concern {
-	if s.SlowedRate == 0 || s.SlowedRate >= s.WindowRate()/2 || s.AnyLane(report.Throttled) || s.AnyLane(report.TargetFailing) {
-		return nil
+func (cs *concerns) addBlockers(blockers []report.Blocker) {
+	if len(blockers) > 0 {
+		holdsUp := slices.ContainsFunc(blockers, func(b report.Blocker) bool { return b.Behind > 0 })
+		cs.add(messageBlocking.with(joined(blockers)).levelIf(holdsUp, Trouble))
 	}
-	return []Concern{{
-		Level: Warning, Title: "Target throttling",
-		Detail: fmt.Sprintf("the rate is cut to %.3g of %.6g msg/s", s.SlowedRate, s.WindowRate()),
-		Advice: "The rate climbs again while the target takes it. If the target's limit is this low, write that as the window's `rate`.",
-	}}
 }
 
-func describeFaults(faults []report.PartFault) string {
-	texts := make([]string, len(faults))
-	for i, fault := range faults {
-		texts[i] = fault.String()
+func (cs *concerns) addPace(s Scheduler) {
+	if s.SlowedRate > 0 && s.SlowedRate < s.WindowRate()/2 && !s.AnyLane(report.Throttled, report.TargetFailing) {
+		cs.add(laneConcerns[report.Throttled].
+			with(fmt.Sprintf("the rate is cut to %.3g of %.6g msg/s", s.SlowedRate, s.WindowRate())).
+			advising("The rate climbs again while the target takes it. If the target's limit is this low, write that as the window's `rate`."))
 	}
-	return strings.Join(texts, "; ")
-}
-
-func paceConcerns(paced *report.Pace) []Concern {
-	if paced == nil {
-		return nil
+	if s.Pace == nil {
+		return
 	}
-	var concerns []Concern
-	add := func(c Concern) {
-		if !slices.ContainsFunc(concerns, func(other Concern) bool { return other.Title == c.Title }) {
-			concerns = append(concerns, c)
-		}
-	}
-	for _, v := range paced.Verdicts {
+	for _, v := range s.Pace.Verdicts {
 		holds := v.Held && !v.Observed
 		switch {
 		case holds && v.Failed:
-			add(Concern{
-				Level: Trouble, Title: "Held for want of a reading", Detail: v.Reason,
-				Advice: "Bring the reading back, or go on without it by `bufferbridge override NAME --ignore-backpressure --rate R --for D`.",
-			})
+			cs.add(heldForReading.repeating(v.Reason))
 		case v.Failed:
-			add(Concern{Level: Warning, Title: "No reading", Detail: v.Reason, Advice: "Messages go on without it. " + AskDoctor})
+			cs.add(noReading.repeating(v.Reason))
 		case holds && v.Kind == report.KindBudget:
-			add(Concern{Level: Warning, Title: "No share of the budget", Detail: v.Reason, Advice: "A `min_rate` would keep it moving."})
+			cs.add(noShare.with(v.Reason))
 		case holds:
-			add(Concern{Level: Warning, Title: "Held by backpressure", Detail: v.Reason, Advice: "Messages go on when the downstream recovers."})
+			cs.add(heldByBackpressure.repeating(v.Reason))
 		}
 	}
-	if paced.Budget != nil && paced.Budget.Disagreement() != "" {
-		add(Concern{
-			Level: Warning, Title: "Budget in dispute", Detail: paced.Budget.Disagreement(),
-			Advice: "`bufferbridge apply --force` gives every member the main file's rate.",
-		})
+	if b := s.Pace.Budget; b != nil && b.Disagreement() != "" {
+		cs.add(budgetInDispute.repeating(b.Disagreement()))
 	}
-	return concerns
 }
 
-func backlogConcerns(s Scheduler, now time.Time) []Concern {
-	var concerns []Concern
+func (cs *concerns) addBacklog(s Scheduler, now time.Time) {
+	advice := Advice(s)
 	if s.Backlog.Failed {
-		concerns = append(concerns, Concern{Level: Warning, Title: "Backlog unreadable", Detail: s.Backlog.Unknown, Advice: AskDoctor})
+		cs.add(backlogUnreadable.repeating(s.Backlog.Unknown))
+		advice = mendFirst
 	}
 	if risk := s.Backlog.RetentionRisk(); risk != nil {
-		concern := Concern{Level: Warning, Title: "Retention risk", Detail: risk.Text, Advice: Advice(s.Status)}
-		if s.Backlog.Failed {
-			concern.Advice = mendFirst
-		}
-		if imminent(risk.At, now) {
-			concern.Level = Trouble
-		}
-		return append(concerns, concern)
+		cs.add(retentionAtRisk.repeating(risk.Text).advising(advice).levelIf(risk.At.Sub(now) >= ImminentWithin, Warning))
+		return
 	}
 	// If something else holds the messages back, it has a concern or a state of its own.
 	b := s.Backlog.Known
 	scheduled := s.State == workflows.StateOpen || s.State == workflows.StateClosed
 	if b != nil && b.Messages > 0 && b.ClearsAt.IsZero() && !b.Unpredictable && scheduled && s.Pause == nil && s.Pace.Holding() == nil {
-		return append(concerns, Concern{Level: Warning, Title: "Backlog not clearing", Detail: b.Forecast, Advice: Advice(s.Status)})
+		cs.add(backlogNotClearing.repeating(b.Forecast).advising(advice))
 	}
-	return concerns
 }
 
-func bufferConcerns(s Scheduler) []Concern {
+func (cs *concerns) addBuffer(s Scheduler) {
 	b := s.Backlog.Known
-	if b == nil {
-		return nil
-	}
-	var concerns []Concern
 	if b.Outlasted != "" {
-		concerns = append(concerns, Concern{
-			Level: Trouble, Title: "Closed past the retention", Detail: b.Outlasted,
-			Advice: "Add a window or shorten the pause, raise the retention, give an `expiry`, or set `accept_retention_loss`.",
-		})
+		cs.add(retentionOutlasted.with(b.Outlasted))
 	}
 	if len(b.Unreadable) > 0 {
-		concerns = append(concerns, Concern{
-			Level: Warning, Title: "Buffer partly unreadable", Detail: strings.Join(b.Unreadable, ", "),
-			Advice: AskDoctor,
-		})
+		cs.add(partlyUnreadable.repeating(strings.Join(b.Unreadable, ", ")))
 	}
 	if b.Expiry != "" {
-		concerns = append(concerns, Concern{Level: Warning, Title: "Messages will expire", Detail: b.Expiry, Advice: Advice(s.Status)})
+		cs.add(messagesWillExpire.repeating(b.Expiry).advising(Advice(s)))
 	}
 	if len(b.Warnings) > 0 {
-		concerns = append(concerns, Concern{Level: Warning, Title: "Buffer setting", Detail: strings.Join(b.Warnings, "; ")})
+		cs.add(bufferSetting.repeating(strings.Join(b.Warnings, "; ")))
 	}
-	return concerns
+	if b.DeadLettersLost > 0 {
+		madeNone := s.Counts.DeadLettered+s.Counts.Expired == 0 // They may have been another scheduler's, in a shared topic.
+		cs.add(deadLettersLost.repeating(b.DeadLetterLoss()).levelIf(madeNone, Warning))
+	}
+	if b.DeadLetterRisk != nil {
+		cs.add(deadLettersAtRisk.repeating(b.DeadLetterRisk.Text))
+	}
+}
+
+func (cs *concerns) addCalendars(ends []config.CalendarEnd, now time.Time) {
+	var warnings []string
+	for _, end := range ends {
+		if end.Warning != "" {
+			warnings = append(warnings, end.Warning)
+		}
+	}
+	if len(warnings) > 0 {
+		holds := slices.ContainsFunc(ends, func(end config.CalendarEnd) bool { return end.Holds && !now.Before(end.RunsOut) })
+		cs.add(calendarRunsOut.repeating(strings.Join(warnings, ". ")).levelIf(holds, Trouble))
+	}
+}
+
+func (cs *concerns) addExpiry(c report.Counts, now time.Time) {
+	switch {
+	case now.Sub(c.ExpiryUnreadableAt) < unreadableShownFor:
+		cs.add(expiryUnreadable.with(fmt.Sprintf("%d had no time of expiry that could be read", c.ExpiryUnreadable)))
+	case c.ExpiryUnreadableAt.IsZero() && c.Forwarded >= fewestWithoutExpiry && c.ExpiryUnreadable >= c.Forwarded+c.Expired:
+		cs.add(expiryUnreadable.
+			with(fmt.Sprintf("none of %d messages has had a time of expiry", c.Forwarded+c.Expired)).
+			advising("Compare the expiry's `field` with a message that `bufferbridge tail` shows."))
+	}
+}
+
+func describeLoss(messages int64) string {
+	return "the broker deleted up to " + Plural(messages, "message") + " before their turn"
+}
+
+func joined[T fmt.Stringer](items []T) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return strings.Join(texts, "; ")
 }
 
 func messageOf(fault *report.Fault) string {

@@ -1,20 +1,58 @@
-// Package status gathers everything that an operator is shown about a scheduler: its state, its coming openings and its
-// backlog. The status command, the status page and the metrics all read from it.
+// Package status reads all that an operator is shown about a scheduler, and chooses all the words for it. The packages
+// beneath it only draw them, and the metrics carry its codes.
 package status
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-// Scheduler is one element of `status --json`.
+// The states of a workflow that is not running, or does not answer. A workflow reports the others itself.
+const (
+	StateFailed   workflows.State = "failed"
+	StateNoWorker workflows.State = "no_worker"
+	StateUnknown  workflows.State = "unknown"
+)
+
+// Scheduler is one element of `status --json`: the workflow's own status, completed from the heartbeats of its lanes and
+// from its buffer.
 type Scheduler struct {
-	starter.Status
+	workflows.Status
+	// Lanes takes the place of the workflow's list, in Go and in JSON.
+	Lanes []Lane `json:"lanes"`
+	// NextWindowError is set while the check before the next opening fails: its buffer, its target or a Redis that it
+	// needs cannot be used.
+	NextWindowError *report.Fault `json:"next_window_error,omitempty"`
+	// Rate is messages forwarded per second, over the last few seconds.
+	Rate float64 `json:"rate"`
+	// WarmRate is the rate that the window allows at this point of its warm-up, or 0 if it is not warming up.
+	WarmRate float64 `json:"warm_rate,omitempty"`
+	// SlowedRate is the rate that is allowed since the target throttled the scheduler, or 0 if the window's rate is.
+	SlowedRate float64 `json:"slowed_rate,omitempty"`
+	// ThrottledUntil is when the pause that the target has asked for ends. It is zero outside such a pause.
+	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
+	// Pace says what lowers the window's rate, and why. It is nil if nothing does, or if no window is open.
+	Pace *report.Pace `json:"pace,omitempty"`
+	// CappedByMaxInFlight reports that the target's max_in_flight holds the rate below the limit.
+	CappedByMaxInFlight bool `json:"capped_by_max_in_flight,omitempty"`
+	// CappedByOrder reports that the rate is below the limit because each order has only one send in flight.
+	CappedByOrder bool `json:"capped_by_order,omitempty"`
+	// CappedByLanes reports that the lanes are forwarding a backlog as fast as they can, and are still below the limit.
+	CappedByLanes bool `json:"capped_by_lanes"`
+	// IdleWorkers are the workers that run none of the open window's lanes. A worker that has stopped or died stays in
+	// the list for 70 s.
+	IdleWorkers []string `json:"idle_workers,omitempty"`
+	// Late is set for a day after an opening that was late, or until the next opening.
+	Late *Late `json:"late,omitempty"`
+
+	// Only a Reader fills in the rest.
+
 	Backlog Backlog `json:"backlog"`
 	// Calendars says when each of the scheduler's calendars runs out.
 	Calendars []config.CalendarEnd `json:"calendars,omitempty"`
@@ -26,11 +64,106 @@ type Scheduler struct {
 	PauseReason string `json:"pause_reason,omitempty"`
 	// Concerns say why the scheduler needs attention, the worst first.
 	Concerns []Concern `json:"concerns,omitempty"`
+
+	// removed is true if it has stopped because the config files no longer name it.
+	removed bool
+}
+
+// Lane is a running lane, with its last heartbeat. Reading is nil until there has been one.
+type Lane struct {
+	workflows.LaneStatus
+	Worker        string    `json:"worker,omitempty"`
+	LastHeartbeat time.Time `json:"last_heartbeat,omitzero"`
+	// HeartbeatSeconds is the longest time between two of the lane's heartbeats.
+	HeartbeatSeconds report.Seconds `json:"heartbeat_seconds,omitempty"`
+	*report.Reading
+}
+
+// HeartbeatPeriod is HeartbeatSeconds as a duration.
+func (l Lane) HeartbeatPeriod() time.Duration {
+	return time.Duration(float64(l.HeartbeatSeconds) * float64(time.Second))
+}
+
+// Answered reports whether the workflow has answered. If not, little more than its state is known.
+func (s Scheduler) Answered() bool { return s.Generation > 0 }
+
+// Measured reports whether the rate is known. When the workflow does not answer, the rate is unknown and not zero,
+// because lanes may still be running.
+func (s Scheduler) Measured() bool { return s.State != StateNoWorker && s.State != StateUnknown }
+
+// Allowed returns the rate in force: 0 if nothing may leave, and infinity if there is no limit.
+func (s Scheduler) Allowed() float64 {
+	switch {
+	case s.State != workflows.StateOpen:
+		return 0
+	case s.Pace.Lowered() != nil:
+		return *s.Pace.Lowered().Rate
+	case s.Limit == nil:
+		return math.Inf(1)
+	default:
+		return s.Limit.Rate
+	}
+}
+
+// WindowRate is the rate of the open window, or else of the next. It is 0 if there is no limit.
+func (s Scheduler) WindowRate() float64 {
+	if s.Limit == nil {
+		return 0
+	}
+	return s.Limit.Rate
+}
+
+// AnyLane reports whether some lane is in one of these states.
+func (s Scheduler) AnyLane(states ...report.State) bool {
+	return slices.ContainsFunc(s.Lanes, func(l Lane) bool {
+		return l.Reading != nil && slices.Contains(states, l.State)
+	})
+}
+
+// Deferring reports whether some lane holds only messages that are waiting for a rule.
+func (s Scheduler) Deferring() bool { return s.AnyLane(report.Deferring) }
+
+// Failing reports whether a fault holds some lane's messages back.
+func (s Scheduler) Failing() bool {
+	return s.AnyLane(report.CannotConnect, report.BufferFailing, report.TargetFailing,
+		report.Degraded, report.Stuck, report.LimiterHolding)
+}
+
+// Faults lists each failing part of the buffer and the target once, with the messages that all lanes hold for it.
+func (s Scheduler) Faults() []report.PartFault {
+	var faults []report.PartFault
+	for _, lane := range s.Lanes {
+		if lane.Reading == nil {
+			continue
+		}
+		for _, f := range lane.Faults {
+			i := slices.IndexFunc(faults, func(known report.PartFault) bool { return known.Side == f.Side && known.Part == f.Part })
+			if i < 0 {
+				faults = append(faults, f)
+			} else {
+				faults[i].Held += f.Held
+			}
+		}
+	}
+	return faults
+}
+
+// PreparationFails reports whether the first check of the buffer and the target is failing.
+func (s Scheduler) PreparationFails() bool { return !s.Prepared && s.LastError != nil }
+
+// Blockers lists the messages that keep failing, and that no lane can dead-letter by itself.
+func (s Scheduler) Blockers() (blockers []report.Blocker) {
+	for _, lane := range s.Lanes {
+		if lane.Reading != nil {
+			blockers = append(blockers, lane.Blocking...)
+		}
+	}
+	return blockers
 }
 
 // Completed returns the scheduler with the fields that follow from its other fields.
 func (s Scheduler) Completed(now time.Time) Scheduler {
-	s.PauseReason = pauseReason(s.Status)
+	s.PauseReason = pauseReason(s)
 	s.Concerns = concernsOf(s, now)
 	return s
 }
@@ -43,7 +176,7 @@ func (s Scheduler) Level() Level {
 	return s.Concerns[0].Level
 }
 
-func pauseReason(s starter.Status) string {
+func pauseReason(s Scheduler) string {
 	if s.Pause == nil {
 		return ""
 	}
@@ -66,23 +199,23 @@ type Backlog struct {
 	Failed bool `json:"failed,omitempty"`
 	// LastRisk is the retention risk of the last whole reading. It is set only while the buffer, or a part of it, cannot
 	// be read.
-	LastRisk *Risk `json:"last_risk,omitempty"`
+	LastRisk *RetentionRisk `json:"last_risk,omitempty"`
 	*Known
 }
 
-// Risk says that the broker may delete messages that still wait.
-type Risk struct {
+// RetentionRisk says that the broker may delete messages that still wait.
+type RetentionRisk struct {
 	Text string `json:"risk"`
 	// At is when the broker may begin, which can be in the past.
 	At time.Time `json:"risk_at"`
 }
 
 // RetentionRisk returns the earlier of the present risk and the last known one, or nil if there is neither.
-func (b Backlog) RetentionRisk() *Risk {
+func (b Backlog) RetentionRisk() *RetentionRisk {
 	if b.Known == nil || b.Risk == "" || b.LastRisk != nil && b.LastRisk.At.Before(b.RiskAt) {
 		return b.LastRisk
 	}
-	return &Risk{Text: b.Risk, At: b.RiskAt}
+	return &RetentionRisk{Text: b.Risk, At: b.RiskAt}
 }
 
 // Known is a backlog that could be read.
@@ -100,7 +233,7 @@ type Known struct {
 	// DeadLettersLost is how many dead letters, at most, the broker has deleted since the last redrive or discard.
 	DeadLettersLost int64 `json:"dead_letters_lost,omitempty"`
 	// DeadLetterRisk is set once the oldest dead letter is near its topic's retention.
-	DeadLetterRisk *Risk `json:"dead_letter_risk,omitempty"`
+	DeadLetterRisk *RetentionRisk `json:"dead_letter_risk,omitempty"`
 	// Unreadable names the parts of the buffer that could not be read. Messages does not count them.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Warnings are about settings of the buffer that can lose messages or hold them back.
@@ -136,8 +269,10 @@ type Known struct {
 	Expiry   string `json:"expiry,omitempty"`
 }
 
-// Imminent reports whether the broker may delete a message within a day.
-func (k *Known) Imminent(now time.Time) bool { return k.Risk != "" && imminent(k.RiskAt, now) }
+// ImminentWithin is how near a retention risk must be to count as trouble.
+const ImminentWithin = 24 * time.Hour
 
-// imminent has the same bound as the alert rules.
-func imminent(riskAt, now time.Time) bool { return riskAt.Sub(now) < 24*time.Hour }
+// Imminent reports whether the broker may delete a message within a day.
+func (k *Known) Imminent(now time.Time) bool {
+	return k.Risk != "" && k.RiskAt.Sub(now) < ImminentWithin
+}

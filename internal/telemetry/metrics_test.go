@@ -24,7 +24,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -59,12 +58,12 @@ func returning(schedulers ...status.Scheduler) ReadFunc {
 }
 
 func scheduler(s workflows.Status) status.Scheduler {
-	return status.Scheduler{Status: starter.Status{Status: s}}
+	return status.Scheduler{Status: s}
 }
 
-func lanesIn(states ...report.State) (lanes []workflows.LaneStatus) {
+func lanesIn(states ...report.State) (lanes []status.Lane) {
 	for _, state := range states {
-		lanes = append(lanes, workflows.LaneStatus{Reading: &report.Reading{State: state}})
+		lanes = append(lanes, status.Lane{Reading: &report.Reading{State: state}})
 	}
 	return lanes
 }
@@ -75,8 +74,8 @@ func busy() status.Scheduler {
 		Scheduler: "a", State: workflows.StateOpen, Opens: time.Unix(1000, 0), Closes: time.Unix(2000, 0),
 		Limit: &limiter.Limit{Rate: 50}, Quota: &workflows.Account{Quota: workflows.Quota{Max: 100, Used: 30}}, Counts: report.Counts{Forwarded: 30, DeadLettered: 2},
 		Generation: 3, ConfigRefused: true, ConfigRefusals: 4, Drifted: true,
-		Lanes: append(lanesIn(report.Idle, report.Idle, report.LimiterHolding), workflows.LaneStatus{}),
 	})
+	s.Lanes = append(lanesIn(report.Idle, report.Idle, report.LimiterHolding), status.Lane{})
 	s.Rate = 49.5
 	s.SlowedRate = 20
 	for _, lane := range s.Lanes[:2] {
@@ -155,7 +154,7 @@ func TestASchedulersSeries(t *testing.T) {
 	require.NotContains(t, series, `rate_limit{scheduler="p"}`)
 
 	stopped := paused()
-	stopped.State = starter.StateStopped
+	stopped.State = workflows.StateStopped
 	require.NotContains(t, seriesOf(t, stopped), `paused_since_timestamp_seconds{scheduler="p"}`)
 
 	drained := busy()
@@ -164,8 +163,9 @@ func TestASchedulersSeries(t *testing.T) {
 }
 
 func TestTheConcernsThatAlertsNameAreServed(t *testing.T) {
-	s := scheduler(workflows.Status{Scheduler: "a", State: workflows.StateClosed, Generation: 1, NextWindowError: &report.Fault{}})
-	s.Backlog = status.Backlog{Unknown: "refused", Failed: true, LastRisk: &status.Risk{Text: "soon", At: time.Unix(4500, 0)}}
+	s := scheduler(workflows.Status{Scheduler: "a", State: workflows.StateClosed, Generation: 1})
+	s.NextWindowError = &report.Fault{}
+	s.Backlog = status.Backlog{Unknown: "refused", Failed: true, LastRisk: &status.RetentionRisk{Text: "soon", At: time.Unix(4500, 0)}}
 	require.Subset(t, seriesOf(t, s.Completed(time.Now())), map[string]float64{
 		`concern{concern="next_window_failing",level="warning",scheduler="a"}`: 1,
 		`concern{concern="backlog_unreadable",level="warning",scheduler="a"}`:  1,
@@ -193,8 +193,8 @@ func TestTheSeriesOfWhatLowersTheRate(t *testing.T) {
 
 func TestWhatIsUnknownHasNoSeriesAndNamesStayText(t *testing.T) {
 	require.Equal(t, map[string]float64{`state{scheduler="夜 \"}\\",state="no_worker"}`: 1}, seriesOf(t,
-		scheduler(workflows.Status{Scheduler: `夜 "}\`, State: starter.StateNoWorker}),
-		scheduler(workflows.Status{Scheduler: "not UTF-8 \xff", State: starter.StateNoWorker})))
+		scheduler(workflows.Status{Scheduler: `夜 "}\`, State: status.StateNoWorker}),
+		scheduler(workflows.Status{Scheduler: "not UTF-8 \xff", State: status.StateNoWorker})))
 }
 
 func TestScrapesShareReadsAndNeverWaitLong(t *testing.T) {

@@ -107,34 +107,34 @@ func (m *Metrics) Schedulers(read ReadFunc) {
 		}
 		out <- statusAge.sample(time.Since(latest.At).Seconds())
 		for _, s := range latest.Value {
-			scrape{s, out}.all()
+			series{s, out}.all()
 		}
 	}))
 }
 
-// scrape writes one scheduler's series.
-type scrape struct {
+// series writes one scheduler's series.
+type series struct {
 	status.Scheduler
 	out chan<- prometheus.Metric
 }
 
-func (r scrape) put(f family, value float64, labels ...string) {
+func (r series) put(f family, value float64, labels ...string) {
 	r.out <- f.sample(value, append([]string{r.Status.Scheduler}, labels...)...)
 }
 
-func (r scrape) putTime(f family, t time.Time) {
+func (r series) putTime(f family, t time.Time) {
 	if !t.IsZero() {
 		r.put(f, float64(t.Unix()))
 	}
 }
 
-func (r scrape) all() {
+func (r series) all() {
 	r.put(schedulerState, 1, string(r.State))
 	for _, c := range r.Concerns {
-		r.put(schedulerConcern, 1, c.Label(), c.Level.String())
+		r.put(schedulerConcern, 1, string(c.Code), c.Level.String())
 	}
 	// An unknown value gets no series. A zero would be taken for a real value, or for the reset of a counter.
-	if r.Generation > 0 {
+	if r.Answered() {
 		r.window()
 		r.pace()
 		r.lanes()
@@ -146,7 +146,7 @@ func (r scrape) all() {
 	r.risk()
 }
 
-func (r scrape) window() {
+func (r series) window() {
 	open := r.State == workflows.StateOpen
 	r.put(windowOpen, oneIf(open))
 	r.putTime(windowOpens, r.Opens)
@@ -171,7 +171,7 @@ func (r scrape) window() {
 	}
 }
 
-func (r scrape) lanes() {
+func (r series) lanes() {
 	r.put(rate, r.Rate)
 	schedulerCounts.collect(r.out, r.Status.Scheduler, r.Counts)
 
@@ -200,7 +200,7 @@ func (r scrape) lanes() {
 	r.put(heldMessages, float64(held))
 }
 
-func (r scrape) controls() {
+func (r series) controls() {
 	r.put(configGeneration, float64(r.Generation))
 	r.put(configRefused, oneIf(r.ConfigRefused))
 	r.put(configRefusals, float64(r.ConfigRefusals))
@@ -212,7 +212,7 @@ func (r scrape) controls() {
 	}
 }
 
-func (r scrape) backlog() {
+func (r series) backlog() {
 	known := r.Backlog.Known
 	var age time.Duration
 	if !known.Oldest.IsZero() {
@@ -228,7 +228,7 @@ func (r scrape) backlog() {
 	r.put(retention, known.RetentionSeconds)
 }
 
-func (r scrape) risk() {
+func (r series) risk() {
 	if risk := r.Backlog.RetentionRisk(); risk != nil {
 		r.put(retentionRisk, 1)
 		r.putTime(retentionRiskAt, risk.At)
@@ -237,7 +237,7 @@ func (r scrape) risk() {
 	}
 }
 
-func (r scrape) pace() {
+func (r series) pace() {
 	if v := r.Pace.Lowered(); v != nil {
 		r.put(rateInForce, *v.Rate, string(v.Kind))
 	} else if r.State == workflows.StateOpen && r.Limit != nil {
@@ -260,7 +260,7 @@ func (r scrape) pace() {
 	}
 }
 
-func (r scrape) backpressure(v report.Verdict) {
+func (r series) backpressure(v report.Verdict) {
 	labels := []string{strconv.Itoa(v.Entry), string(v.Kind)}
 	r.put(backpressureFailing, oneIf(v.Failed), labels...)
 	if v.Rate != nil {

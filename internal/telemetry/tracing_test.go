@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"bytes"
-	"context"
 	"encoding/hex"
 	"fmt"
 	"log/slog"
@@ -10,12 +9,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -85,15 +86,11 @@ func TestSpansReachACollector(t *testing.T) {
 			require.NoError(t, err)
 
 			var answer error
-			var sent *broker.Message
-			sink, _ := observers[0](laneOf("a"), nil, broker.SinkFunc(func(_ context.Context, m *broker.Message) (string, error) {
-				sent = m
-				return "copy", answer
-			}))
+			record, _ := observers[0](laneOf("a"), nil)
 			send := func(headers ...string) {
-				_, err := sink.Send(t.Context(), carrying(headers...))
-				require.Equal(t, answer, err)
-				require.Equal(t, carrying(headers...), sent, "it must arrive whole")
+				sent := carrying(headers...)
+				record(t.Context(), forward.Attempt{Message: sent, Began: time.Now(), Ended: time.Now(), Receipt: broker.Receipt{ID: "copy", Err: answer}})
+				require.Equal(t, carrying(headers...), sent, "the message must stay as it is")
 			}
 			send("traceparent", w3c, "tenant", "confidential")
 			send("traceparent", strings.TrimSuffix(w3c, "1")+"0") // not sampled

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -21,9 +20,11 @@ const (
 
 // Snapshot is everything that is known after a read. Later reads do not change it.
 type Snapshot struct {
-	// Entries come from the last successful read, the most urgent first. ReadAt is zero if no read has succeeded.
-	Entries []Entry
-	ReadAt  time.Time
+	// Schedulers come from the last successful read, the most urgent first. ReadAt is zero if no read has succeeded.
+	Schedulers []status.Scheduler
+	ReadAt     time.Time
+	// Samples has each scheduler's by its name, the oldest first. They go back at most SampleRetention.
+	Samples map[string][]Sample
 	// Err is why the last read failed.
 	Err error
 	// Next is when the next read may begin.
@@ -37,20 +38,13 @@ func (s Snapshot) Stale(now time.Time) bool {
 	return s.Err != nil || !s.ReadAt.IsZero() && now.After(s.expires)
 }
 
-// Entry is a scheduler's status, with what the poller has learned about it over several reads.
-type Entry struct {
-	status.Scheduler
-	// Samples are sorted with the oldest first, and go back at most SampleRetention.
-	Samples []Sample
-}
-
-// rank orders entries of the same level. Open and closed rank alike, so that schedulers do not change places whenever a
+// rank orders schedulers of the same level. Open and closed rank alike, so that schedulers do not change places whenever a
 // window opens.
-func (e Entry) rank() int {
-	switch e.State {
+func rank(s status.Scheduler) int {
+	switch s.State {
 	case workflows.StatePaused:
 		return 0
-	case starter.StateStopped:
+	case workflows.StateStopped:
 		return 2
 	default:
 		return 1
@@ -85,26 +79,49 @@ func (p *Poller) Refresh(ctx context.Context) Snapshot {
 		p.last.Next = next
 		return p.last
 	}
-	p.last = Snapshot{Entries: p.updateEntries(schedulers, now), ReadAt: now, Next: next, expires: next.Add(took + staleMargin)}
+	samples := p.follow(schedulers, now)
+	slices.SortFunc(schedulers, func(a, b status.Scheduler) int {
+		return cmp.Or(cmp.Compare(b.Level(), a.Level()), cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Scheduler, b.Scheduler))
+	})
+	p.last = Snapshot{Schedulers: schedulers, Samples: samples, ReadAt: now, Next: next, expires: next.Add(took + staleMargin)}
 	return p.last
 }
 
-func (p *Poller) updateEntries(schedulers []status.Scheduler, now time.Time) []Entry {
-	entries := make([]Entry, len(schedulers))
+// follow brings each scheduler's trend up to date, adds the concerns that it shows, and returns the samples.
+func (p *Poller) follow(schedulers []status.Scheduler, now time.Time) map[string][]Sample {
 	trends := make(map[string]trend, len(schedulers))
+	samples := make(map[string][]Sample, len(schedulers))
 	for i, s := range schedulers {
 		t := p.trends[s.Scheduler].with(s, now, p.last.Stale(now))
+		t.addConcerns(&schedulers[i], now)
 		trends[s.Scheduler] = t
-		s.Concerns = concernsOf(s, t, now)
-		entries[i] = Entry{Scheduler: s, Samples: t.samples}
+		samples[s.Scheduler] = t.samples
 	}
 	p.trends = trends
-	slices.SortFunc(entries, func(a, b Entry) int {
-		return cmp.Or(
-			cmp.Compare(b.Level(), a.Level()),
-			cmp.Compare(a.rank(), b.rank()),
-			cmp.Compare(a.Status.Scheduler, b.Status.Scheduler),
-		)
-	})
-	return entries
+	return samples
+}
+
+const (
+	minDelay = time.Second
+	// delayFactor is the delay after a read, as a multiple of the time that a read takes. It leaves Temporal alone for
+	// four fifths of the time, however many schedulers there are.
+	delayFactor = 4
+	// maxRetryDelay caps the delay after a failed read. A slow failure usually means that the server is down, not that
+	// it is busy.
+	maxRetryDelay = 5 * time.Second
+)
+
+// readTimes holds the durations of the last three successful reads.
+type readTimes [3]time.Duration
+
+// delay returns how long to wait after a read. It uses the median duration, because one slow read is more likely a
+// hiccup than the usual cost of reading.
+func (p *readTimes) delay(took time.Duration, failed bool) time.Duration {
+	if failed {
+		return min(max(delayFactor*took, minDelay), maxRetryDelay)
+	}
+	*p = readTimes{p[1], p[2], took}
+	sorted := *p
+	slices.Sort(sorted[:])
+	return max(delayFactor*sorted[1], minDelay)
 }

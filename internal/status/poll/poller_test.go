@@ -3,7 +3,6 @@ package poll
 import (
 	"context"
 	"errors"
-	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -37,19 +35,19 @@ func newWorld(schedulers ...status.Scheduler) *world {
 }
 
 // watch reads at the monitor's pace for so long, and lets the world change before each read.
-func (w *world) watch(length time.Duration, change func(*status.Scheduler)) (last Entry) {
+func (w *world) watch(length time.Duration, change func(*status.Scheduler)) (last status.Scheduler) {
 	for end := time.Now().Add(length); time.Now().Before(end); {
 		if change != nil {
 			change(&w.schedulers[0])
 		}
 		snapshot := w.Refresh(context.Background())
-		last = snapshot.Entries[0]
+		last = snapshot.Schedulers[0]
 		time.Sleep(time.Until(snapshot.Next))
 	}
 	return last
 }
 
-func titles(e Entry) (all []string) {
+func titles(e status.Scheduler) (all []string) {
 	for _, c := range e.Concerns {
 		all = append(all, c.Title)
 	}
@@ -80,7 +78,7 @@ func TestAFailedReadKeepsTheLastSnapshotAndLeavesAGap(t *testing.T) {
 		w.err = errors.New("down")
 		failed := w.Refresh(t.Context())
 		require.True(t, failed.Stale(time.Now()))
-		require.Len(t, failed.Entries, 1)
+		require.Len(t, failed.Schedulers, 1)
 		require.Equal(t, time.Second, time.Since(failed.ReadAt))
 
 		w.err = nil
@@ -90,18 +88,20 @@ func TestAFailedReadKeepsTheLastSnapshotAndLeavesAGap(t *testing.T) {
 		require.True(t, recovered.Stale(time.Now()))
 
 		var gaps []bool
-		for _, s := range w.watch(2*time.Second, nil).Samples {
+		w.watch(2*time.Second, nil)
+		for _, s := range w.last.Samples["a"] {
 			gaps = append(gaps, s.AfterGap)
 		}
 		require.Equal(t, []bool{true, false, true, true, false}, gaps)
-		require.Len(t, recovered.Entries[0].Samples, 3)
+		require.Len(t, recovered.Samples["a"], 3)
 	})
 }
 
 func TestMemoryIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(specimen.Open("a"))
-		require.Len(t, w.watch(3*SampleRetention, nil).Samples, int(SampleRetention/time.Second)+1)
+		w.watch(3*SampleRetention, nil)
+		require.Len(t, w.last.Samples["a"], int(SampleRetention/time.Second)+1)
 		w.schedulers = nil
 		w.Refresh(t.Context())
 		require.Empty(t, w.trends)
@@ -110,22 +110,12 @@ func TestMemoryIsBounded(t *testing.T) {
 
 func TestTheMostUrgentComeFirst(t *testing.T) {
 	stopped, paused, refused, failing := specimen.Closed("a"), specimen.Closed("x"), specimen.Open("y"), specimen.Failing("z", "no route")
-	stopped.State, paused.State, refused.ConfigRefused = starter.StateStopped, workflows.StatePaused, true
+	stopped.State, paused.State, refused.ConfigRefused = workflows.StateStopped, workflows.StatePaused, true
 	var names string
-	for _, e := range newWorld(stopped, specimen.Open("c"), specimen.Closed("b"), paused, refused, failing).Refresh(t.Context()).Entries {
-		names += e.Status.Scheduler
+	for _, e := range newWorld(stopped, specimen.Open("c"), specimen.Closed("b"), paused, refused, failing).Refresh(t.Context()).Schedulers {
+		names += e.Scheduler
 	}
 	require.Equal(t, "zyxbca", names)
-}
-
-func TestAllowed(t *testing.T) {
-	require.Zero(t, Allowed(specimen.Closed("a")))
-	s := specimen.Open("a")
-	require.Equal(t, 100.0, Allowed(s))
-	s.WarmRate = 25
-	require.Equal(t, 25.0, Allowed(s))
-	s.WarmRate, s.Limit = 0, nil
-	require.Equal(t, math.Inf(1), Allowed(s))
 }
 
 func TestConcerns(t *testing.T) {
@@ -147,7 +137,7 @@ func TestConcerns(t *testing.T) {
 		"a fresh pause":   {pause(time.Minute, time.Time{}), status.Fine, nil},
 		"a timed pause":   {pause(2*time.Hour, time.Now().Add(time.Hour)), status.Fine, nil},
 		"an old pause":    {pause(2*time.Hour, time.Time{}), status.Warning, []string{"Long pause"}},
-		"no worker":       {func(s *status.Scheduler) { s.State = starter.StateNoWorker }, status.Trouble, []string{"No worker"}},
+		"no worker":       {func(s *status.Scheduler) { s.State = status.StateNoWorker }, status.Trouble, []string{"No worker"}},
 		"never cleared":   {func(s *status.Scheduler) { s.Backlog.ClearsAt = time.Time{} }, status.Warning, []string{"Backlog not clearing"}},
 		"a broker that does not answer": {
 			func(s *status.Scheduler) { s.Backlog = status.Backlog{Unknown: "refused", Failed: true} },
@@ -155,7 +145,7 @@ func TestConcerns(t *testing.T) {
 		},
 		"the last known risk": {
 			func(s *status.Scheduler) {
-				s.Backlog = status.Backlog{Unknown: "refused", Failed: true, LastRisk: &status.Risk{Text: "soon", At: time.Now()}}
+				s.Backlog = status.Backlog{Unknown: "refused", Failed: true, LastRisk: &status.RetentionRisk{Text: "soon", At: time.Now()}}
 			},
 			status.Trouble, []string{"Retention risk", "Backlog unreadable"},
 		},
@@ -191,7 +181,7 @@ func TestConcerns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := specimen.Open("a")
 			c.change(&s)
-			e := newWorld(s).Refresh(t.Context()).Entries[0]
+			e := newWorld(s).Refresh(t.Context()).Schedulers[0]
 			require.Equal(t, c.titles, titles(e))
 			require.Equal(t, c.level, e.Level())
 		})

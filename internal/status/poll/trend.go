@@ -1,12 +1,10 @@
 package poll
 
 import (
-	"math"
+	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
-	"github.com/bufferbridge/bufferbridge/starter"
-	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 // SampleRetention is how long samples are kept.
@@ -42,12 +40,12 @@ func (t trend) with(s status.Scheduler, now time.Time, afterGap bool) trend {
 	for len(t.samples) > 0 && now.Sub(t.samples[0].At) > SampleRetention {
 		t.samples = t.samples[1:]
 	}
-	if !Measured(s) {
+	if !s.Measured() {
 		t.measured = false
 		t.stalledSince = time.Time{}
 		return t
 	}
-	sample := Sample{At: now, Rate: s.Rate, Allowed: Allowed(s), AfterGap: afterGap || !t.measured}
+	sample := Sample{At: now, Rate: s.Rate, Allowed: s.Allowed(), AfterGap: afterGap || !t.measured}
 	settled := s.Counts.Forwarded + s.Counts.DeadLettered + s.Counts.Deferred + s.Counts.Diverted + s.Counts.Dropped + s.Counts.Expired
 	switch {
 	case sample.Allowed == 0:
@@ -69,28 +67,33 @@ func (t trend) with(s status.Scheduler, now time.Time, afterGap bool) trend {
 	return t
 }
 
-// Measured reports whether a scheduler's rate is known. When the workflow does not answer, the rate is unknown and not
-// zero, because lanes may still be running.
-func Measured(s status.Scheduler) bool {
-	return s.State != starter.StateNoWorker && s.State != starter.StateUnknown
+const (
+	// stallAfter is well above the time that lanes need to start or to fail over.
+	stallAfter          = 30 * time.Second
+	deadLettersShownFor = 5 * time.Minute
+)
+
+// addConcerns adds those that show only over several reads.
+func (t trend) addConcerns(s *status.Scheduler, now time.Time) {
+	if stalled(*s, t, now) {
+		s.NoteStall(now.Sub(t.stalledSince))
+	}
+	if now.Sub(t.lastDeadLetter) < deadLettersShownFor {
+		s.NoteNewDeadLetters()
+	}
 }
 
-// Allowed returns the rate in force: 0 if nothing may leave, and infinity if there is no limit.
-func Allowed(s status.Scheduler) float64 {
-	if s.State != workflows.StateOpen {
-		return 0
+// stalled reports whether sending has been allowed for a long time and nothing has left. That counts as a stall only if
+// no lane is running, or if messages are known to have waited all that time.
+func stalled(s status.Scheduler, t trend, now time.Time) bool {
+	if t.stalledSince.IsZero() || s.Deferring() || s.Pace.Holding() != nil {
+		return false
 	}
-	if v := s.Pace.Lowered(); v != nil {
-		return *v.Rate
+	threshold := stallAfter.Seconds() + 2/s.Allowed() // At a low rate, long gaps between messages are normal.
+	if !slices.ContainsFunc(s.Lanes, func(l status.Lane) bool { return l.Reading != nil }) {
+		return now.Sub(t.stalledSince).Seconds() > threshold
 	}
-	if s.SlowedRate > 0 { // An older worker reports only this and the warm-up.
-		return s.SlowedRate
-	}
-	if s.WarmRate > 0 {
-		return s.WarmRate
-	}
-	if s.Limit == nil {
-		return math.Inf(1)
-	}
-	return s.Limit.Rate
+	b := s.Backlog.Known
+	return b != nil && b.Messages > 0 &&
+		b.ReadAt.Sub(t.stalledSince).Seconds() > threshold && b.ReadAt.Sub(b.Oldest).Seconds() > threshold
 }

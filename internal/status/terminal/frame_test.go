@@ -3,11 +3,9 @@ package terminal
 import (
 	"context"
 	"fmt"
-	"io"
 	"math"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rivo/uniseg"
 	"github.com/stretchr/testify/require"
@@ -16,13 +14,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status/poll"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 )
-
-func printTwoLines(w io.Writer, schedulers []status.Scheduler, _ time.Time) error {
-	for _, s := range schedulers {
-		fmt.Fprintf(w, "%s  %s\n  zone  %s\n", s.Scheduler, s.State, s.Timezone)
-	}
-	return nil
-}
 
 func fleet(n int) []status.Scheduler {
 	schedulers := make([]status.Scheduler, n)
@@ -34,7 +25,7 @@ func fleet(n int) []status.Scheduler {
 
 func drawn(schedulers []status.Scheduler, columns, rows int) (lines []string) {
 	snapshot := poll.New(func(context.Context) ([]status.Scheduler, error) { return specimen.Completed(schedulers...), nil }).Refresh(context.Background())
-	for _, l := range frame(snapshot, printTwoLines, snapshot.ReadAt, columns, rows) {
+	for _, l := range frame(snapshot, snapshot.ReadAt, columns, rows) {
 		lines = append(lines, l.render(columns, false))
 	}
 	return lines
@@ -47,14 +38,12 @@ func TestTheDetailsAreShownOnlyIfAllFit(t *testing.T) {
 		"  SCHEDULER  STATE   MSG/S  RATE     BACKLOG  WHY",
 		"! 订单       open    0/100        ·  1204000  Target failing: no route",
 		"  mail       open   98/100        █  1204000  forwarding",
-		"",
-		"订单  open",
-		"  zone  UTC",
-		"mail  open",
-		"  zone  UTC",
 	}
-	require.Equal(t, want, drawn(schedulers, 79, 10)[1:])
-	require.Equal(t, want[:4], drawn(schedulers, 79, 9)[1:])
+	whole := drawn(schedulers, 79, 100)
+	require.Equal(t, want, whole[1:5])
+	require.Subset(t, whole, []string{"订单  open: the target is failing, so messages wait in the buffer", "mail  open: forwarding"})
+	require.Equal(t, whole[1:], drawn(schedulers, 79, len(whole))[1:])
+	require.Equal(t, want, drawn(schedulers, 79, len(whole)-1)[1:])
 }
 
 func TestManySchedulersAreCutAfterThoseThatNeedAttention(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/bufferbridge/bufferbridge/internal/status/text"
 )
 
 // style holds the parameters of an ANSI escape sequence that sets colour and weight (SGR).
@@ -19,7 +21,7 @@ const (
 	magenta style = "35"
 )
 
-// span is text in one style. The text may come from a user, so it must go through Printable before it is written.
+// span is text in one style. The text may come from a user, so it must go through text.Printable before it is written.
 type span struct {
 	style style
 	text  string
@@ -33,12 +35,12 @@ type line []span
 func (l line) render(columns int, colour bool) string {
 	var b strings.Builder
 	for _, s := range l {
-		text := shorten(Printable(s.text), columns)
-		columns -= uniseg.StringWidth(text)
-		if colour && s.style != plain && text != "" {
-			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
+		shown := shorten(text.Printable(s.text), columns)
+		columns -= uniseg.StringWidth(shown)
+		if colour && s.style != plain && shown != "" {
+			shown = "\x1b[" + string(s.style) + "m" + shown + "\x1b[m"
 		}
-		b.WriteString(text)
+		b.WriteString(shown)
 	}
 	return b.String()
 }
@@ -67,11 +69,11 @@ func shorten(text string, columns int) string {
 }
 
 // wrap breaks a text into lines, between words where it can, and indents all but the first.
-func wrap(s style, text string, columns int) []line {
+func wrap(s style, long string, columns int) []line {
 	const indent = "    "
 	columns = max(columns, 3*len(indent)) // Each line must hold more than its indent, or the loop would not end.
 	var lines []line
-	head, rest := split(Printable(text), columns)
+	head, rest := split(text.Printable(long), columns)
 	for rest != "" {
 		if space := strings.LastIndexByte(head, ' '); space > len(head)/2 {
 			head, rest = head[:space], head[space+1:]+rest

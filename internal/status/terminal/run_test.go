@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 )
 
 // transcript is all that has been written to it.
@@ -51,7 +51,7 @@ func TestATerminalIsRedrawnThroughAnOutageAndThenRestored(t *testing.T) {
 	require.NoError(t, err)
 	defer display.Close()
 	defer tty.Close()
-	require.NoError(t, pty.Setsize(display, &pty.Winsize{Cols: 100, Rows: 30}))
+	require.NoError(t, pty.Setsize(display, &pty.Winsize{Cols: 100, Rows: 120}))
 	var seen transcript
 	go func() { _, _ = io.Copy(&seen, display) }()
 	await := func(text string) (frame string) {
@@ -69,8 +69,8 @@ func TestATerminalIsRedrawnThroughAnOutageAndThenRestored(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	ended := make(chan error, 1)
-	go func() { ended <- Run(ctx, Options{Read: reading(&source), Print: printTwoLines, Out: tty}) }()
-	await("zone  UTC")
+	go func() { ended <- Run(ctx, Options{Read: reading(&source), Out: tty}) }()
+	await("s004  open: forwarding")
 
 	source.Fail(errors.New("connection refused"))
 	require.Regexp(t, `(?s)STALE.*connection refused.*s004`, await("Temporal cannot be read"))
@@ -98,7 +98,7 @@ func piped(t *testing.T, asJSON bool) (out, log string) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
 		defer cancel()
 		require.NoError(t, Run(ctx, Options{
-			Read: reading(&source), Print: printTwoLines, JSON: asJSON, Out: &stdout, Log: slog.New(slog.NewTextHandler(&stderr, nil)),
+			Read: reading(&source), JSON: asJSON, Out: &stdout, Log: slog.New(slog.NewTextHandler(&stderr, nil)),
 		}))
 		out, log = stdout.String(), stderr.String()
 	})
@@ -107,7 +107,7 @@ func piped(t *testing.T, asJSON bool) (out, log string) {
 
 func TestAPipeGetsPlainSnapshots(t *testing.T) {
 	out, log := piped(t, false)
-	const snapshot = `--- \S+: 1 scheduler, nothing needs attention\n<a>  %s\n  zone  UTC\n\n`
+	const snapshot = `--- \S+: 1 scheduler, nothing needs attention\n<a>  %s: .*\n(  .*\n)+\n`
 	require.Regexp(t, fmt.Sprintf("^"+snapshot+snapshot+"$", "open", "closed"), out)
 	require.Contains(t, log, "connection refused")
 }
@@ -125,8 +125,8 @@ func TestJSONIsALineForEachReading(t *testing.T) {
 
 func TestAWrongNameOrAClosedPipeEndsRun(t *testing.T) {
 	var source specimen.Source
-	source.Fail(fmt.Errorf("scheduler %q: %w", "typo", starter.ErrUnknown))
-	require.ErrorIs(t, Run(t.Context(), Options{Read: reading(&source), Out: io.Discard}), starter.ErrUnknown)
+	source.Fail(fmt.Errorf("scheduler %q: %w", "typo", taskqueue.ErrUnknown))
+	require.ErrorIs(t, Run(t.Context(), Options{Read: reading(&source), Out: io.Discard}), taskqueue.ErrUnknown)
 
 	source.Answer()
 	reader, writer := io.Pipe()

@@ -25,7 +25,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -64,6 +63,7 @@ func TestInChromium(t *testing.T) {
 		"what is not known":      testWhatIsNotKnown,
 		"errors in files":        testFileErrors,
 		"past openings":          testPastOpenings,
+		"a discard":              testDiscard,
 		"stale data":             testStale,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -138,7 +138,8 @@ func everyState() []status.Scheduler {
 	risky.Backlog.Oldest, risky.Backlog.Risk = now.Add(-71*time.Hour), "the oldest message is deleted an hour before its turn"
 
 	orphan := status.Scheduler{Backlog: status.Backlog{Unknown: "its config cannot be read"}}
-	orphan.Status.Status = workflows.Status{Scheduler: "orphan", State: starter.StateNoWorker, Reason: "no worker is polling", Lanes: []workflows.LaneStatus{}}
+	orphan.Lanes = []status.Lane{}
+	orphan.Status = workflows.Status{Scheduler: "orphan", State: status.StateNoWorker, Reason: "no worker is polling"}
 
 	paused := specimen.Closed("billing")
 	paused.State, paused.Reason, paused.Openings = workflows.StatePaused, "ledger migration", paused.Openings[1:]
@@ -159,7 +160,8 @@ func everyState() []status.Scheduler {
 	hurried.Redrive.Moved, hurried.Redrive.Total = 120, 400
 
 	counted := specimen.Open("sms")
-	counted.Backlog, counted.WarmRate, counted.Lanes[0].WarmRate = status.Backlog{Unknown: "set rocketmq.admin_address"}, 99, 99
+	warming := report.Verdict{Kind: report.KindWarmUp, Rate: new(99.0)}
+	counted.Backlog, counted.Pace = status.Backlog{Unknown: "set rocketmq.admin_address"}, &report.Pace{InForce: &warming, Verdicts: []report.Verdict{warming}}
 	counted.Quota = &workflows.Account{Quota: workflows.Quota{Max: 50_000, Used: 31_000}}
 	return []status.Scheduler{counted, hurried, paused, specimen.Failing("search", "send: no route to the topic"), orphan, risky}
 }
@@ -179,8 +181,8 @@ func testEveryState(t *testing.T, open openFunc) {
 		{"deleted an hour before its turn", "1,204,000 messages", "2 d 23 h of the 3 d", "window night clears it"},
 		{"no worker is polling", "History in Temporal"},
 		{"send: no route to the topic", "target failing", "7@pod-a"},
-		{"Paused by an operator", "Released 10 of 10", "give a rate above 0"},
-		{"Operator's window at 500 msg/s", "Operator's override", "Dead letters moved back: 120 of 400"},
+		{"Paused by an operator", "10 of 10 released", "give a rate above 0"},
+		{"500 msg/s in or out of a window", "Operator's override", "Dead letters moved back", "120 of about 400 moved so far"},
 		{"19,000 more may leave", "set rocketmq.admin_address"},
 	} {
 		for _, text := range texts {
@@ -219,7 +221,7 @@ func testRateInForce(t *testing.T, open openFunc) {
 	require.Equal(t, []string{"held", "limit 40"}, v.Texts(".cell.rate .caption"))
 	v.expandAll()
 	require.Equal(t, []string{"0 of 100 msg/s: the query gives NaN", "40 of 100 msg/s: " + lag.Reason}, v.Texts(".panel.rate .in-force"))
-	require.Subset(t, v.Texts(".panel.pace td"), []string{"0 of 100 msg/s Only observed", "80 msg/s", "priority 2, weight 3, at least 10 msg/s"})
+	require.Subset(t, v.Texts(".panel.pace td"), []string{"only observed; would set 0 of 100 msg/s: " + tried.Reason, "80 msg/s", "priority 2, weight 3, at least 10 msg/s"})
 	v.Photograph("pace")
 	v.Do(chromedp.EmulateViewport(phone, 800))
 	v.requireFit(t)

@@ -106,7 +106,7 @@ func (p *page) serveView(w http.ResponseWriter, r *http.Request) {
 
 func (p *page) serveHistory(w http.ResponseWriter, r *http.Request) {
 	name := r.URL.Query().Get("scheduler")
-	if !slices.ContainsFunc(p.snapshots.Last("").Value.Entries, func(e poll.Entry) bool { return e.Status.Scheduler == name }) {
+	if !slices.ContainsFunc(p.snapshots.Last("").Value.Schedulers, func(s status.Scheduler) bool { return s.Scheduler == name }) {
 		writeJSON(w, historyView{Error: "there is no such scheduler"})
 		return
 	}

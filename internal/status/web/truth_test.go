@@ -52,9 +52,20 @@ func testReasons(t *testing.T, open openFunc) {
 	require.Equal(t, []string{"hurried"}, v.Texts(names))
 }
 
+func testDiscard(t *testing.T, open openFunc) {
+	s := specimen.Open("a")
+	s.Redrive = &workflows.Redrive{Discard: true, Count: 7, Since: time.Now()}
+	s.Redrive.Discarded = 3
+	s.Controls = []workflows.Record{{At: time.Now(), Signal: workflows.SignalRedrive, Discard: true}}
+	v := open(desktop, s)
+	require.Equal(t, []string{"Discard, 3 of 7"}, v.Texts(".badges .badge"))
+	require.Equal(t, []string{"Dead letters discarded3 discarded so far"}, v.Texts(".card.operator"))
+	require.Contains(t, v.Texts(".controls td"), "discard")
+}
+
 func testWhatWindowsAllow(t *testing.T, open openFunc) {
 	spent := specimen.Open("spent")
-	spent.State, spent.Lanes = workflows.StateClosed, []workflows.LaneStatus{}
+	spent.State, spent.Lanes = workflows.StateClosed, []status.Lane{}
 	spent.Openings[0].Quota = new(int64(0))
 	v := open(desktop, spent)
 	require.Equal(t, []string{"night · quota used up"}, v.Texts(".details .bar.spent"))
@@ -108,7 +119,7 @@ func testWhatIsNotKnown(t *testing.T, open openFunc) {
 	require.Equal(t, []string{"No fault is seen, but 1 backlog is unknown"}, v.Texts("#verdict"))
 
 	cutOff := specimen.Closed("cut-off")
-	cutOff.Backlog = status.Backlog{Unknown: "connection refused", Failed: true, LastRisk: &status.Risk{Text: "50 may be deleted", At: time.Now()}}
+	cutOff.Backlog = status.Backlog{Unknown: "connection refused", Failed: true, LastRisk: &status.RetentionRisk{Text: "50 may be deleted", At: time.Now()}}
 	doomed := specimen.Closed("doomed")
 	doomed.NextWindowError = report.NewFault(time.Now(), "Redis refuses the connection")
 	doomed.Backlog.DrainsAt, doomed.Backlog.ClearsAt, doomed.Backlog.Unpredictable = time.Time{}, time.Time{}, true

@@ -24,13 +24,15 @@ type view struct {
 	FileErrors     []string `json:"file_errors,omitempty"`
 	FileErrorCount int      `json:"file_error_count,omitempty"`
 	Farewell       string   `json:"farewell,omitempty"`
-	// Schedulers are left out if the viewer has them already.
+	// Headline and Schedulers are left out if the viewer has them already.
+	Headline   status.Mark     `json:"headline,omitzero"`
 	Schedulers []schedulerView `json:"schedulers,omitzero"`
 }
 
 type schedulerView struct {
 	status.Scheduler
 	Level      status.Level  `json:"level"`
+	Words      status.Words  `json:"words"`
 	Openings   []openingView `json:"openings,omitempty"`
 	Samples    []sampleView  `json:"samples,omitempty"`
 	HistoryURL string        `json:"history_url,omitempty"`
@@ -74,15 +76,16 @@ func viewOf(snapshot poll.Snapshot, now time.Time, after int64, historyURL func(
 	if after > v.ReadAt { // The clock was set back, or another pod served this viewer before.
 		after = 0
 	}
-	v.Schedulers = make([]schedulerView, len(snapshot.Entries))
-	for i, e := range snapshot.Entries {
-		s := schedulerView{Scheduler: e.Scheduler, Level: e.Level(), Samples: samplesAfter(e.Samples, after)}
+	v.Headline = status.Headline(snapshot.Schedulers)
+	v.Schedulers = make([]schedulerView, len(snapshot.Schedulers))
+	for i, e := range snapshot.Schedulers {
+		s := schedulerView{Scheduler: e, Level: e.Level(), Words: e.Words(now), Samples: samplesAfter(snapshot.Samples[e.Scheduler], after)}
 		for j, o := range e.Openings {
 			staysOpen := e.StaysOpen && j == len(e.Openings)-1
 			s.Openings = append(s.Openings, openingView{Opening: o, WarmUpSeconds: o.WarmUp.Seconds(), StaysOpen: staysOpen})
 		}
 		if historyURL != nil {
-			s.HistoryURL = historyURL(e.Status.Scheduler)
+			s.HistoryURL = historyURL(e.Scheduler)
 		}
 		v.Schedulers[i] = s
 	}

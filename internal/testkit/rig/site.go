@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -144,12 +144,12 @@ func (s *Site) Client() client.Client {
 }
 
 // AwaitOf runs `status` on a scheduler until a condition holds.
-func (s *Site) AwaitOf(name, what string, condition func(starter.Status) bool) starter.Status {
+func (s *Site) AwaitOf(name, what string, condition func(status.Scheduler) bool) status.Scheduler {
 	s.tb.Helper()
 	var last string
 	for deadline := time.Now().Add(testenv.Patience); time.Now().Before(deadline); time.Sleep(300 * time.Millisecond) {
 		stdout, stderr, err := s.Execute(s.Binary, "status", name, "--json")
-		var statuses []starter.Status
+		var statuses []status.Scheduler
 		if last = stdout + stderr; err == nil {
 			require.NoError(s.tb, json.Unmarshal([]byte(stdout), &statuses))
 			if condition(statuses[0]) {
@@ -158,24 +158,24 @@ func (s *Site) AwaitOf(name, what string, condition func(starter.Status) bool) s
 		}
 	}
 	s.tb.Fatalf("gave up waiting until %s; the last status was %s", what, last)
-	return starter.Status{}
+	return status.Scheduler{}
 }
 
 // Await is AwaitOf for the site's own scheduler.
-func (s *Site) Await(what string, condition func(starter.Status) bool) starter.Status {
+func (s *Site) Await(what string, condition func(status.Scheduler) bool) status.Scheduler {
 	s.tb.Helper()
 	return s.AwaitOf(s.Name, what, condition)
 }
 
 // Prepared is the condition that the scheduler has reached both of its ends.
-func Prepared(s starter.Status) bool { return s.Prepared }
+func Prepared(s status.Scheduler) bool { return s.Prepared }
 
 // In returns the condition that the scheduler is in the given state.
-func In(state workflows.State) func(starter.Status) bool {
-	return func(s starter.Status) bool { return s.State == state }
+func In(state workflows.State) func(status.Scheduler) bool {
+	return func(s status.Scheduler) bool { return s.State == state }
 }
 
 // LimitedTo returns the condition that a config with the given rate is in force.
-func LimitedTo(rate float64) func(starter.Status) bool {
-	return func(s starter.Status) bool { return s.Limit != nil && s.Limit.Rate == rate }
+func LimitedTo(rate float64) func(status.Scheduler) bool {
+	return func(s status.Scheduler) bool { return s.Limit != nil && s.Limit.Rate == rate }
 }

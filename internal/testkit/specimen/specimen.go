@@ -11,7 +11,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
-	"github.com/bufferbridge/bufferbridge/starter"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -22,8 +21,8 @@ func Closed(name string) status.Scheduler { return opening(name, time.Now().Add(
 func Open(name string) status.Scheduler {
 	s := opening(name, time.Now().Add(-time.Hour))
 	s.State, s.Reason, s.Rate = workflows.StateOpen, "forwarding", 98
-	s.Lanes = []workflows.LaneStatus{{
-		ActivityID: "lane-0", Window: s.Window, Worker: "7@pod-a", LastHeartbeat: time.Now(),
+	s.Lanes = []status.Lane{{
+		LaneStatus: workflows.LaneStatus{ActivityID: "lane-0", Window: s.Window}, Worker: "7@pod-a", LastHeartbeat: time.Now(),
 		Reading: &report.Reading{State: report.Forwarding, Rate: s.Rate},
 	}}
 	return s
@@ -42,11 +41,12 @@ func opening(name string, opens time.Time) status.Scheduler {
 	now, limit := time.Now(), &limiter.Limit{Rate: 100, Burst: 100}
 	opens = opens.Truncate(time.Minute)
 	s := status.Scheduler{
-		Status: starter.Status{Status: workflows.Status{
+		Status: workflows.Status{
 			Scheduler: name, State: workflows.StateClosed, Reason: "waiting for window night", Timezone: "UTC",
 			Window: "night", Opens: opens, Closes: opens.Add(length), Limit: limit,
-			Prepared: true, Generation: 1, Lanes: []workflows.LaneStatus{},
-		}},
+			Prepared: true, Generation: 1,
+		},
+		Lanes: []status.Lane{},
 		Backlog: status.Backlog{Known: &status.Known{
 			ReadAt: now, Messages: 1_204_000, Oldest: now.Add(-9 * time.Hour), Inflow: 12, RetentionSeconds: 72 * 3600,
 			DrainsAt: opens.Add(3 * time.Hour), ClearsAt: opens.Add(4 * time.Hour), Forecast: "window night clears it",

@@ -2,22 +2,13 @@
 
 import { h } from "./dom.js";
 import { count, duration, rate, relative, second } from "./format.js";
-import { facts, panel, progress, quoted, unseen } from "./widgets.js";
+import { facts, panel, phrase, progress, quoted, unseen } from "./widgets.js";
 
-/** It goes by the messages that wait now, since when the buffer will be empty depends on a guess at what is to come. */
-function outlook(b, now) {
-  if (b.unreadable) return "and some unknown";
-  if (b.messages === 0) return "empty";
-  if (b.unpredictable) return "no forecast";
-  if (!b.drains_at) return "no end in sight";
-  const left = Date.parse(b.drains_at) - now;
-  return left >= second ? `all out in ${duration(left)}` : "nearly all out";
-}
-
-export function backlogCell({ backlog: b }, now) {
+export function backlogCell({ backlog: b, words }, now) {
+  const outlook = phrase(words.outlook, (at) => relative(Math.max(Date.parse(at), now + second), now));
   return h("div", { class: "cell backlog" }, b.unknown
-    ? h("p", { class: "caption", title: b.unknown }, "backlog unknown")
-    : [h("p", { class: "figure" }, unseen("Backlog: "), count(b.messages), h("small", null, " msgs")), h("p", { class: "caption" }, outlook(b, now))]);
+    ? h("p", { class: "caption", title: b.unknown }, outlook)
+    : [h("p", { class: "figure" }, unseen("Backlog: "), count(b.messages), h("small", null, " msgs")), h("p", { class: "caption" }, outlook)]);
 }
 
 function age(b, now) {

@@ -1,7 +1,7 @@
 // All that is known of one scheduler.
 
 import { backlogPanel } from "./backlog.js";
-import { controlCards, recentControls } from "./controls.js";
+import { noticeCards, recentControls } from "./controls.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { historyPanel } from "./history.js";
@@ -9,11 +9,11 @@ import { lanesPanel } from "./lanes.js";
 import { pacePanel } from "./pace.js";
 import { ratePanel } from "./rate.js";
 import { rulesPanel } from "./rules.js";
-import { badge, facts, panel, prose, quoted, unseen, when } from "./widgets.js";
+import { badge, facts, pairsOf, panel, prose, quoted, unseen, when } from "./widgets.js";
 import { windowsPanel } from "./windows.js";
 
-function concern({ level, title, detail, advice }) {
-  return h("li", { key: title, class: `card ${level}` },
+function concern({ code, level, title, detail, advice }) {
+  return h("li", { key: code, class: `card ${level}` },
     h("h3", null, unseen(`${level}: `), title),
     detail && h("p", null, quoted(detail)),
     advice && h("p", { class: "advice" }, prose(advice)));
@@ -39,23 +39,23 @@ function countsPanel(s) {
     ["Expired", s.counts.expired && count(s.counts.expired)],
     ["With no readable expiry", s.counts.expiry_unreadable && count(s.counts.expiry_unreadable)],
     ["Failed", `${count(s.counts.send_failures)} sends, ${count(s.counts.ack_failures)} acks`],
-    ["Config", [`generation ${s.generation}`, s.drifted && prose(", changed by a signal since its file was applied; `bufferbridge apply --force` undoes that")]],
-    ["Prepared", !s.prepared && "not yet: the buffer and the target are being checked"]));
+    ["Config", `generation ${s.generation}`],
+    ...pairsOf(s.words.setup)));
 }
 
 /** @param {import("./row.js").Times} times */
 export function details(s, times) {
   const { now } = times;
   const answered = s.generation > 0;
-  const cards = [...(s.concerns ?? []).map(concern), ...controlCards(s, now)];
+  const cards = [...(s.concerns ?? []).map(concern), ...noticeCards(s, now)];
   return h("div", { class: "details" },
     // The glance cuts a long reason short.
-    /\n|.{100}/.test(s.reason) && !s.concerns?.some((c) => c.detail === s.reason) && h("p", { class: "reason" }, quoted(s.reason)),
+    /\n|.{100}/.test(s.reason) && !s.words.reason_has_card && h("p", { class: "reason" }, quoted(s.reason)),
     cards.length > 0 && h("ul", { class: "cards" }, cards),
     h("div", { class: "panels" },
       answered && [windowsPanel(s, now), ratePanel(s, times)],
       (answered || !s.backlog.unknown) && backlogPanel(s, now),
-      answered && [pacePanel(s), historyPanel(s, times), lanesPanel(s, now), rulesPanel(s, now), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
+      answered && [pacePanel(s), historyPanel(s, times), lanesPanel(s), rulesPanel(s, now), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
     s.history_url && h("p", { class: "history" },
       h("a", { href: s.history_url, target: "_blank", rel: "noreferrer" }, "History in Temporal", unseen(", in a new tab"))));
 }

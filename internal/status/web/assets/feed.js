@@ -3,6 +3,7 @@
 /**
  * @typedef {object} Feed Times are Unix milliseconds, on the server's clock.
  * @property {object[]} schedulers as in view.go, the most urgent first
+ * @property {{tone: string, text: string}} headline sums them up
  * @property {number} now
  * @property {number} readAt is 0 until Temporal has answered
  * @property {boolean} stale
@@ -43,6 +44,7 @@ export function follow(show) {
       farewell = view.farewell ?? "";
       if (view.schedulers) {
         feed.schedulers = withEarlierSamples(view.schedulers, feed.schedulers, view.read_at);
+        feed.headline = view.headline;
         feed.readAt = view.read_at;
       }
       // A server that has just started may have nothing newer than what is on show.

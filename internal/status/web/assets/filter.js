@@ -1,9 +1,7 @@
 // Narrows the list, by text and by state.
 
 import { choices, choose } from "./choices.js";
-import { controlReasons } from "./controls.js";
 import { h } from "./dom.js";
-import { words } from "./format.js";
 import { needsAttention } from "./summary.js";
 
 const groups = [
@@ -18,8 +16,8 @@ const groups = [
 const chosenGroup = () => groups.find(({ id }) => id === choices.group) ?? groups[0];
 
 export function matches(s) {
-  const controls = [s.pause && "paused", s.override && "override", ...controlReasons(s)];
-  const text = [s.scheduler, words(s.state), s.reason, ...controls, ...(s.concerns ?? []).map((c) => c.title)].join("\n").toLowerCase();
+  const { state, reasons = [], badges = [] } = s.words;
+  const text = [s.scheduler, state.text, s.reason, ...reasons, ...badges.map((b) => b.text)].join("\n").toLowerCase();
   return chosenGroup().has(s) && choices.text.toLowerCase().split(/\s+/).every((word) => text.includes(word));
 }
 

@@ -17,6 +17,8 @@ export const rate = (n) => (n >= 100 ? whole : n >= 1 ? tenths : small).format(n
 
 export const limit = (l) => (l ? `${rate(l.rate)} msg/s` : "no limit");
 
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
 export const words = (name) => name.replaceAll("_", " ");
 
 const units = [[day, "d"], [hour, "h"], [minute, "min"], [second, "s"]];

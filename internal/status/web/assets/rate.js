@@ -2,8 +2,7 @@
 
 import { h } from "./dom.js";
 import { duration, minute, rate } from "./format.js";
-import { inForce } from "./pace.js";
-import { panel, unseen } from "./widgets.js";
+import { panel, quoted, unseen } from "./widgets.js";
 
 /** @typedef {{at: number, rate: number, allowed: number | null, after_gap?: boolean}} Sample */
 
@@ -79,5 +78,5 @@ export function ratePanel(s, { readAt }) {
       h("div", { class: "y" }, [top, top / 2, 0].map((value) => h("span", null, rate(value)))),
       h("div", { class: "canvas" }, plot(s.samples, readAt, span, top)),
       h("div", { class: "x" }, h("span", null, `${duration(span)} ago`), h("span", null, "last read"))),
-    inForce(s));
+    s.words.in_force && h("p", { class: "advice in-force" }, quoted(s.words.in_force)));
 }

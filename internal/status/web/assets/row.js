@@ -2,21 +2,13 @@
 
 import { backlogCell } from "./backlog.js";
 import { choose } from "./choices.js";
-import { controlBadges, controlReasons } from "./controls.js";
 import { details } from "./details.js";
 import { h } from "./dom.js";
-import { words } from "./format.js";
 import { rateCell } from "./rate.js";
-import { badge } from "./widgets.js";
+import { badge, marked } from "./widgets.js";
 import { windowsCell } from "./windows.js";
 
 /** @typedef {{now: number, readAt: number, stale: boolean}} Times */
-
-function toneOf(s) {
-  if (s.state === "paused") return "operator";
-  if (s.state === "closed" || s.state === "stopped" || s.state === "stopping") return "quiet";
-  return s.state === "open" && s.level !== "trouble" ? "good" : "trouble";
-}
 
 export function columns() {
   return h("div", { class: "columns", "aria-hidden": "true" },
@@ -30,17 +22,14 @@ export function row(s, times, expanded) {
   const onclick = (event) => {
     if (event.target.closest("button") || getSelection().isCollapsed) toggle();
   };
-  // The state's own word says as much as these.
-  const concerns = (s.concerns ?? []).filter((c) => c.title.toLowerCase() !== words(s.state));
-  const reasons = controlReasons(s);
+  const { state, reasons = [], badges = [] } = s.words;
   return h("article", { key: s.scheduler, "data-name": s.scheduler, class: `scheduler ${s.level}${expanded ? " expanded" : ""}` },
     h("div", { class: "glance", onclick },
       h("div", { class: "identity" },
         h("h2", null, h("button", { type: "button", "aria-expanded": expanded }, h("bdi", null, s.scheduler))),
-        h("p", { class: "why" },
-          h("span", { class: `state ${toneOf(s)}` }, h("span", { class: "dot" }), words(s.state)), " ", h("bdi", null, s.reason)),
+        h("p", { class: "why" }, marked(state), " ", h("bdi", null, s.reason)),
         reasons.length > 0 && h("p", { class: "why operator-reasons" }, reasons.map((text, i) => [i > 0 && " · ", h("bdi", null, text)])),
-        h("p", { class: "badges" }, concerns.map((c) => badge(c.level, c.title)), controlBadges(s))),
+        h("p", { class: "badges" }, badges.map(({ tone, text }) => badge(tone, text)))),
       windowsCell(s, times.now),
       rateCell(s, times),
       backlogCell(s, times.now)),

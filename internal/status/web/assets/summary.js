@@ -1,7 +1,7 @@
 // Sums up all schedulers.
 
 import { h } from "./dom.js";
-import { count, duration, plural, rate } from "./format.js";
+import { capital, count, duration, plural, rate } from "./format.js";
 import { prose, quoted } from "./widgets.js";
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
@@ -14,16 +14,12 @@ export function title({ schedulers, stale, ended }) {
   return `${stale ? "(stale) " : urgent ? `(${urgent}) ` : ""}BufferBridge`;
 }
 
-function verdict({ schedulers, readAt, stale, fileErrors, ended }) {
-  const urgent = schedulers.filter(needsAttention);
-  const unknown = schedulers.filter((s) => s.backlog.unknown).length;
+function verdict({ schedulers, headline, readAt, stale, fileErrors, ended }) {
   if (ended) return ["quiet ended", ended];
   if (!readAt) return ["quiet", stale ? "Nothing is known yet" : "Asking Temporal"];
-  if (urgent.length === 0 && fileErrors.length > 0) return ["warning", "A config file needs attention"];
-  if (schedulers.length === 0) return ["quiet", "No scheduler is on this task queue"];
-  if (urgent.length === 0 && unknown > 0) return ["quiet", `No fault is seen, but ${plural(unknown, "backlog")} ${unknown === 1 ? "is" : "are"} unknown`];
-  if (urgent.length === 0) return stale ? ["quiet", "Nothing needed attention"] : ["good", "Nothing needs attention"];
-  return [urgent[0].level, `${count(urgent.length)} of ${plural(schedulers.length, "scheduler")} ${urgent.length === 1 ? "needs" : "need"} attention`];
+  if (fileErrors.length > 0 && !schedulers.some(needsAttention)) return ["warning", "A config file needs attention"];
+  if (stale && headline.tone === "good") return ["quiet", "Nothing needed attention"];
+  return [headline.tone, capital(headline.text)];
 }
 
 function figure(term, value, unit) {

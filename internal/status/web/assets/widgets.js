@@ -1,7 +1,7 @@
 // Small pieces that several parts of the page use.
 
 import { h } from "./dom.js";
-import { percent, relative } from "./format.js";
+import { capital, percent, relative } from "./format.js";
 import { zoneOf } from "./zone.js";
 
 /** Sets commands in backquotes as code. It is for our own sentences, not for what a user or a server wrote. */
@@ -11,6 +11,15 @@ export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code
 export const quoted = (text) => text && h("bdi", { class: "quoted" }, text);
 
 export const badge = (tone, ...content) => h("span", { class: `badge ${tone}` }, content);
+
+/** A state, after a dot in its tone. */
+export const marked = ({ tone, text }) => h("span", { class: `state ${tone}` }, h("span", { class: "dot" }), text);
+
+/** Writes out one of the server's phrases. `time` writes the time that it may have in it. */
+export const phrase = ({ before, at, after = "" }, time) => [prose(before), at && time(at), prose(after)];
+
+/** Turns the server's rows into pairs for `facts`. */
+export const pairsOf = (rows = []) => rows.map(({ label, text }) => [capital(label), quoted(prose(text))]);
 
 export const unseen = (text) => h("span", { class: "unseen" }, text);
 

@@ -4,7 +4,7 @@ import { choices, choose } from "./choices.js";
 import { h } from "./dom.js";
 import { count, duration, relative, second } from "./format.js";
 import { allowance, smallTimeline, spans, timeline } from "./timeline.js";
-import { badge, panel, quoted, table } from "./widgets.js";
+import { badge, panel, phrase, quoted, table } from "./widgets.js";
 import { zoneOf } from "./zone.js";
 
 const listed = 4;
@@ -26,16 +26,9 @@ function openingsOf(s) {
   return openings;
 }
 
-function nextChange(s, now) {
-  const at = (verb, stamp) => `${verb} ${zoneOf(s.timezone).namedMoment(Date.parse(stamp), now)}, ${relative(Date.parse(stamp), now)}`;
-  if (s.state === "paused") return s.pause?.until ? at("resumes", s.pause.until) : "until it is resumed";
-  if (s.state === "open") return s.closes ? at("until", s.closes) : "open all day";
-  if (s.state === "closed") return s.opens ? at("opens", s.opens) : "no opening ahead";
-  return null;
-}
-
 export function windowsCell(s, now) {
-  return h("div", { class: "cell windows" }, smallTimeline(s, openingsOf(s), now), h("p", { class: "caption" }, nextChange(s, now)));
+  const time = (stamp) => `${zoneOf(s.timezone).namedMoment(Date.parse(stamp), now)}, ${relative(Date.parse(stamp), now)}`;
+  return h("div", { class: "cell windows" }, smallTimeline(s, openingsOf(s), now), h("p", { class: "caption" }, phrase(s.words.next, time)));
 }
 
 /** The widest span on which the next opening is more than a sliver. */
