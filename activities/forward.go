@@ -50,7 +50,7 @@ func (a activities) forwardBatch(ctx context.Context, in ForwardInput) (ForwardR
 	lane := driver.Lane{Config: in.Config, Window: in.Window, By: in.By, Index: in.Lane, Prepared: in.Prepared}
 	run := a.newRun(ctx, lane, in.Generation)
 	run.log = run.log.With("window", run.OpeningName(), "lane", in.Lane)
-	err := in.Config.CheckKeys()
+	err := a.connector.Plugins.Catalog().CheckKeys(in.Config)
 	if err != nil {
 		return ForwardResult{}, run.failure(err) // Failing lets another worker take the lane.
 	}

@@ -52,7 +52,8 @@ func (a activities) plan(ctx context.Context, in PlanInput) (Plan, error) {
 	if err := config.CheckName(in.Name); err != nil {
 		return Plan{Refusal: "the workflow's id must be scheduler/<name>: " + err.Error()}, nil //nolint:nilerr // A refusal is a result. An error would be retried.
 	}
-	s, problems := config.ParseJSON(in.Config, in.Name, in.Timezone, a.connector.Plugins.Catalog())
+	catalog := a.connector.Plugins.Catalog()
+	s, problems := config.ParseJSON(in.Config, in.Name, in.Timezone, catalog)
 	if s == nil {
 		return Plan{Refusal: problems.Errors().String()}, nil
 	}
@@ -62,7 +63,7 @@ func (a activities) plan(ctx context.Context, in PlanInput) (Plan, error) {
 	}
 	plan := Plan{
 		Config: s, Openings: nextOpenings(s, schedule, in.From), Stagger: staggerOf(in.Name, a.connector.Stagger),
-		Identity: Identity{Digest: s.Digest(), Ends: s.EndsDigest(), Buffer: s.Buffer()},
+		Identity: Identity{Digest: s.Digest(), Ends: s.EndsDigest(), Buffer: catalog.BufferID(s)},
 	}
 	risk := a.connector.CountsAtRisk(ctx, s)
 	switch {

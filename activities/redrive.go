@@ -73,8 +73,7 @@ func (a activities) moveDeadLetters(ctx context.Context, run *activityRun, in Re
 
 // expiryHook returns the hook that exempts letters from expiry if that was asked for, and counts those that will expire.
 func (a activities) expiryHook(in RedriveInput, expired *atomic.Int64) (func(*broker.Message), error) {
-	buffer, _ := in.Config.Ends()
-	onlyBodies := buffer != nil && a.connector.Plugins.Catalog().SourceTypes[buffer.Type].CarriesOnlyBodies(buffer)
+	onlyBodies := a.connector.Plugins.Catalog().Buffer(in.Config).BodyOnly
 	if onlyBodies && in.IgnoreExpiry && in.Config.Expiry.Field != "" {
 		return nil, errors.New("a buffer without an envelope cannot mark a letter as exempt: take the expiry's field out of the config for the redrive")
 	}

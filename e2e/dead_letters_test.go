@@ -52,7 +52,7 @@ func (s *site) countDeadLetters() int64 {
 	defer clients.Close()
 	dead, err := clients.CountDeadLetters(s.t.Context(), &scheduler)
 	require.NoError(s.t, err)
-	if buffer, _ := scheduler.Ends(); dead.Waiting > 0 && buffer.Type != config.BrokerNSQ {
+	if dead.Waiting > 0 && scheduler.Source.Type != "nsq" {
 		require.Positive(s.t, dead.Retention)
 		require.WithinDuration(s.t, time.Now(), dead.Oldest, 10*time.Minute)
 	}

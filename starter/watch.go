@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 )
 
 // Files are polled and compared by content, and not watched by event. Events follow an inode, so they lose a file whose
@@ -33,11 +33,11 @@ type WatchObserver interface {
 // Watch applies the loaded files, and then every change to them, until ctx ends. Force affects only the first apply. A
 // scheduler that is removed from the main file while Watch runs is stopped, even without Prune.
 func (s Starter) Watch(
-	ctx context.Context, loader config.Loader, loaded *config.Set, options ApplyOptions, log *slog.Logger, observer WatchObserver,
+	ctx context.Context, loader load.Loader, loaded *load.Set, options ApplyOptions, log *slog.Logger, observer WatchObserver,
 ) {
 	w := &watcher{
 		Starter: s, log: log, observer: observer, options: options,
-		applied: make(map[string]config.Entry), undecidedFiles: make(map[string]bool),
+		applied: make(map[string]load.Entry), undecidedFiles: make(map[string]bool),
 	}
 	w.accept(loaded)
 	var (
@@ -85,16 +85,16 @@ type watcher struct {
 	observer WatchObserver
 	options  ApplyOptions
 
-	set            *config.Set
+	set            *load.Set
 	fileErrors     []string
-	refusals       int                     // how many valid files the observer has been told are refused
-	applied        map[string]config.Entry // what Temporal is known to match
-	undecidedFiles map[string]bool         // the applied schedulers whose file no worker has yet accepted or refused
+	refusals       int                   // how many valid files the observer has been told are refused
+	applied        map[string]load.Entry // what Temporal is known to match
+	undecidedFiles map[string]bool       // the applied schedulers whose file no worker has yet accepted or refused
 	wait           time.Duration
 	settled        bool // Temporal matches set
 }
 
-func (w *watcher) accept(set *config.Set) {
+func (w *watcher) accept(set *load.Set) {
 	w.set = set
 	w.settled = false
 	w.wait = firstRetry
@@ -136,7 +136,7 @@ func (w *watcher) apply(ctx context.Context) {
 			return
 		case outcome.Action == Failed:
 			w.settled = false
-			w.applied[outcome.Scheduler] = config.Entry{} // The signal may have arrived, so the workflow's config is unknown.
+			w.applied[outcome.Scheduler] = load.Entry{} // The signal may have arrived, so the workflow's config is unknown.
 			delete(w.undecidedFiles, outcome.Scheduler)
 			log.Warn("cannot apply the config; trying again", "error", outcome.Detail)
 			continue
@@ -165,7 +165,7 @@ func (w *watcher) checkAcceptance(ctx context.Context) {
 	for name := range w.undecidedFiles {
 		v := w.acceptanceOf(ctx, name, w.applied[name].Digest)
 		if v == refused {
-			w.applied[name] = config.Entry{}
+			w.applied[name] = load.Entry{}
 			w.log.Error(refusalDetail, "scheduler", name)
 		}
 		if v != undecided {
@@ -192,7 +192,7 @@ func (w *watcher) changes() []step {
 		}
 	}
 	for name := range gone {
-		steps = append(steps, step{Entry: config.Entry{Name: name}, removed: true})
+		steps = append(steps, step{Entry: load.Entry{Name: name}, removed: true})
 	}
 	return steps
 }

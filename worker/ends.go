@@ -9,6 +9,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 )
 
@@ -69,8 +70,8 @@ const (
 // The options block inside the source block is decoded as for SchedulerType.
 func SourceType[O any](name string, source Source[O]) Plugin {
 	return driverPlugin(driver.Driver{
-		Type:   config.Broker(name),
-		Source: optionsKey[O](),
+		Type:   name,
+		Source: pluginEnd[O](),
 		NewClient: func(env driver.Environment) driver.Client {
 			return sourceClient[O]{source: source, secrets: env.Secrets}
 		},
@@ -83,8 +84,8 @@ func SourceType[O any](name string, source Source[O]) Plugin {
 // The options block inside the target block is decoded as for SchedulerType.
 func TargetType[O any](name string, target Target[O]) Plugin {
 	return driverPlugin(driver.Driver{
-		Type:   config.Broker(name),
-		Target: optionsKey[O](),
+		Type:   name,
+		Target: pluginEnd[O](),
 		NewClient: func(env driver.Environment) driver.Client {
 			return targetClient[O]{target: target, secrets: env.Secrets}
 		},
@@ -96,7 +97,7 @@ func driverPlugin(d driver.Driver) Plugin {
 		sameRole := other.Source != nil && d.Source != nil || other.Target != nil && d.Target != nil
 		return other.Type == d.Type && sameRole
 	}
-	return Plugin{string(d.Type), func(r *plugin.Registry) bool {
+	return Plugin{d.Type, func(r *plugin.Registry) bool {
 		if slices.ContainsFunc(r.Drivers, conflicts) {
 			return false
 		}
@@ -105,19 +106,24 @@ func driverPlugin(d driver.Driver) Plugin {
 	}}
 }
 
-// pluginKeys are the keys, besides type, of a source or target block that belongs to a plug-in.
-type pluginKeys struct {
+// pluginSettings are the keys, besides type, of a source or target block that belongs to a plug-in.
+type pluginSettings[O any] struct {
 	Options json.RawMessage `json:"options"`
 }
 
-// optionsKey reads the pluginKeys.
-func optionsKey[O any]() *config.EndType {
-	return &config.EndType{Read: func(b *config.Block, end *config.End) {
-		options := b.Get("options").Options(checkOptions[O])
-		if len(options) == 0 {
-			// The key is always written, so that a worker too old to know it refuses the lane.
-			options = json.RawMessage("{}")
-		}
-		config.SetOptions(end, pluginKeys{Options: options})
-	}}
+func pluginEnd[O any]() *config.EndType {
+	return &config.EndType{New: func() config.Settings { return new(pluginSettings[O]) }}
 }
+
+func (s *pluginSettings[O]) Keys() keys.Set {
+	return keys.Set{
+		keys.Options(&s.Options, func() keys.OptionsCheck { return checkOptions[O] }, "The plug-in's own keys."),
+		keys.Check(func(*keys.Block) {
+			if len(s.Options) == 0 {
+				s.Options = json.RawMessage("{}") // Stored digests have it so.
+			}
+		}),
+	}
+}
+
+func (*pluginSettings[O]) Facts() config.Facts { return config.Facts{MayLackAge: true} }

@@ -65,11 +65,7 @@ func (c targetClient[O]) CheckTarget(ctx context.Context, r *driver.Checkup) {
 
 // callPlugin decodes the options of an end, and calls a plug-in's function with them. A panic becomes an error.
 func callPlugin[O, R any](ctx context.Context, f func(context.Context, Lane, O) (R, error), lane Lane, end *config.End) (result R, err error) {
-	keys, err := config.DecodeOptions[pluginKeys](end)
-	if err != nil {
-		return result, err
-	}
-	options, err := decodeOptions[O](keys.Options)
+	options, err := decodeOptions[O](config.SettingsOf[pluginSettings[O]](end).Options)
 	if err != nil {
 		return result, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 )
 
@@ -47,7 +48,7 @@ func boxRegistry(t *testing.T, source Source[boxOptions], target Target[boxOptio
 }
 
 // parseEnds reads a scheduler with those ends. More top-level keys may follow the target.
-func parseEnds(registry plugin.Registry, source, target string) (*config.Scheduler, config.Problems) {
+func parseEnds(registry plugin.Registry, source, target string) (*config.Scheduler, keys.Problems) {
 	const window = `{"id": 1, "start": "00:00", "end": "24:00", "enable": true, "rate_limiter_type": "local", "rate_limiter_config": {"rate": 1}}`
 	text := fmt.Sprintf(`{"time_windows": [%s], "source": %s, "target": %s}`, window, source, target)
 	return config.ParseJSON([]byte(text), "nightly", "UTC", registry.Catalog())
@@ -90,29 +91,24 @@ func TestAConfigPairsAPluginEndWithABuiltInOne(t *testing.T) {
 	registry := boxRegistry(t, Source[boxOptions]{}, Target[boxOptions]{})
 	for name, c := range map[string]struct {
 		source, target string
-		// newKeys are named in the JSON's type, so that a worker too old to know them refuses the lane.
-		newKeys string
-		options [2]config.Options
+		// options are the stored ones of the buffer and of the target.
+		options [2]string
 	}{
-		"a plug-in buffer":     {inbox, kafkaTarget, "source.options", [2]config.Options{`{"options":{"path":"in"}}`, ""}},
-		"a plug-in target":     {kafkaBuffer, outbox, "target.options", [2]config.Options{"", `{"options":{"path":"out"}}`}},
-		"both":                 {inbox, outbox, "source.options, target.options", [2]config.Options{`{"options":{"path":"in"}}`, `{"options":{"path":"out"}}`}},
-		"no options are given": {`{"type": "inbox"}`, kafkaTarget, "source.options", [2]config.Options{`{"options":{}}`, ""}},
+		"a plug-in buffer":     {inbox, kafkaTarget, [2]string{`{"path":"in"}`, ""}},
+		"a plug-in target":     {kafkaBuffer, outbox, [2]string{"", `{"path":"out"}`}},
+		"both":                 {inbox, outbox, [2]string{`{"path":"in"}`, `{"path":"out"}`}},
+		"no options are given": {`{"type": "inbox"}`, kafkaTarget, [2]string{`{}`, ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, problems := parseEnds(registry, c.source, c.target)
 			require.Empty(t, problems.Errors())
-			require.Equal(t, c.options, [2]config.Options{s.Source.Options, s.Target.Options})
+			require.Equal(t, c.options, [2]string{string(s.Source.Keys.Get("options")), string(s.Target.Keys.Get("options"))})
 
 			text, err := json.Marshal(s)
 			require.NoError(t, err)
-			var asOlderWorker struct{ Type string }
-			require.NoError(t, json.Unmarshal(text, &asOlderWorker))
-			require.Equal(t, config.TypeRocketMQ+" with "+c.newKeys, asOlderWorker.Type)
-
 			var decoded config.Scheduler // as a worker gets it from Temporal
 			require.NoError(t, json.Unmarshal(text, &decoded))
-			require.NoError(t, decoded.CheckKeys())
+			require.NoError(t, registry.Catalog().CheckKeys(&decoded))
 			require.Equal(t, s, &decoded)
 
 			sentBack, problems := config.ParseJSON(text, s.Name, "", registry.Catalog())

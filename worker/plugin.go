@@ -78,7 +78,7 @@ func SchedulerType[O any](name string, open func(ctx context.Context, lane Lane,
 			return open(ctx, laneOf(lane, secrets), options)
 		},
 	}
-	return Plugin{name, func(r *plugin.Registry) bool { return register(&r.Schedulers, name, t, config.TypeRocketMQ) }}
+	return Plugin{name, func(r *plugin.Registry) bool { return register(&r.Schedulers, name, t, config.BuiltInType) }}
 }
 
 // LimiterType adds a value for a window's rate_limiter_type key. open is called for each lane, and the

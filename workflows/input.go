@@ -12,6 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 )
 
 // Control is the input of an operator's signal. Its JSON may have a duration in "for", such as "2h", in place of
@@ -162,9 +163,9 @@ func controlFor(signalName string, c Control) (allowed Control, example string) 
 // typedControl is a Control as a person may write it: numbers may be quoted.
 type typedControl struct {
 	Control
-	For   *config.Duration `json:"for"`
-	Rate  json.Number      `json:"rate"`
-	Count json.Number      `json:"count"`
+	For   *keys.Duration `json:"for"`
+	Rate  json.Number    `json:"rate"`
+	Count json.Number    `json:"count"`
 }
 
 // decode reads a signal's input, which may be empty, a bare count, a bare string or an object.

@@ -8,7 +8,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
-	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
 // A seek ends the lanes first, because their offset commits would undo it. The lanes start again after the seek.
@@ -30,8 +29,8 @@ func (s *scheduler) wantSeek(now time.Time, c Control) error {
 // itself. Replaying its histories needs the same answer. For any other type, the Seek activity finds out whether the
 // buffer can seek.
 func (s *scheduler) refusesSeek() bool {
-	source, _ := s.config.Ends()
-	return source != nil && (source.Type == config.BrokerRocketMQ || source.Type == config.BrokerNSQ)
+	source := s.config.Source
+	return source != nil && (source.Type == "rocketmq" || source.Type == "nsq")
 }
 
 func (s *scheduler) seekWanted() bool { return s.Seek != nil && !s.Seek.Ended }

@@ -11,14 +11,17 @@ import (
 
 // Clients has a client for each driver. It is safe for concurrent use.
 type Clients struct {
+	Catalog config.Catalog
+
 	all     []Client
-	sources map[config.Broker]SourceClient
-	targets map[config.Broker]TargetClient
+	sources map[string]SourceClient
+	targets map[string]TargetClient
 }
 
 // NewClients returns clients that have no connection yet.
 func NewClients(drivers []Driver, env Environment) *Clients {
-	c := &Clients{sources: make(map[config.Broker]SourceClient), targets: make(map[config.Broker]TargetClient)}
+	env.Catalog = Catalog(drivers)
+	c := &Clients{Catalog: env.Catalog, sources: make(map[string]SourceClient), targets: make(map[string]TargetClient)}
 	for _, d := range drivers {
 		client := d.NewClient(env)
 		c.all = append(c.all, client)
@@ -42,7 +45,7 @@ func (c *Clients) Close() {
 // For returns the clients of a scheduler's buffer and target. It fails for a type that this build lacks, as when
 // another build applied the config. It also fails for a scheduler of a plug-in type, which has no drivers.
 func (c *Clients) For(s *config.Scheduler) (SourceClient, TargetClient, error) {
-	source, target := s.Ends()
+	source, target := s.Source, s.Target
 	switch {
 	case source == nil:
 		return nil, nil, fmt.Errorf("the buffer and the target belong to the plug-in %q", s.Type)
@@ -58,7 +61,7 @@ func (c *Clients) For(s *config.Scheduler) (SourceClient, TargetClient, error) {
 // BacklogReader returns the reader of a scheduler's backlog, or an error that says why it cannot be read. Its readings
 // include the warnings about the target.
 func (c *Clients) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
-	source, target := s.Ends()
+	source, target := s.Source, s.Target
 	if source == nil {
 		return backlog.Reader{}, fmt.Errorf("a scheduler of type %q does not tell it", s.Type)
 	}
@@ -100,4 +103,17 @@ func withTargetWarnings(reader backlog.Reader, watcher TargetWatcher, target *co
 		return reading, nil
 	}
 	return backlog.Reader{Cluster: reader.Cluster, Read: read}
+}
+
+// CountDeadLetters returns the state of a scheduler's dead letters, or an error that says why that is unknown.
+func (c *Clients) CountDeadLetters(ctx context.Context, s *config.Scheduler) (backlog.DeadLetters, error) {
+	source, _, err := c.For(s)
+	if err != nil {
+		return backlog.DeadLetters{}, err
+	}
+	counter, ok := source.(DeadLetterCounter)
+	if !ok {
+		return backlog.DeadLetters{}, fmt.Errorf("a buffer of type %s cannot count its dead letters", s.Source.Type)
+	}
+	return counter.CountDeadLetters(ctx, s)
 }

@@ -1,6 +1,6 @@
 // Package driver is the seam between BufferBridge and each type of buffer or target. A driver reads the type's config
 // keys, makes its sources and sinks, measures its backlog and runs its checks for doctor. No other code depends on
-// which types there are. Package builtin lists the drivers, and a custom build can add more.
+// which types there are. Package builtin lists the drivers, and a custom build can add more. It is not a stable API.
 package driver
 
 import (
@@ -18,12 +18,30 @@ import (
 
 // Driver is one value of the type key in a source or target block.
 type Driver struct {
-	Type config.Broker
+	Type string
 	// Source and Target read the keys of those blocks. One of them is nil if the type cannot have that role.
 	Source, Target *config.EndType
+	// Abilities are those of its sources and sinks. They are nil for a plug-in, whose types are not known.
+	Abilities *broker.Abilities
 	// NewClient must not connect. Its result must be a SourceClient if there is a Source, and a TargetClient if there
 	// is a Target.
 	NewClient func(Environment) Client
+}
+
+// Catalog returns a catalog that has the drivers' types.
+func Catalog(drivers []Driver) config.Catalog {
+	catalog := config.Catalog{SourceTypes: make(map[string]config.EndType), TargetTypes: make(map[string]config.EndType)}
+	for _, d := range drivers {
+		if d.Source != nil {
+			buffer := *d.Source
+			buffer.CannotDivert = d.Abilities != nil && d.Abilities.Diverter == nil
+			catalog.SourceTypes[d.Type] = buffer
+		}
+		if d.Target != nil {
+			catalog.TargetTypes[d.Type] = *d.Target
+		}
+	}
+	return catalog
 }
 
 // Environment is what a process gives to each client.
@@ -32,6 +50,8 @@ type Environment struct {
 	// Egress has the hosts that a client may call over HTTP.
 	Egress egress.Policy
 	Log    *slog.Logger
+	// Catalog tells a client the facts of a scheduler's other end. NewClients sets it.
+	Catalog config.Catalog
 }
 
 // Client is the part of a driver that talks to servers. It holds the connections that schedulers share, and must be
@@ -82,9 +102,8 @@ type Tail struct {
 }
 
 // TailGroup is the default group of a Tail.
-func TailGroup(s *config.Scheduler) string {
-	buffer, _ := s.Ends()
-	return cmp.Or(buffer.Group, "bufferbridge") + "_TAIL"
+func (e Environment) TailGroup(s *config.Scheduler) string {
+	return cmp.Or(e.Catalog.Buffer(s).Group, "bufferbridge") + "_TAIL"
 }
 
 // TargetWatcher is a TargetClient whose servers can confirm a message and then hold it back or drop it. No lane would
@@ -98,3 +117,31 @@ type LagReader interface {
 	// Lag must count every message whose send has been confirmed, and must fail if it cannot.
 	Lag(ctx context.Context, s *config.Scheduler, group string) (backlog.Lag, error)
 }
+
+// DeadLetterCounter is a SourceClient that can count dead letters without reading them, cheaply enough for status.
+type DeadLetterCounter interface {
+	// CountDeadLetters fails if a part of the topic cannot be counted.
+	CountDeadLetters(ctx context.Context, s *config.Scheduler) (backlog.DeadLetters, error)
+}
+
+// TargetSearcher is a TargetClient whose targets the find command can search.
+type TargetSearcher interface {
+	// SearchTarget is like broker.Searcher's Search.
+	SearchTarget(ctx context.Context, s *config.Scheduler, q broker.Query) (missed []string)
+}
+
+// Lane identifies one of a scheduler's lanes.
+type Lane struct {
+	Config *config.Scheduler
+	// Window is the id of the window that opens. It is empty if the lane does not forward, but prepares the buffer,
+	// redrives or seeks.
+	Window string
+	// By is the signal that opened the lane, if one did. The lane then only borrows the window's limiter.
+	By    string
+	Index int
+	// Prepared tells that the buffer has been prepared before.
+	Prepared bool
+}
+
+// OpeningName is what an operator calls the lane's opening.
+func (l Lane) OpeningName() string { return cmp.Or(l.By, l.Window) }

@@ -91,6 +91,8 @@ type SinkOptions struct {
 	Partitioner Partitioner
 }
 
+const defaultCommitInterval = time.Second
+
 // callTimeout bounds one admin request or commit.
 const callTimeout = 5 * time.Second
 

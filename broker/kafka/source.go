@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
@@ -77,7 +76,7 @@ type Source struct {
 // NewSource returns a source for a topic.
 func NewSource(options SourceOptions) *Source {
 	options.Ordering = cmp.Or(options.Ordering, ByPartition)
-	options.CommitInterval = cmp.Or(options.CommitInterval, time.Second)
+	options.CommitInterval = cmp.Or(options.CommitInterval, defaultCommitInterval)
 	options.HandoverWait = cmp.Or(options.HandoverWait, handoverWait)
 	options.Log = cmp.Or(options.Log, slog.Default())
 	s := &Source{

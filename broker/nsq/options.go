@@ -63,6 +63,7 @@ func (o SourceOptions) admin() nsqadmin.Cluster {
 }
 
 const (
+	defaultMessageTimeout = 20 * time.Second
 	// callTimeout bounds the wait for one server's response.
 	callTimeout = 5 * time.Second
 	// lookupPeriod is how old a list of nsqds may be.

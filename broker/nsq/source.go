@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -41,7 +40,7 @@ type Source struct {
 // NewSource returns a source for a channel. NSQ creates the channel if it is missing. It also creates a missing topic,
 // unless the Endpoint has a Lookupd.
 func NewSource(options SourceOptions) *Source {
-	options.MessageTimeout = cmp.Or(options.MessageTimeout, 20*time.Second)
+	options.MessageTimeout = cmp.Or(options.MessageTimeout, defaultMessageTimeout)
 	options.Log = cmp.Or(options.Log, slog.Default())
 	s := &Source{
 		options:       options,

@@ -15,7 +15,7 @@ const bornProperty = "bufferbridge_born"
 
 // encodeWithBorn adds the bornProperty to a forwarded message, if there is room for it. A dead letter or a diverted
 // message has that time in a note already.
-func encodeWithBorn(m *broker.Message) stored {
+func encodeWithBorn(m *broker.Message) storedMessage {
 	group := storedGroup(m.OrderKey)
 	_, forwarded := m.Header(broker.DedupIDHeader)
 	_, noted := m.Header(letters.Born)

@@ -20,8 +20,8 @@ const encodedProperty = "bufferbridge_encoded"
 // placeholderBody is stored for an empty or null body, which the proxy refuses.
 const placeholderBody = " "
 
-// stored is a message as RocketMQ holds it.
-type stored struct {
+// storedMessage is a message as RocketMQ holds it.
+type storedMessage struct {
 	body       []byte
 	tag, group string
 	keys       []string
@@ -51,8 +51,8 @@ func (o *overflow) isEmpty() bool {
 
 // encode converts a message to a form that the proxy accepts, unless it is too large. The result has the given group,
 // which need not be the message's own, and at most the given number of properties.
-func encode(m *broker.Message, group string, properties int) stored {
-	s := stored{body: m.Body, tag: m.Tag, group: group, keys: m.Keys, properties: make(map[string]string, len(m.Headers))}
+func encode(m *broker.Message, group string, properties int) storedMessage {
+	s := storedMessage{body: m.Body, tag: m.Tag, group: group, keys: m.Keys, properties: make(map[string]string, len(m.Headers))}
 	var o overflow
 	if len(m.Body) == 0 {
 		s.body = []byte(placeholderBody)
@@ -99,7 +99,7 @@ func encode(m *broker.Message, group string, properties int) stored {
 }
 
 // evict removes all but n properties, and returns those that it removed.
-func (s stored) evict(n int) (headers [][2]text) {
+func (s storedMessage) evict(n int) (headers [][2]text) {
 	names := slices.SortedFunc(maps.Keys(s.properties), func(a, b string) int {
 		return cmp.Or(cmp.Compare(evictionRank(a), evictionRank(b)), strings.Compare(a, b))
 	})
@@ -125,13 +125,13 @@ func evictionRank(name string) int {
 
 // seal puts the version and the checksum before an overflow's JSON. The checksum also covers the stored tag, keys
 // and body, because many frameworks copy the properties of a message that they consume to those that they produce.
-func (s stored) seal(content string) string {
+func (s storedMessage) seal(content string) string {
 	sum := crc32.ChecksumIEEE([]byte(content + "\n" + s.tag + "\n" + strings.Join(s.keys, " ") + "\n"))
 	return fmt.Sprintf("1:%08x:%s", crc32.Update(sum, crc32.IEEETable, s.body), content)
 }
 
 // overflow parses the encodedProperty. It reports false unless encode wrote that property for this very message.
-func (s stored) overflow() (o overflow, ok bool) {
+func (s storedMessage) overflow() (o overflow, ok bool) {
 	value := s.properties[encodedProperty]
 	start := strings.IndexByte(value, '{')
 	if start < 0 || s.seal(value[start:]) != value || json.Unmarshal([]byte(value[start:]), &o) != nil {
@@ -142,7 +142,7 @@ func (s stored) overflow() (o overflow, ok bool) {
 
 // decode undoes encode, except that the headers are sorted by name. An encodedProperty that is damaged, or was not
 // written for this message, stays an ordinary header.
-func (s stored) decode() broker.Message {
+func (s storedMessage) decode() broker.Message {
 	m := broker.Message{Body: s.body, Tag: s.tag, Keys: s.keys, OrderKey: s.group}
 	o, encoded := s.overflow()
 	for name, value := range s.properties {

@@ -117,7 +117,7 @@ func TestAnOrdinaryMessageIsNotEncoded(t *testing.T) {
 func TestTheEncodingStaysAsDocumented(t *testing.T) {
 	m := broker.Message{Keys: []string{"Jane Doe"}, Headers: headersOf("hop", "a", "hop", "b", "sw8-x", "", "version", "\x00\x01")}
 	s := encode(&m, "", maxProperties)
-	require.Equal(t, stored{body: []byte(" "), keys: []string{}, properties: map[string]string{
+	require.Equal(t, storedMessage{body: []byte(" "), keys: []string{}, properties: map[string]string{
 		"hop":                  "a",
 		"bufferbridge_encoded": `1:1112112a:{"body":"null","keys":["Jane Doe"],"headers":[["hop","b"],["sw8-x",""],["version",{"base64":"AAE="}]]}`,
 	}}, s)
@@ -127,10 +127,10 @@ func TestTheEncodingStaysAsDocumented(t *testing.T) {
 func TestAnEncodingThatIsNotTheMessagesOwnStaysAHeader(t *testing.T) {
 	tombstone := encode(&broker.Message{Keys: []string{"a b"}}, "", maxProperties)
 	value := tombstone.properties[encodedProperty]
-	with := func(body, value string) stored {
-		return stored{body: []byte(body), properties: map[string]string{encodedProperty: value}}
+	with := func(body, value string) storedMessage {
+		return storedMessage{body: []byte(body), properties: map[string]string{encodedProperty: value}}
 	}
-	for name, s := range map[string]stored{
+	for name, s := range map[string]storedMessage{
 		"a user's":                  with(" ", "yes"),
 		"a user's JSON":             with(" ", `{"body":"null"}`),
 		"cut short":                 with(" ", value[:len(value)-3]),

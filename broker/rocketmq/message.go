@@ -18,7 +18,7 @@ const traceContextProperty = "TRACE_CONTEXT"
 
 // fromRocketMQ converts a received message. The result is the same for every delivery, which the dedup id relies on.
 func fromRocketMQ(view *rmq.MessageView) broker.Message {
-	s := stored{
+	s := storedMessage{
 		body: view.GetBody(), tag: valueOf(view.GetTag()), group: valueOf(view.GetMessageGroup()),
 		keys: withoutBlanks(view.GetKeys()), properties: make(map[string]string, len(view.GetProperties())),
 	}
@@ -79,7 +79,7 @@ func explainMetadataSize(message *broker.Message, refusal error) error {
 // withoutDedupID encodes a message that has room for its source id, but not for its dedup id. Versions without dedup
 // ids could forward such a message, so this version must too. A dead letter must keep its dedup id, because a redrive
 // could not compute it again.
-func withoutDedupID(message *broker.Message) (s stored, fits bool) {
+func withoutDedupID(message *broker.Message) (s storedMessage, fits bool) {
 	shorter := *message
 	shorter.Headers = slices.DeleteFunc(slices.Clone(message.Headers), func(h broker.Header) bool {
 		return h.Name == broker.DedupIDHeader
@@ -91,7 +91,7 @@ func withoutDedupID(message *broker.Message) (s stored, fits bool) {
 }
 
 // metadataBytes is the size of the tag, keys and properties, counted as the proxy counts it.
-func (s stored) metadataBytes() int {
+func (s storedMessage) metadataBytes() int {
 	size := len(s.tag) + len(strings.Join(s.keys, ""))
 	for name, value := range s.properties {
 		size += len(name) + len(value)

@@ -32,7 +32,7 @@ func unpacked(deadLetter *broker.Delivery) *broker.Delivery {
 		return deadLetter
 	}
 	delete(metadata.Properties, broker.SourceIDHeader) // The dead letter has that header too.
-	original := stored{
+	original := storedMessage{
 		body:       deadLetter.Body,
 		tag:        metadata.Tag,
 		keys:       withoutBlanks(metadata.Keys),

@@ -75,7 +75,7 @@ func (c *consumer) publish(ctx context.Context, address string, message *broker.
 		system.MessageGroup = &group
 	}
 
-	var s stored
+	var s storedMessage
 	if wait > 0 && system.DeliveryTimestamp == nil {
 		s = encode(message, group, maxProperties-1)
 		s.properties[notBeforeProperty] = strconv.FormatInt(until.UnixMilli(), 10)

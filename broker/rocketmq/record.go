@@ -20,7 +20,7 @@ const (
 // deliveryOfRecord converts a record that was read from a broker. The message is the same as if it had come through
 // the proxy, which the dedup id relies on.
 func deliveryOfRecord(r mqadmin.Record) *broker.Delivery {
-	s := stored{
+	s := storedMessage{
 		body: r.Body, tag: r.Properties[tagProperty], group: r.Properties[shardingKeyProperty],
 		keys: withoutBlanks(strings.Split(r.Properties[keysProperty], " ")), properties: maps.Clone(r.Properties),
 	}
@@ -45,7 +45,7 @@ func isHidden(name string) bool {
 }
 
 // message decodes a stored message that has this id, and that its producer made at this time.
-func (s stored) message(id string, born time.Time) broker.Message {
+func (s storedMessage) message(id string, born time.Time) broker.Message {
 	message := s.decode()
 	message.ID = id
 	message.Timestamp = born

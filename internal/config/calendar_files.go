@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/calendar"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -31,55 +32,51 @@ type calendarFiles struct {
 
 // readFiles adds the days of a calendar's files. Where two files differ on a date, the later file holds, as a later
 // notice does.
-func (r *calendarReader) readFiles(b *Block, c *window.Calendar) calendarFiles {
+func (r *calendarReader) readFiles(b *keys.Block, c *window.Calendar, options calendar.Options) calendarFiles {
 	year := time.Now().Year()
 	read := calendarFiles{byRule: make(map[window.Date]bool), firstYear: year - 1, lastYear: year + yearsAhead}
-	own := &report{file: b.report.file}
+	own := &keys.Report{File: b.Report().File}
 	encoding, err := calendar.ParseEncoding(b.Get("encoding").Text())
 	if err != nil {
 		b.Get("encoding").Fail("%v", err)
 	}
-	reader := calendar.NewReader(calendar.Options{
-		Encoding: encoding, Include: b.Get("include").texts(), Exclude: b.Get("exclude").texts(),
-		Description: b.Get("description").texts(), Working: b.Get("working").texts(),
-		FirstYear: read.firstYear, LastYear: read.lastYear,
-	}, &r.budget)
-	for _, key := range b.Get("files").items(maxCalendarFiles) {
+	options.Encoding = encoding
+	options.FirstYear, options.LastYear = read.firstYear, read.lastYear
+	reader := calendar.NewReader(options, &r.budget)
+	for _, key := range b.Get("files").Items(maxCalendarFiles) {
 		if key.Text() == "" {
 			continue
 		}
-		key.report = own
+		key = key.In(own)
 		if err := r.budget.Check(); err != nil {
 			key.Fail("%v", err)
 			break
 		}
 		read.add(r.readFile(key, reader), c)
 	}
-	if own.errors == 0 {
+	if own.Errors() == 0 {
 		for _, unmatched := range reader.Unmatched() {
-			filter := b.Get(unmatched.Key)
-			filter.report = own
-			filter.Fail("%q matches no event of the files, nor a row of a file that has several kinds: "+
-				"write it as they do, or remove it", shorten(unmatched.Text))
+			b.Get(unmatched.Key).In(own).Fail("%q matches no event of the files, nor a row of a file that has several kinds: "+
+				"write it as they do, or remove it", keys.Shorten(unmatched.Text))
 		}
 	}
-	r.fileProblems = append(r.fileProblems, own.problems...)
-	read.failed = own.errors > 0
+	r.fileProblems = append(r.fileProblems, own.Problems...)
+	read.failed = own.Errors() > 0
 	return read
 }
 
-func (r *calendarReader) readFile(key Value, reader *calendar.Reader) calendar.File {
-	path, text, err := r.files.find(key)
+func (r *calendarReader) readFile(key keys.Value, reader *calendar.Reader) calendar.File {
+	path, text, err := r.files.Find(key)
 	if err != nil {
 		key.Fail("%v", err)
 		return calendar.File{}
 	}
 	file, err := reader.Read(path, text)
 	if fault, located := errors.AsType[*calendar.Error](err); located {
-		key.report.add(Problem{File: path, Line: fault.Line, Message: fault.Message})
+		key.Report().Add(keys.Problem{File: path, Line: fault.Line, Message: fault.Message})
 	}
 	for _, doubt := range file.Doubts {
-		key.report.add(Problem{File: path, Line: doubt.Line, Message: doubt.Message, Warning: true})
+		key.Report().Add(keys.Problem{File: path, Line: doubt.Line, Message: doubt.Message, Warning: true})
 	}
 	return file
 }
@@ -124,7 +121,7 @@ func (f *calendarFiles) years(c *window.Calendar) []int {
 }
 
 // question warns of what is likely to be wrong with a calendar, unless the user vouches for it with years.
-func (f *calendarFiles) question(files Value, c *window.Calendar) {
+func (f *calendarFiles) question(files keys.Value, c *window.Calendar) {
 	if len(f.byRule) > 0 && !f.hasDated && c.Years == nil {
 		files.Warn(fmt.Sprintf("have only recurring events, which cannot give a movable holiday such as Easter: "+
 			"add those, or if there is none say so with years: %d..%d", f.firstYear+1, f.lastYear))

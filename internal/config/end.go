@@ -1,134 +1,183 @@
 package config
 
 import (
-	"cmp"
+	"encoding/json"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/config/stored"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 )
 
-// Broker is the value of the type key of a buffer or a target.
-type Broker string
-
-// The types of the first release. Their keys are fields of End, because the exported API and the config's digest
-// depend on those fields.
-const (
-	BrokerRocketMQ Broker = "rocketmq"
-	BrokerKafka    Broker = "kafka"
-	BrokerNSQ      Broker = "nsq"
-)
-
-// End is a buffer or a target. Only the fields of its own Type are set, and the driver of that type reads them.
+// End is a buffer or a target. Only the driver of its type understands its keys, so a workflow passes them on as they are.
 type End struct {
-	Type    Broker `json:"type"`
-	Address string `json:"address,omitempty"`
-	Topic   string `json:"topic,omitempty"`
-	// Group is the consumer group, or for NSQ the channel.
-	Group string      `json:"group,omitempty"`
-	TLS   *secret.TLS `json:"tls,omitempty"`
-	RocketMQEnd
-	KafkaEnd
-	NSQEnd
-	// Options has the keys of any other type.
-	Options Options `json:"-"`
-
-	// unknownKey is a key of the End's JSON that this build lacks, if there was one.
-	unknownKey string
+	Type string
+	Keys stored.Object
 }
 
-// RocketMQEnd is RocketMQ's part of an End. It has the keys of the rocketmq block, without their prefixes.
-type RocketMQEnd struct {
-	AccessKey          string     `json:"access_key,omitempty"`
-	SecretKey          secret.Ref `json:"secret_key_ref,omitempty"`
-	AwaitSeconds       int        `json:"await_duration,omitempty"`
-	BatchSize          int        `json:"batch_size,omitempty"`
-	InvisibleSeconds   int        `json:"invisible_duration,omitempty"`
-	TagFilter          string     `json:"tag_filter,omitempty"`
-	IgnoreMessageGroup bool       `json:"ignore_message_group,omitempty"`
-	AdminAddress       string     `json:"admin_address,omitempty"`
-	Retention          Duration   `json:"retention,omitempty"`
-	GroupByKey         bool       `json:"group_by_key,omitempty"`
-	Namespace          string     `json:"namespace,omitempty" since:"2"`
-
-	AdminTLS             *secret.TLS `json:"admin_tls,omitempty"`
-	AdminPlaintext       bool        `json:"admin_plaintext,omitempty"`
-	AcceptSkippedBacklog bool        `json:"accept_skipped_backlog,omitempty"`
+// Settings are the keys of one type of buffer or target, other than type. Each driver has its own.
+//
+// Their JSON must be readable by their Keys. It is inside the config's digest, so a new field must be left out at its
+// default, and the fields must keep their order.
+type Settings interface {
+	Keys() keys.Set
+	Facts() Facts
 }
 
-// KafkaEnd is Kafka's part of an End.
-type KafkaEnd struct {
-	SASL           *SASL    `json:"sasl,omitempty"`
-	Ordering       string   `json:"ordering,omitempty"`
-	CommitInterval Duration `json:"commit_interval,omitempty"`
-	PollPeriod     Duration `json:"poll_period,omitempty"`
-	DeferTopic     string   `json:"defer_topic,omitempty"`
-	// These three are empty at their defaults.
-	Timestamp   string `json:"timestamp,omitempty" since:"2"`
-	Partitioner string `json:"partitioner,omitempty" since:"2"`
-	Compression string `json:"compression,omitempty" since:"2"`
-	// Bearer is set if the SASL mechanism is oauthbearer.
-	Bearer *Bearer `json:"oauthbearer,omitempty" since:"2"`
+// Completer is Settings with defaults that depend on the rest of the scheduler.
+type Completer interface {
+	// Complete is called once both ends and the key dead_letter_topic have been read. It must not change the Facts.
+	Complete(top *keys.Block, s *Scheduler, otherEnd Facts)
 }
 
-// Bearer is where the tokens for SASL OAUTHBEARER come from: Token or OAuth2.
-type Bearer struct {
-	Token      secret.Ref        `json:"token_ref,omitempty"`
-	OAuth2     *OAuth2           `json:"oauth2,omitempty"`
-	Extensions map[string]string `json:"extensions,omitempty"`
+// Checker is Settings that can conflict with the rest of the scheduler.
+type Checker interface {
+	// Check is called once the whole scheduler has been read.
+	Check(top *keys.Block, s *Scheduler, otherEnd Facts)
 }
 
-// OAuth2 is a client that gets its tokens by the client credentials grant.
-type OAuth2 struct {
-	TokenURL     string     `json:"token_url"`
-	ClientID     string     `json:"client_id"`
-	ClientSecret secret.Ref `json:"client_secret_ref"`
-	Scopes       []string   `json:"scopes,omitempty"`
-	// Params are further parameters of the request for a token, such as audience.
-	Params map[string]string `json:"params,omitempty"`
-	// TLS applies to the token server.
-	TLS *secret.TLS `json:"tls,omitempty"`
-}
+// Facts are what an end tells the rest of BufferBridge about itself. A field that does not apply is left zero.
+type Facts struct {
+	// Addresses are those of the end's cluster. Ends of one type and Namespace that share an address are on one cluster.
+	Addresses, Namespace string
+	// Topic is the one that is read or written. Group is the consumer group of a buffer.
+	Topic, Group string
+	// DeferTopic is one to which a buffer writes deferred messages, and from which it reads them back.
+	DeferTopic string
+	// Tags are the only ones that a buffer admits, sorted.
+	Tags []string
+	// BodyOnly means that the end carries none of a message's tags, keys or properties.
+	BodyOnly bool
+	// MayLackAge means that a buffer's messages need not have a Timestamp.
+	MayLackAge bool
+	// FailsSingly means that a target has no partitions, and that one message can fail there while the next is taken.
+	FailsSingly bool
+	// SendsSingly means that a target takes only one message of an order at a time.
+	SendsSingly bool
+	// UsualRetention is how long a buffer keeps a message, as far as that can be told offline.
+	UsualRetention time.Duration
+	// NewBufferWarning is what to tell the operator when a scheduler starts on this buffer.
+	NewBufferWarning string
 
-// SASL is a login to Kafka. With the mechanism oauthbearer it has no user and no password.
-type SASL struct {
-	Mechanism string     `json:"mechanism"`
-	Username  string     `json:"username,omitempty"`
-	Password  secret.Ref `json:"password_ref,omitempty"`
+	// Type is filled in for the end.
+	Type string
 }
-
-// NSQEnd is NSQ's part of an End.
-type NSQEnd struct {
-	Lookupd         string     `json:"lookupd,omitempty"`
-	HTTPAddress     string     `json:"http_address,omitempty"`
-	AuthSecret      secret.Ref `json:"auth_secret_ref,omitempty"`
-	Envelope        string     `json:"envelope,omitempty"`
-	MaxMessageBytes int        `json:"max_message_bytes,omitempty"`
-	MessageTimeout  Duration   `json:"msg_timeout,omitempty"`
-}
-
-// Cluster returns the addresses of the end's servers: Address, or else NSQ's Lookupd.
-func (e *End) Cluster() string { return cmp.Or(e.Address, e.Lookupd) }
 
 // SameCluster reports whether two ends use the same servers. It compares the addresses as text.
-func (e *End) SameCluster(other *End) bool {
-	return e.Type == other.Type && e.Namespace == other.Namespace && e.Options == other.Options &&
-		ShareAddress(e.Cluster(), other.Cluster())
+func (f Facts) SameCluster(other Facts) bool {
+	return f.Type == other.Type && f.Namespace == other.Namespace && ShareAddress(f.Addresses, other.Addresses)
 }
 
-// Ends returns the buffer and the target, in whichever form the config gives them. Both are nil for a scheduler of
-// a plug-in type.
-func (s *Scheduler) Ends() (source, target *End) {
-	if s.RocketMQ != nil {
-		return s.RocketMQ.Ends()
-	}
-	return s.Source, s.Target
+// ShareAddress reports whether two lists of addresses have one in common. It compares their text, and resolves no names.
+func ShareAddress(a, b string) bool {
+	others := CanonicalAddresses(b)
+	return slices.ContainsFunc(CanonicalAddresses(a), func(address string) bool { return slices.Contains(others, address) })
 }
 
-// EndsDigest returns a hash that changes when the scheduler's topics change, or the settings of its buffer or target.
-func (s *Scheduler) EndsDigest() string {
-	ends := Scheduler{
-		Type: s.Type, RocketMQ: s.RocketMQ, Source: s.Source, Target: s.Target,
-		DeadLetterTopic: s.DeadLetterTopic, Options: s.Options,
+var canonicalSpelling = strings.NewReplacer("localhost:", "127.0.0.1:", "[::1]:", "127.0.0.1:", ",", " ", ";", " ")
+
+// CanonicalAddresses splits a list into addresses, and returns them sorted and without duplicates.
+func CanonicalAddresses(list string) []string {
+	addresses := strings.Fields(canonicalSpelling.Replace(strings.ToLower(list)))
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
+// EndType is one type of buffer, or one type of target. Only New is required.
+type EndType struct {
+	// New returns a pointer to empty settings.
+	New func() Settings
+	// Example has the lines that `bufferbridge init` writes into the block, after the type.
+	Example string
+
+	// Topic reads the names of the topics beside a buffer, such as that for dead letters.
+	Topic keys.Type[string]
+	// NeedsDeadLetterTopic is set if a buffer has nowhere else to put a dead letter.
+	NeedsDeadLetterTopic bool
+	// CannotDivert is set if a buffer's source is known to lack that ability.
+	CannotDivert bool
+	// RocketMQBlock declares the keys of the rocketmq block, for two new ends of this type.
+	RocketMQBlock func(buffer, target Settings) keys.Set
+
+	// LagGroup reads the name of a consumer group of a target, for backpressure.
+	LagGroup keys.Type[string]
+	// MaxAttempts is a target's own default for that key.
+	MaxAttempts int
+}
+
+// NewEnd returns the end that has the settings.
+func NewEnd(typeName string, settings Settings) *End {
+	end := &End{Type: typeName}
+	encoded, _ := json.Marshal(settings) // They hold only what was read from text.
+	_ = end.Keys.UnmarshalJSON(encoded)
+	return end
+}
+
+// SettingsOf undoes NewEnd. It ignores a key that T lacks: Catalog.CheckKeys keeps a lane from running without one.
+func SettingsOf[T any](end *End) (settings T) {
+	_ = json.Unmarshal(end.keysAsJSON(), &settings)
+	return settings
+}
+
+func (e *End) keysAsJSON() []byte {
+	encoded, _ := e.Keys.MarshalJSON() // It does not fail.
+	return encoded
+}
+
+// decode returns nil if there is no end, or if its type is not among the types.
+func (e *End) decode(types map[string]EndType) (settings Settings, unknownKey []string) {
+	if e == nil || types[e.Type].New == nil {
+		return nil, nil
 	}
-	return ends.Digest() + strings.Join(s.DivertTopics(), ",")
+	settings = types[e.Type].New()
+	unknownKey, _ = decodeLeniently(e.keysAsJSON(), &settings) // A value of the wrong kind counts as an unknown key.
+	return settings, unknownKey
+}
+
+func (e *End) facts(types map[string]EndType) (facts Facts) {
+	if settings, _ := e.decode(types); settings != nil {
+		facts = settings.Facts()
+	}
+	if e != nil {
+		facts.Type = e.Type
+	}
+	return facts
+}
+
+// MarshalJSON puts the keys beside the type, as they are in a file.
+func (e End) MarshalJSON() ([]byte, error) {
+	typeName, _ := json.Marshal(e.Type) // Any string can be encoded.
+	return append(stored.Object{{Key: "type", Value: typeName}}, e.Keys...).MarshalJSON()
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *End) UnmarshalJSON(text []byte) error {
+	var all stored.Object
+	err := all.UnmarshalJSON(text)
+	if err != nil {
+		return err
+	}
+	e.Keys = all.Without("type")
+	return json.Unmarshal(all.Get("type"), &e.Type)
+}
+
+// Buffer returns the facts of a scheduler's buffer. There are none if that belongs to a plug-in type of scheduler.
+func (c Catalog) Buffer(s *Scheduler) Facts { return s.Source.facts(c.SourceTypes) }
+
+// Target is like Buffer.
+func (c Catalog) Target(s *Scheduler) Facts { return s.Target.facts(c.TargetTypes) }
+
+// BufferID identifies the buffer that a scheduler reads, and its consumer group. When the result changes, the new buffer
+// must be prepared. Workflows have stored it.
+func (c Catalog) BufferID(s *Scheduler) string {
+	buffer := c.Buffer(s)
+	switch {
+	case s.Source == nil:
+		return s.Type + "/" + (&Scheduler{Options: s.Options}).Digest()
+	case buffer.Topic == "":
+		return buffer.Type + "/" + (&Scheduler{Options: s.Source.keysAsJSON()}).Digest()
+	default:
+		return buffer.Addresses + buffer.Namespace + "/" + buffer.Topic + "/" + buffer.Group
+	}
 }

@@ -2,32 +2,13 @@ package config
 
 import (
 	"cmp"
-	"fmt"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
-	"github.com/bufferbridge/bufferbridge/frequency"
+	"github.com/bufferbridge/bufferbridge/internal/field"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 )
-
-// FrequencyRules limit how often messages with the same field values may be sent.
-type FrequencyRules struct {
-	Resource     string          `json:"resource"`
-	RecordFields []string        `json:"record_fields,omitempty"`
-	Rules        []FrequencyRule `json:"rules"`
-	RuleStore
-}
-
-// FrequencyRule is one rule, and what to do with a message that exceeds it.
-type FrequencyRule struct {
-	Name      string           `json:"name"`
-	Period    frequency.Period `json:"period"`
-	Threshold int              `json:"threshold"`
-	Code      int              `json:"code,omitempty"`
-	Fields    []string         `json:"fields"`
-	Reaction
-}
 
 // Reaction is what to do with a message that exceeds a rule.
 type Reaction struct {
@@ -35,26 +16,96 @@ type Reaction struct {
 	DivertTopic string          `json:"divert_topic,omitempty"`
 }
 
-// APIRules limit how often each app may call each API.
-type APIRules struct {
-	Resource string `json:"resource"`
-	AppField string `json:"app_field"`
-	URLField string `json:"url_field"`
-	// Reaction is the default for the limits that name no action.
-	Reaction
-	// Matcher names a plug-in matcher. It is empty for the built-in one.
-	Matcher string `json:"matcher,omitempty"`
-	// Configs are the limits as they were last read, whether inline, from a file or from a rule source.
-	Configs []apilimit.App `json:"configs"`
-	RuleStore
+const defaultAction = "the default action applies"
+
+// reactionKeys takes a key that the block lacks from defaults.
+func (r *reader) reactionKeys(reaction, defaults *Reaction) keys.Set {
+	return keys.Set{
+		keys.Optional(&reaction.Action, "action", keys.Choice(apilimit.Defer, apilimit.Divert, apilimit.Drop, apilimit.Observe),
+			"What becomes of a message over the limit. A rule or a limit may have its own.").IfEmpty(defaultAction),
+		r.divertTopicKey(&reaction.DivertTopic),
+		keys.Check(func(b *keys.Block) {
+			reaction.DivertTopic = cmp.Or(reaction.DivertTopic, defaults.DivertTopic)
+			if b.Get("action").Absent() {
+				reaction.Action = cmp.Or(defaults.Action, reaction.Action)
+			}
+		}),
+	}.Shared("an action")
+}
+
+// fieldType is that of the name of a message's field.
+var fieldType = keys.One("a field", func(v keys.Value) string {
+	name := v.Text()
+	checkField(v, name)
+	return name
+})
+
+func checkField(v keys.Value, name string) {
+	if _, err := field.Parse(name); name != "" && err != nil {
+		v.Fail("%q: %v", keys.Shorten(name), err)
+	}
 }
 
 // RuleStore is where a block of rules keeps its counts.
 type RuleStore struct {
-	Store string `json:"store"`
-	// AcceptLostCounts allows long periods in a store that can lose its counts.
-	AcceptLostCounts bool `json:"accept_lost_counts,omitempty"`
+	Store            string `json:"store"`
+	AcceptLostCounts bool   `json:"accept_lost_counts,omitempty"`
 	RedisPool
+}
+
+// ruleStoreKeys come after the windows. If the block names no Redis server, it uses that of the first window with a
+// Redis limiter.
+func (r *reader) ruleStoreKeys(resource *string, store *RuleStore, owner RedisOwner) keys.Set {
+	var window *Window // whose Redis is used
+	server := r.redisKeys(&store.Redis, owner)
+	chooseStore := func(b *keys.Block) {
+		*resource = cmp.Or(*resource, r.s.Name)
+		first := slices.IndexFunc(r.s.Windows, func(w Window) bool { return w.UsesRedis() })
+		switch {
+		case store.Store == storeCluster:
+			store.Store = StoreRedis
+			store.Mode = RedisCluster
+		case first >= 0 && !server.AnyGiven(b):
+			window = &r.s.Windows[first]
+		}
+		if b.Get("store").Absent() && (first >= 0 || server.AnyGiven(b)) {
+			store.Store = StoreRedis
+		}
+		if r.s.Lanes > 1 && store.Store == StoreMemory {
+			b.Get("store").Fail("memory serves one lane, and there are %d, each of which would admit the whole threshold: "+
+				"write store: redis", r.s.Lanes)
+		}
+	}
+	redis := slices.Concat(server, keys.Set{keys.Check(func(*keys.Block) { r.copyRedis(window, store, owner) })}, store.keys().Shared(ruleStoreTitle))
+	warnOfNoEffect := func(v keys.Value) {
+		if store.Store == StoreMemory {
+			v.Redacted().Warn("has no effect with store: memory")
+		}
+	}
+	return slices.Concat(keys.Set{
+		keys.Optional(resource, "resource", nameType, "Schedulers and programs with the same resource and Redis share their counts.").ByDefault("the scheduler's name"),
+		keys.Optional(&store.Store, "store", keys.Choice(StoreMemory, StoreRedis, storeCluster), "Where the counts are. A block that names no server uses a window's.").
+			ByDefault("`redis` if the file has one, else `memory`"),
+		keys.Check(chooseStore),
+	}.Shared(ruleStoreTitle), redis.When(func() bool { return store.Store == StoreRedis }, warnOfNoEffect), keys.Set{
+		keys.Optional(&store.AcceptLostCounts, "accept_lost_counts", keys.Bool, "Allows periods over an hour in a store that can lose its counts."),
+		onErrorKey(&store.OnError, "`local` counts in each worker, from zero, and `allow` applies no rule."),
+	}.Shared(ruleStoreTitle))
+}
+
+const ruleStoreTitle = "a store of counts"
+
+// copyRedis gives the store a window's server, unless the window is nil. The resulting JSON spells the settings out, so
+// the block has its own server when it is read again from a signal.
+func (r *reader) copyRedis(w *Window, store *RuleStore, owner RedisOwner) {
+	if w == nil {
+		return
+	}
+	store.Redis = w.Limiter.Redis
+	store.Script = ""
+	if password, inline := r.passwords[RedisOwner(w.ID)]; inline {
+		r.passwords[owner] = password
+	}
 }
 
 // RuleBlock is what frequency_rules and api_rules have in common.
@@ -106,59 +157,6 @@ const (
 	StoreRedis   = "redis"
 	storeCluster = "redis_cluster"
 )
-
-// RedisPool has the settings of a Redis connection and of its pool. A zero value means the default.
-type RedisPool struct {
-	Redis
-	Size    int `json:"redis_pool_size,omitempty"`
-	MinIdle int `json:"redis_min_idle,omitempty"`
-	MaxIdle int `json:"redis_max_idle,omitempty"`
-	// Timeout limits a whole check. PoolWait limits the wait for a free connection, within that check.
-	Timeout  Duration `json:"redis_timeout,omitempty"`
-	PoolWait Duration `json:"redis_pool_wait,omitempty"`
-}
-
-// Config converts the rules for package frequency.
-func (f *FrequencyRules) Config() frequency.Config {
-	c := frequency.Config{Resource: f.Resource, RecordFields: f.RecordFields}
-	for _, r := range f.Rules {
-		c.Rules = append(c.Rules, frequency.Rule{
-			Name: r.Name, Period: r.Period, Threshold: r.Threshold, Code: r.Code, Fields: r.Fields,
-			Observe: r.Action == apilimit.Observe,
-		})
-	}
-	return c
-}
-
-// Rules returns the limits, each with its action.
-func (a *APIRules) Rules() (rules apilimit.Rules) {
-	for _, app := range a.Configs {
-		app.Limits = slices.Clone(app.Limits)
-		for i, limit := range app.Limits {
-			app.Limits[i].Action = cmp.Or(limit.Action, a.Action)
-		}
-		rules.Configs = append(rules.Configs, app)
-	}
-	return rules
-}
-
-// CheckUnits fails if a path has limits over different units, such as one a second and one a day. Only the last would
-// hold, and unlike a second limit over the same unit, it is hardly meant to replace the first.
-func (a *APIRules) CheckUnits() error {
-	type appAndPath struct{ app, path string }
-	units := make(map[appAndPath]int)
-	for _, app := range a.Configs {
-		for _, limit := range app.Limits {
-			key, unit := appAndPath{app.ID, path.Clean(limit.API)}, max(limit.Unit, 1)
-			if earlier := units[key]; earlier != 0 && earlier != unit {
-				return fmt.Errorf("app %.100q has limits for %.100q over %d s and over %d s, and only the last would hold: "+
-					"remove one, or write it as a frequency rule", app.ID, limit.API, earlier, unit)
-			}
-			units[key] = unit
-		}
-	}
-	return nil
-}
 
 // reactions returns the reaction of every frequency rule and API limit.
 func (s *Scheduler) reactions() (all []Reaction) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
@@ -35,7 +35,7 @@ type Options struct {
 	// if there is no data folder.
 	Journals func(scheduler string) sliding.Journal
 	// Files loads the worker's own copy of the config. It is used only to find inline passwords.
-	Files config.Loader
+	Files load.Loader
 	Log   *slog.Logger
 	// Observers are called for every lane that forwards.
 	Observers []Observer

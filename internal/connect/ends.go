@@ -28,12 +28,12 @@ func EndsOf(source broker.Source, sink broker.Sink) Ends {
 // Ends makes a lane's source and sink, and does not open them.
 func (c *Connector) Ends(ctx context.Context, lane driver.Lane) (Ends, error) {
 	s := lane.Config
-	err := s.CheckKeys()
+	err := c.Plugins.Catalog().CheckKeys(s)
 	if err != nil {
 		return Ends{}, err
 	}
 	newEnds := c.endsFromDrivers
-	if s.Type != config.TypeRocketMQ {
+	if s.Type != config.BuiltInType {
 		newEnds = c.endsFromPlugin
 	}
 	ends, err := newEnds(ctx, lane)

@@ -17,6 +17,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/builtin"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -35,7 +36,7 @@ func newRig(t *testing.T) rig {
 	mainFile := r.write("conf.yml", "schedulers: [{name: s, config_file: s.yml}]")
 	catalog := plugin.Registry{Drivers: builtin.Drivers()}.Catalog()
 	options := Options{
-		Log: slog.New(slog.DiscardHandler), Files: config.Loader{Path: mainFile, Timezone: "UTC", Catalog: catalog},
+		Log: slog.New(slog.DiscardHandler), Files: load.Loader{Path: mainFile, Timezone: "UTC", Catalog: catalog},
 		Redis: RedisDefaults{LoadTimeout: testenv.Patience, CheckTimeout: testenv.Patience},
 	}
 	options.Secrets.Dir = r.dir

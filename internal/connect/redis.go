@@ -18,9 +18,6 @@ import (
 // muteRedisLog turns off go-redis's log, which would print as plain text the errors that it also returns.
 var muteRedisLog = sync.OnceFunc(logging.Disable)
 
-// defaultPoolSize is enough for a lane's loop, and for the Redis calls that run in the background with its acks.
-const defaultPoolSize = 4
-
 // RedisClient returns a client for the Redis of a window or a block of rules, not yet connected. It must be closed.
 func (c *Connector) RedisClient(s *config.Scheduler, owner config.RedisOwner) (redis.UniversalClient, error) {
 	settings := s.RedisOf(owner)
@@ -46,7 +43,7 @@ func (c *Connector) RedisClient(s *config.Scheduler, owner config.RedisOwner) (r
 		DialTimeout:           c.Redis.LoadTimeout,
 		DialerRetries:         1,
 		MaxRetries:            -1, // No retries: the limiter recovers by itself, and a repeated script would count twice.
-		PoolSize:              cmp.Or(settings.Size, max(defaultPoolSize, settings.MinIdle)),
+		PoolSize:              cmp.Or(settings.Size, max(config.DefaultPoolSize, settings.MinIdle)),
 		MinIdleConns:          settings.MinIdle,
 		MaxIdleConns:          settings.MaxIdle,
 		PoolTimeout:           time.Duration(settings.PoolWait),

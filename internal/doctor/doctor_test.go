@@ -16,7 +16,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker/builtin"
 	"github.com/bufferbridge/bufferbridge/internal/check"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -46,7 +46,7 @@ func (v visit) examine() map[string]check.Finding {
 	v.write("conf.yml", "{timezone: UTC, schedulers: [{name: s, config_file: s.yml}]}")
 	v.write("s.yml", v.YAML(cmp.Or(v.window, rig.AllDay("local", "rate: 10"))))
 	registry := plugin.Registry{Drivers: builtin.Drivers()}
-	loader := config.Loader{Path: filepath.Join(v.dir, "conf.yml"), Catalog: registry.Catalog()}
+	loader := load.Loader{Path: filepath.Join(v.dir, "conf.yml"), Catalog: registry.Catalog()}
 	set := loader.Load()
 	require.Empty(v.t, set.Problems.Errors())
 	checks := make(map[string]check.Finding)

@@ -9,6 +9,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 )
 
 func policy(t *testing.T, scheduler string, e config.Expiry) Policy {
@@ -43,7 +44,7 @@ func TestEveryCommonSpellingOfAnInstantIsRead(t *testing.T) {
 }
 
 func TestTheEarlierOfTheFieldAndTheAgeHolds(t *testing.T) {
-	p := policy(t, "s", config.Expiry{MaxAge: config.Duration(6 * time.Hour), Field: "expires_at"})
+	p := policy(t, "s", config.Expiry{MaxAge: keys.Duration(6 * time.Hour), Field: "expires_at"})
 	for value, after := range map[string]time.Duration{
 		`1800003600.5`:           time.Hour + 500*time.Millisecond,
 		`"9999-12-31T00:00:00Z"`: 6 * time.Hour,
@@ -55,7 +56,7 @@ func TestTheEarlierOfTheFieldAndTheAgeHolds(t *testing.T) {
 }
 
 func TestAFieldThatGivesNoTimeLeavesOnlyTheAge(t *testing.T) {
-	p := policy(t, "s", config.Expiry{MaxAge: config.Duration(6 * time.Hour), Field: "expires_at"})
+	p := policy(t, "s", config.Expiry{MaxAge: keys.Duration(6 * time.Hour), Field: "expires_at"})
 	for value, want := range map[string]error{
 		`"2027-01-15T09:00:00"`:          errNoInstant,
 		`"2027-01-15 09:00:00 CST"`:      errNoInstant,
@@ -79,7 +80,7 @@ func TestAFieldThatGivesNoTimeLeavesOnlyTheAge(t *testing.T) {
 }
 
 func TestAMessageWithNoAgeDoesNotExpire(t *testing.T) {
-	p := policy(t, "s", config.Expiry{MaxAge: config.Duration(time.Hour)})
+	p := policy(t, "s", config.Expiry{MaxAge: keys.Duration(time.Hour)})
 	for _, timestamp := range []time.Time{{}, time.UnixMilli(-1)} {
 		deadline, err := p.Deadline(&broker.Message{Timestamp: timestamp})
 		require.Zero(t, deadline)

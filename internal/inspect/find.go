@@ -56,19 +56,18 @@ func Find(ctx context.Context, s *config.Scheduler, source broker.Source, target
 	}
 	f := finder{Findings: Findings{Found: []Finding{}, NotSearched: []string{}}, fields: fields, matches: make(map[broker.State]int64)}
 	q.Found = func(sighting broker.Sighting) { f.add(sighting, "") }
-	bufferEnd, targetEnd := s.Ends()
 
 	// The order is that in which a message travels, so one that moves on meanwhile is seen at its next place.
 	if searcher := broker.AbilitiesOf(source, nil).Searcher; searcher != nil {
 		f.miss(searcher.Search(ctx, q)...)
 	} else {
-		f.miss(fmt.Sprintf("the buffer and its divert topics: type %s cannot show a message without delivering it", bufferEnd.Type))
+		f.miss(fmt.Sprintf("the buffer and its divert topics: type %s cannot show a message without delivering it", s.Source.Type))
 	}
 	f.searchDeadLetters(ctx, source, q)
 	if searcher, ok := target.(driver.TargetSearcher); ok {
 		f.miss(searcher.SearchTarget(ctx, s, q)...)
 	} else {
-		f.miss(fmt.Sprintf("the target: type %s keeps nothing that can be searched", targetEnd.Type))
+		f.miss(fmt.Sprintf("the target: type %s keeps nothing that can be searched", s.Target.Type))
 	}
 	return f.result(), ctx.Err()
 }

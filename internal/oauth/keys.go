@@ -5,87 +5,64 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/config/schema"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
-const (
-	maxScopes = 32
-	maxParams = 32
-)
-
-// Key describes the oauth2 block for editors.
-func Key() schema.Key {
-	return schema.Block("oauth2", "Gets tokens by the client credentials grant.", schema.Keys{
-		schema.Text("token_url", "The https URL that gives tokens.").Required(),
-		schema.Text("client_id", "The client's id.").Required(),
-		schema.Secret("client_secret_ref", "the client's secret").Required(),
-		schema.List("scopes", "The scopes to ask for.", schema.Text("", "")),
-		schema.Map("params", "Further parameters of the request for a token, such as audience.", schema.Text("", "")),
-		schema.TLS("tls"),
-	})
+// Client is an oauth2 block: a client that gets its tokens by the client credentials grant.
+type Client struct {
+	TokenURL     string            `json:"token_url"`
+	ClientID     string            `json:"client_id"`
+	ClientSecret secret.Ref        `json:"client_secret_ref"`
+	Scopes       []string          `json:"scopes,omitempty"`
+	Params       map[string]string `json:"params,omitempty"`
+	TLS          *secret.TLS       `json:"tls,omitempty"`
 }
 
-// Read reads an oauth2 block, and returns nil if there is none.
-func Read(v config.Value) *config.OAuth2 {
-	b := v.Block()
-	if b == nil {
-		return nil
+// Key declares the block.
+func Key(into **Client) keys.Key {
+	return keys.Optional(into, "oauth2", keys.Pointer(keys.BlockOf((*Client).keys)).Titled("OAuth2"), "Gets tokens by the client credentials grant.")
+}
+
+func (c *Client) keys() keys.Set {
+	return keys.Set{
+		keys.Required(&c.TokenURL, "token_url", keys.One("", readTokenURL), "https://login.example.com/oauth2/token",
+			"An `https` URL with no query. The workers' `--allow-http` must list its host."),
+		keys.Required(&c.ClientID, "client_id", keys.Text, "bridge", "The client."),
+		keys.Required(&c.ClientSecret, "client_secret_ref", keys.Secret, "env:BUFFERBRIDGE_OAUTH", "Its secret."),
+		keys.Optional(&c.Scopes, "scopes", keys.List(32, keys.Text), "The scopes to ask for."),
+		keys.Optional(&c.Params, "params", keys.Map(32, "parameters", keys.Text, readParam), "Such as `audience`. Temporal stores them in the clear."),
+		keys.Optional(&c.TLS, "tls", keys.TLS, "For the token server."),
+		keys.Check(func(b *keys.Block) {
+			if c.TLS != nil && strings.HasPrefix(c.TokenURL, "http:") {
+				b.Get("tls").Fail("would have no effect, since token_url begins with http://: write https://, or remove tls")
+			}
+		}),
 	}
-	defer b.Done()
-	client := &config.OAuth2{
-		TokenURL:     readTokenURL(b.Require("token_url", "https://login.example.com/oauth2/token")),
-		ClientID:     b.Require("client_id", "bridge").Text(),
-		ClientSecret: b.Require("client_secret_ref", "env:BUFFERBRIDGE_OAUTH").SecretRef(),
-		Params:       readParams(b.Get("params")),
-		TLS:          b.Get("tls").TLS(),
-	}
-	if client.TLS != nil && strings.HasPrefix(client.TokenURL, "http:") {
-		b.Get("tls").Fail("would have no effect, since token_url begins with http://: write https://, or remove tls")
-	}
-	for _, scope := range b.Get("scopes").List(maxScopes) {
-		client.Scopes = append(client.Scopes, scope.Text())
-	}
-	return client
 }
 
 // ownKeys gives the key of the block that sets a parameter.
-var ownKeys = map[string]string{"client_id": "client_id", "client_secret": "client_secret_ref", "scope": "scopes"} //nolint:gosec // Names of keys.
+var ownKeys = map[string]string{"client_id": "client_id", "client_secret": "client_secret_ref", "scope": "scopes"}
 
-func readParams(v config.Value) map[string]string {
-	b := v.Block()
-	if b == nil || len(b.Keys()) == 0 {
-		return nil
+func readParam(name string, v keys.Value) (_, value string) {
+	v = v.Redacted()
+	value = v.Text()
+	switch own := ownKeys[strings.ToLower(name)]; {
+	case own != "":
+		v.Fail("has a key of its own: use %s", own)
+	case value == "":
+		v.Fail("has no value: give it one, or remove the parameter")
+	case keys.LooksLikeRef.MatchString(value):
+		v.Warn("seems to be a reference to a secret, and would be sent as it is written")
+	case keys.LooksSecret.MatchString(name):
+		v.Warn("seems to be a credential, and Temporal stores it in the clear")
 	}
-	if len(b.Keys()) > maxParams {
-		v.Fail("has %d parameters, and the limit is %d", len(b.Keys()), maxParams)
-		return nil
-	}
-	params := make(map[string]string)
-	for _, name := range b.Keys() {
-		lower := strings.ToLower(name)
-		value := b.Get(lower).Redacted()
-		params[name] = value.Text()
-		switch {
-		case ownKeys[lower] != "":
-			value.Fail("has a key of its own: use %s", ownKeys[lower])
-		case params[name] == "":
-			value.Fail("has no value: give it one, or remove the parameter")
-		case config.LooksLikeRef.MatchString(params[name]):
-			value.Warn("seems to be a reference to a secret, and would be sent as it is written")
-		case config.LooksSecret.MatchString(name):
-			value.Warn("seems to be a credential, and Temporal stores it in the clear")
-		}
-	}
-	return params
+	return name, value
 }
 
 // readTokenURL never quotes a URL that it refuses, which may hold a secret.
-func readTokenURL(v config.Value) string {
+func readTokenURL(v keys.Value) string {
 	v = v.Redacted()
-	if v.Absent() {
-		return ""
-	}
 	text := v.Text()
 	v.NamesURL(text, "")
 	address, err := url.Parse(text)

@@ -18,14 +18,13 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
 // Source keeps the current token. It is safe for concurrent use.
 type Source struct {
-	client  *config.OAuth2
+	client  *Client
 	secrets secret.Store
 	route   Route
 
@@ -50,7 +49,7 @@ const requestTimeout = 5 * time.Second
 
 // New fails if the client's secrets cannot be read now. It reads them again for each token, so that a rotation needs no
 // restart.
-func New(client *config.OAuth2, secrets secret.Store, route Route) (*Source, error) {
+func New(client *Client, secrets secret.Store, route Route) (*Source, error) {
 	s := &Source{client: client, secrets: secrets, route: route, grant: clientcredentials.Config{
 		TokenURL: client.TokenURL, ClientID: client.ClientID, Scopes: client.Scopes, EndpointParams: make(url.Values),
 	}}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
@@ -25,7 +24,7 @@ const secretVariable = "BUFFERBRIDGE_TEST_CLIENT_SECRET"
 var anywhere = Route{Allowed: egress.AnyHost()}
 
 // startIssuer runs a token endpoint that numbers its tokens, and repeats a wrong secret in its answer.
-func startIssuer(t *testing.T) *config.OAuth2 {
+func startIssuer(t *testing.T) *Client {
 	var issued atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -41,7 +40,7 @@ func startIssuer(t *testing.T) *config.OAuth2 {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return &config.OAuth2{TokenURL: server.URL + "/token", ClientID: "bridge", ClientSecret: "env:" + secretVariable, Scopes: []string{"read", "write"}}
+	return &Client{TokenURL: server.URL + "/token", ClientID: "bridge", ClientSecret: "env:" + secretVariable, Scopes: []string{"read", "write"}}
 }
 
 func TestClientCredentials(t *testing.T) {
@@ -128,7 +127,7 @@ func TestAPrivateTokenServerThatNeedsAnAudience(t *testing.T) {
 	secrets := secret.Store{Dir: t.TempDir()}
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	require.NoError(t, os.WriteFile(filepath.Join(secrets.Dir, "ca"), authority, 0o600))
-	client := &config.OAuth2{
+	client := &Client{
 		TokenURL: server.URL, ClientID: "bridge", ClientSecret: "env:" + secretVariable, Params: map[string]string{"audience": "https://api/?a=b&c"},
 	}
 

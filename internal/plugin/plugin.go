@@ -11,25 +11,26 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
 // SchedulerType makes a lane's source and sink.
 type SchedulerType struct {
-	Check config.OptionsCheck
+	Check keys.OptionsCheck
 	Open  func(context.Context, driver.Lane, secret.Resolver, json.RawMessage) (broker.Source, broker.Sink, error)
 }
 
 // LimiterType makes a lane's limiter.
 type LimiterType struct {
-	Check config.OptionsCheck
+	Check keys.OptionsCheck
 	Open  func(context.Context, driver.Lane, secret.Resolver, json.RawMessage) (limiter.Limiter, error)
 }
 
 // RuleSourceType makes a source of API rules.
 type RuleSourceType struct {
-	Check config.OptionsCheck
+	Check keys.OptionsCheck
 	Open  func(json.RawMessage) (apilimit.Source, error)
 }
 
@@ -46,19 +47,11 @@ type Registry struct {
 
 // Catalog is what the config reader needs to know of the plug-ins.
 func (r Registry) Catalog() config.Catalog {
-	catalog := config.Catalog{
-		SourceTypes: make(map[config.Broker]config.EndType), TargetTypes: make(map[config.Broker]config.EndType),
-		Schedulers: make(map[string]config.OptionsCheck), Limiters: make(map[string]config.OptionsCheck),
-		RuleSources: make(map[string]config.OptionsCheck), RuleParsers: r.RuleParsers, RuleMatchers: r.RuleMatchers,
-	}
-	for _, d := range r.Drivers {
-		if d.Source != nil {
-			catalog.SourceTypes[d.Type] = *d.Source
-		}
-		if d.Target != nil {
-			catalog.TargetTypes[d.Type] = *d.Target
-		}
-	}
+	catalog := driver.Catalog(r.Drivers)
+	catalog.Schedulers = make(map[string]keys.OptionsCheck)
+	catalog.Limiters = make(map[string]keys.OptionsCheck)
+	catalog.RuleSources = make(map[string]keys.OptionsCheck)
+	catalog.RuleParsers, catalog.RuleMatchers = r.RuleParsers, r.RuleMatchers
 	for name, t := range r.RuleSources {
 		catalog.RuleSources[name] = t.Check
 	}

@@ -49,7 +49,7 @@ func (g *Guard) CheckConfig(ctx context.Context, next *config.Scheduler, current
 		return nil
 	}
 	old := current()
-	if old != nil && old.Buffer() == next.Buffer() && !Covered(old, kept.Duration) && longestGap(old, now).Length() >= gap.Length() {
+	if old != nil && g.catalog.BufferID(old) == g.catalog.BufferID(next) && !Covered(old, kept.Duration) && longestGap(old, now).Length() >= gap.Length() {
 		return nil
 	}
 	return fmt.Errorf("%s%s: add a window in between, raise the retention, give an expiry whose max_age is within it, "+
@@ -87,11 +87,7 @@ func (g *Guard) retentionOf(ctx context.Context, c *config.Scheduler) keeping {
 	if answered {
 		return keeping{Duration: reading.Retention, assumed: reading.RetentionAssumed}
 	}
-	source, _ := c.Ends()
-	if source == nil || g.catalog.SourceTypes[source.Type].UsualRetention == nil {
-		return keeping{}
-	}
-	return keeping{Duration: g.catalog.SourceTypes[source.Type].UsualRetention(source), assumed: true}
+	return keeping{Duration: g.catalog.Buffer(c).UsualRetention, assumed: true}
 }
 
 func (g *Guard) ask(ctx context.Context, c *config.Scheduler) (_ backlog.Reading, answered bool) {

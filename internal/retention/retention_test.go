@@ -11,6 +11,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -26,8 +27,16 @@ func nightly(holidays int) *config.Scheduler {
 	}
 	return &config.Scheduler{
 		Timezone: "UTC", Windows: []config.Window{w},
-		Source: &config.End{Type: "log", Topic: "buffer"}, Target: &config.End{Type: "log"},
+		Source: config.NewEnd("log", &logSettings{Topic: "buffer"}), Target: &config.End{Type: "log"},
 	}
+}
+
+type logSettings struct{ Topic string }
+
+func (*logSettings) Keys() keys.Set { return nil }
+
+func (s *logSettings) Facts() config.Facts {
+	return config.Facts{Topic: s.Topic, UsualRetention: 7 * day}
 }
 
 func with(c *config.Scheduler, change func(*config.Scheduler)) *config.Scheduler {
@@ -36,7 +45,7 @@ func with(c *config.Scheduler, change func(*config.Scheduler)) *config.Scheduler
 }
 
 func expiring(maxAge time.Duration) func(*config.Scheduler) {
-	return func(c *config.Scheduler) { c.Expiry = &config.Expiry{MaxAge: config.Duration(maxAge)} }
+	return func(c *config.Scheduler) { c.Expiry = &config.Expiry{MaxAge: keys.Duration(maxAge)} }
 }
 
 func accepting(c *config.Scheduler) { c.AcceptRetentionLoss = true }
@@ -57,8 +66,8 @@ func (b cluster) BacklogReader(*config.Scheduler) (backlog.Reader, error) {
 }
 
 func (b cluster) guard() *Guard {
-	usual := config.EndType{UsualRetention: func(*config.End) time.Duration { return 7 * day }}
-	return NewGuard(b, config.Catalog{SourceTypes: map[config.Broker]config.EndType{"log": usual}})
+	usual := config.EndType{New: func() config.Settings { return new(logSettings) }}
+	return NewGuard(b, config.Catalog{SourceTypes: map[string]config.EndType{"log": usual}})
 }
 
 func requireRefusal(t *testing.T, want string, err error) {
@@ -89,7 +98,7 @@ func TestANewConfigMustNotOutlastTheRetention(t *testing.T) {
 		"no worse than what runs":  {three, nightly(9), nightly(9), ""},
 		"worse than what runs":     {three, nightly(8), nightly(9), nineDays},
 		"no longer accepted":       {three, with(nightly(9), accepting), nightly(9), nineDays},
-		"on another buffer":        {three, with(nightly(9), func(c *config.Scheduler) { c.Source.Topic = "old" }), nightly(9), nineDays},
+		"on another buffer":        {three, with(nightly(9), func(c *config.Scheduler) { c.Source = config.NewEnd("log", &logSettings{Topic: "old"}) }), nightly(9), nineDays},
 		"in the holiday already": {three, nil, with(nightly(0), func(c *config.Scheduler) {
 			c.Windows[0].ExceptDates = []window.Date{"2000-01-01", "2000-01-02", "2000-01-03"}
 		}), "for 73 hours, from Sat 2000-01-01 00:00"},

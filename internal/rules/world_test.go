@@ -17,6 +17,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
@@ -82,7 +83,7 @@ func (w *world) publish(n int, members string, args ...any) (added []*broker.Del
 // run forwards until the close, under blocks of rules in JSON.
 func (w *world) run(blocks string) report.Counts {
 	w.t.Helper()
-	catalog := config.Catalog{Schedulers: map[string]config.OptionsCheck{"test": noOptions}}
+	catalog := config.Catalog{Schedulers: map[string]keys.OptionsCheck{"test": noOptions}}
 	s, problems := config.ParseJSON([]byte(`{"type": "test", `+blocks+`}`), "s", "UTC", catalog)
 	require.Empty(w.t, problems.Errors())
 	options := Options{SendTimeout: w.sendTimeout}

@@ -24,7 +24,7 @@ import (
 // Choices are what the user has asked for.
 type Choices struct {
 	Name           string
-	Source, Target config.Broker
+	Source, Target string
 	Timezone       string
 }
 
@@ -82,19 +82,19 @@ func render(mainPath string, choices Choices, catalog config.Catalog) ([]file, e
 	return []file{
 		{mainPath, main.Bytes()},
 		{filepath.Join(folder, "schedulers", choices.Name+".yml"), scheduler.Bytes()},
-		{filepath.Join(folder, "schemas", "main.json"), encode(catalog.MainSchema())},
-		{filepath.Join(folder, "schemas", "scheduler.json"), encode(catalog.SchedulerSchema())},
+		{filepath.Join(folder, "schemas", "main.json"), encode(catalog.MainFile().Schema())},
+		{filepath.Join(folder, "schemas", "scheduler.json"), encode(catalog.SchedulerFile().Schema())},
 	}, err
 }
 
-func typeWithExample(flag string, name config.Broker, types map[config.Broker]config.EndType) (config.EndType, error) {
+func typeWithExample(flag string, name string, types map[string]config.EndType) (config.EndType, error) {
 	if types[name].Example != "" {
 		return types[name], nil
 	}
 	var names []string
 	for _, known := range slices.Sorted(maps.Keys(types)) {
 		if types[known].Example != "" {
-			names = append(names, string(known))
+			names = append(names, known)
 		}
 	}
 	return config.EndType{}, fmt.Errorf("%s is %q: write one of %s", flag, name, strings.Join(names, ", "))

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/builtin"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 )
 
@@ -20,7 +20,7 @@ func TestEveryPairOfEndsGivesAConfigWithNoWarning(t *testing.T) {
 			main := filepath.Join(t.TempDir(), "conf", "conf.yml")
 			_, err := Write(main, Choices{Name: "007", Source: source, Target: target, Timezone: "UTC"}, catalog)
 			require.NoError(t, err)
-			set := config.Loader{Path: main, Catalog: catalog}.Load()
+			set := load.Loader{Path: main, Catalog: catalog}.Load()
 			require.Empty(t, set.Problems, "%s to %s", source, target)
 			entry, err := set.Entry("007")
 			require.NoError(t, err)

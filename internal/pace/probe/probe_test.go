@@ -13,12 +13,13 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
 func probeOf(url, query string) Probe {
-	entry := config.Backpressure{URL: url, Query: query, MaxAge: config.Duration(time.Minute)}
+	entry := config.Backpressure{URL: url, Query: query, MaxAge: keys.Duration(time.Minute)}
 	return Probe{Entry: entry, Egress: egress.AnyHost()}
 }
 
@@ -44,7 +45,7 @@ func TestOnlyOneRecentNumberIsAReading(t *testing.T) {
 		}
 	}
 	patient := probeOf(prometheus.URL, "forgotten")
-	patient.Entry.MaxAge = config.Duration(time.Hour)
+	patient.Entry.MaxAge = keys.Duration(time.Hour)
 	await(patient, func(value float64, _ error) bool { return value == 1 })
 
 	for query, want := range map[string]string{

@@ -43,7 +43,7 @@ func New(open func(config.RuleSource) (apilimit.Source, error)) *Cache {
 	return c
 }
 
-// Read implements config.Sources. The first Read of a source starts to poll it, and waits for the first result.
+// Read implements load.Sources. The first Read of a source starts to poll it, and waits for the first result.
 func (c *Cache) Read(source config.RuleSource) config.SourceReading {
 	c.mu.Lock()
 	f := c.feeds[source]

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -18,7 +19,7 @@ func TestWhatTheComingOpeningsCarry(t *testing.T) {
 	limit := limiter.Limit{Rate: 10, Burst: 10}
 	night := config.Window{ID: "night", Start: 3600, End: 5 * 3600, Enable: true, Limiter: &config.Limiter{Limit: limit}}
 	warming, counted := night, night
-	warming.WarmUp, counted.MaxMessages = config.Duration(time.Hour), 1000
+	warming.WarmUp, counted.MaxMessages = keys.Duration(time.Hour), 1000
 	allDay := warming
 	allDay.Start, allDay.End = 0, window.Day
 

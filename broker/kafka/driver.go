@@ -1,0 +1,146 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/internal/check"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+const typeName = "kafka"
+
+// Driver returns the driver of the type kafka.
+func Driver() driver.Driver {
+	return driver.Driver{
+		Type: typeName, Source: &bufferType, Target: &targetType,
+		Abilities: new(broker.AbilitiesOf((*Source)(nil), (*Sink)(nil))),
+		NewClient: func(env driver.Environment) driver.Client { return newClient(env) },
+	}
+}
+
+type client struct {
+	driver.Environment
+	adminClients clientPool
+	placeholders Placeholders
+
+	// These serve one run of doctor.
+	topics      check.Cache[topicKey, kafkaadmin.Topic]
+	unreachable check.Unreachable[string] // by settings.connection
+}
+
+var _ interface {
+	driver.SourceClient
+	driver.TargetClient
+	driver.Publisher
+	driver.Tailer
+	driver.LagReader
+	driver.DeadLetterCounter
+	driver.TargetSearcher
+} = (*client)(nil)
+
+func newClient(env driver.Environment) *client {
+	c := &client{Environment: env}
+	c.unreachable.Means = func(err error) bool { return errors.Is(err, context.DeadlineExceeded) }
+	return c
+}
+
+// Close need not close the rest: each source and sink has its own connections, and the pool closes those that are idle.
+func (c *client) Close() { c.placeholders.Close() }
+
+func (c *client) endpoint(end settings, secrets secret.Resolver) (Endpoint, error) {
+	var login saslSettings
+	if end.SASL != nil {
+		login = *end.SASL
+	}
+	credentials, err := secret.ResolveCredentials(secrets, login.Password, end.TLS)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	endpoint := Endpoint{
+		Address: end.Address, TLS: credentials.TLS, Compression: end.Compression,
+		Mechanism: login.Mechanism, Username: login.Username, Password: credentials.Password,
+	}
+	if end.Bearer != nil {
+		// It reads from the store and not through secrets, so that a new token does not restart the lane.
+		endpoint.Tokens, err = newTokenSource(end.Bearer, c.Environment)
+	}
+	return endpoint, err
+}
+
+// laneHandoverWait outlasts a slow API's answer. A lane gives back at once whatever it is not sending, so only that waits.
+const laneHandoverWait = 45 * time.Second
+
+func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Source, error) {
+	s, buffer := lane.Config, settingsOf(lane.Config.Source)
+	endpoint, err := c.endpoint(buffer, secrets)
+	if err != nil {
+		return nil, err
+	}
+	return NewSource(SourceOptions{
+		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, Ordering: buffer.Ordering,
+		CommitInterval: time.Duration(buffer.CommitInterval), PollPeriod: time.Duration(buffer.PollPeriod),
+		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders,
+		HandoverWait: laneHandoverWait, MaxPerKey: maxPerKey(c.Catalog.Target(s)),
+		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: buffer.DeferTopic, DivertTopics: s.DivertTopics(),
+		Log: c.Log.With("scheduler", s.Name),
+	}), nil
+}
+
+// maxPerKey is small for a target that takes one message of a key at a time. It is enough that the next is at hand.
+func maxPerKey(target config.Facts) int {
+	if target.SendsSingly {
+		return 8
+	}
+	return 0
+}
+
+func (c *client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Sink, error) {
+	return c.sinkTo(settingsOf(lane.Config.Target), secrets)
+}
+
+func (c *client) NewPublisher(buffer *config.End) (broker.Sink, error) {
+	return c.sinkTo(settingsOf(buffer), c.Secrets)
+}
+
+func (c *client) sinkTo(end settings, secrets secret.Resolver) (broker.Sink, error) {
+	endpoint, err := c.endpoint(end, secrets)
+	if err != nil {
+		return nil, err
+	}
+	return NewSinkWith(SinkOptions{
+		Endpoint: endpoint, Topic: end.Topic, Timestamp: end.Timestamp, Partitioner: end.Partitioner,
+	}), nil
+}
+
+func (c *client) NewTail(_ context.Context, s *config.Scheduler, group string) (driver.Tail, error) {
+	target := settingsOf(s.Target)
+	endpoint, err := c.endpoint(target, c.Secrets)
+	if err != nil {
+		return driver.Tail{}, err
+	}
+	group = cmp.Or(group, c.TailGroup(s))
+	source := NewSource(SourceOptions{Endpoint: endpoint, Topic: target.Topic, Group: group, Log: c.Log})
+	return driver.Tail{Source: source, Group: group}, nil
+}
+
+// sideTopics returns the topics beside the buffer to which the scheduler moves messages.
+func sideTopics(s *config.Scheduler) (uses []kafkaadmin.Use) {
+	add := func(role kafkaadmin.Role, topic string) {
+		if topic != "" {
+			uses = append(uses, kafkaadmin.Use{Role: role, Topic: topic})
+		}
+	}
+	add(kafkaadmin.Defer, settingsOf(s.Source).DeferTopic)
+	add(kafkaadmin.DeadLetter, s.DeadLetterTopic)
+	for _, topic := range s.DivertTopics() {
+		add(kafkaadmin.Divert, topic)
+	}
+	return uses
+}

@@ -1,0 +1,62 @@
+package rocketmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/internal/backlog"
+	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+)
+
+func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
+	buffer := settingsOf(s.Source)
+	read := func(ctx context.Context) (backlog.Reading, error) {
+		cluster, errSecret := c.clusterOf(buffer)
+		reading, err := cluster.Backlog(ctx, buffer.Topic, buffer.Group, buffer.assumedRetention(), s.MaxAge())
+		switch {
+		case errSecret != nil && (errors.Is(err, mqadmin.ErrDenied) || errors.Is(err, mqadmin.ErrAway)):
+			err = fmt.Errorf("this command needs the buffer's secrets, as a worker does: %w. Without them: %w", errSecret, err)
+		case buffer.AcceptSkippedBacklog && errors.Is(err, mqadmin.ErrNoAccess):
+			// The user knows that the offsets cannot be reached, and on a hosted service may be unable to change that.
+			err = fmt.Errorf("%w: %w", backlog.ErrNotOffered, err)
+		}
+		return reading, err
+	}
+	return backlog.Reader{Cluster: cmp.Or(buffer.AdminAddress, buffer.Address), Read: read}, nil
+}
+
+// clusterOf returns the ways to an end's brokers. If a secret cannot be read, it returns that error and a cluster whose
+// requests are unsigned. Those may still work, since often only the proxy checks keys.
+func (c *client) clusterOf(end *settings) (mqadmin.Cluster, error) {
+	e, err := endpointOf(end, c.Secrets)
+	cluster := mqadmin.Cluster{Client: &c.admin, NameServers: end.AdminAddress, Proxy: e.Address, Namespace: e.Namespace}
+	cluster.AccessKey = e.AccessKey
+	cluster.SecretKey = e.SecretKey
+	cluster.TLS = mqadmin.TLS{Enabled: e.UseAdminTLS, PEM: secret.PEM(e.AdminTLS)}
+	cluster.ProxyTLS = mqadmin.TLS{Enabled: e.UseTLS, PEM: secret.PEM(e.TLS)}
+	return cluster, err
+}
+
+// targetWithAdmin returns the target. If that names no name server and is on the buffer's cluster, it gets the buffer's.
+func targetWithAdmin(s *config.Scheduler) *settings {
+	buffer, target := settingsOf(s.Source), settingsOf(s.Target)
+	if target.AdminAddress == "" && buffer.Namespace == target.Namespace && config.ShareAddress(buffer.Address, target.Address) {
+		target.AdminAddress = buffer.AdminAddress
+		target.AdminTLS = buffer.AdminTLS
+		target.AdminPlaintext = buffer.AdminPlaintext
+	}
+	return target
+}
+
+func (c *client) Lag(ctx context.Context, s *config.Scheduler, group string) (backlog.Lag, error) {
+	target := targetWithAdmin(s)
+	cluster, err := c.clusterOf(target)
+	if err != nil {
+		return backlog.Lag{}, err
+	}
+	return cluster.Lag(ctx, target.Topic, group)
+}
