@@ -65,7 +65,7 @@ frequency_rules:
 			p.Publish(200, nil)
 			waiting := s.backlog().Messages
 
-			only := func(key string, state broker.State) inspect.Finding {
+			only := func(key string, state broker.State) inspect.Match {
 				findings := s.find("--key", key)
 				require.Empty(t, findings.NotSearched)
 				require.Len(t, findings.Found, 1, key)

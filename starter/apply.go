@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -71,7 +72,7 @@ type RetentionGuard interface {
 }
 
 // Apply starts, signals or stops one workflow for each entry. It is idempotent.
-func (s Starter) Apply(ctx context.Context, entries []config.Entry, options ApplyOptions) ([]Outcome, error) {
+func (s Starter) Apply(ctx context.Context, entries []load.Entry, options ApplyOptions) ([]Outcome, error) {
 	var steps []step
 	for _, entry := range entries {
 		steps = append(steps, step{Entry: entry, force: options.Force})
@@ -89,7 +90,7 @@ func (s Starter) Apply(ctx context.Context, entries []config.Entry, options Appl
 
 // step is the work for one scheduler.
 type step struct {
-	config.Entry
+	load.Entry
 	force, removed bool
 }
 
@@ -144,7 +145,7 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 		outcome.Detail = "start it again with `bufferbridge apply --force " + step.Name + "`"
 		return outcome, nil
 	}
-	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}}
+	input := fileInput{&scheduler, workflows.Origin{File: &workflows.File{Digest: step.Digest, Force: step.force}}, step.Buffer}
 	sameFile := e.Memo(workflows.MemoFileDigest) == step.Digest
 	// A file is reread if an earlier release applied it, with other defaults.
 	reread := !sameFile && slices.Contains(step.EarlierDigests(), e.Memo(workflows.MemoFileDigest))
@@ -176,7 +177,7 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	default:
 		outcome.Action = Updated
 	}
-	if outcome.Action != Unchanged && e.Memo(workflows.MemoBuffer) != scheduler.Buffer() {
+	if outcome.Action != Unchanged && e.Memo(workflows.MemoBuffer) != step.Buffer {
 		outcome.Warning = step.NewBufferWarning
 	}
 	if e.Running() {
@@ -233,6 +234,7 @@ func (s Starter) hasDrifted(ctx context.Context, name string) (bool, error) {
 type fileInput struct {
 	*config.Scheduler
 	workflows.Origin
+	buffer string
 }
 
 // MarshalJSON merges the config and the origin into one object. Without it, the embedded Scheduler's MarshalJSON would
@@ -250,7 +252,7 @@ func (in fileInput) MarshalJSON() ([]byte, error) {
 func (in fileInput) memo() map[string]any {
 	return map[string]any{
 		workflows.MemoFileDigest: in.File.Digest, workflows.MemoTimezone: in.Timezone,
-		workflows.MemoBuffer: in.Buffer(), workflows.MemoQuotas: in.Quotas,
+		workflows.MemoBuffer: in.buffer, workflows.MemoQuotas: in.Quotas,
 	}
 }
 

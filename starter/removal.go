@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -16,7 +16,7 @@ type Backlogs interface {
 }
 
 // unlisted returns a removal step for each scheduler that is not among the entries, and still shows in the status.
-func (s Starter) unlisted(ctx context.Context, entries []config.Entry) ([]step, error) {
+func (s Starter) unlisted(ctx context.Context, entries []load.Entry) ([]step, error) {
 	names, err := s.Names(ctx, false)
 	named := make(map[string]bool, len(entries))
 	for _, entry := range entries {
@@ -30,7 +30,7 @@ func (s Starter) unlisted(ctx context.Context, entries []config.Entry) ([]step, 
 		// On an error, the step meets it again and reports it.
 		e, err := s.Describe(ctx, name)
 		if err != nil || e.Running() || s.awaitsRemoval(e) {
-			steps = append(steps, step{Entry: config.Entry{Name: name}, removed: true})
+			steps = append(steps, step{Entry: load.Entry{Name: name}, removed: true})
 		}
 	}
 	return steps, err
@@ -79,7 +79,7 @@ func (s Starter) stopAgain(ctx context.Context, name string, e taskqueue.Executi
 	if err != nil {
 		return fmt.Errorf("removing a stopped scheduler needs a worker that can give its config: %w", err)
 	}
-	input := fileInput{last, workflows.Origin{File: &workflows.File{}}}
+	input := fileInput{last, workflows.Origin{File: &workflows.File{}}, e.Memo(workflows.MemoBuffer)}
 	if err := s.inherit(ctx, &input, e); err != nil {
 		return err
 	}

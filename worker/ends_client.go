@@ -31,9 +31,9 @@ func (c sourceClient[O]) BacklogReader(s *config.Scheduler) (backlog.Reader, err
 	if c.source.Backlog == nil {
 		return backlog.Reader{}, fmt.Errorf("a buffer of type %q does not tell it", s.Source.Type)
 	}
-	read := func(ctx context.Context) (backlog.Reading, error) {
+	read := func(ctx context.Context) (backlog.Measurement, error) {
 		b, err := callPlugin(ctx, c.source.Backlog, laneOf(driver.Lane{Config: s}, c.secrets), s.Source)
-		reading := backlog.Reading{Retention: b.Retention, Inflow: backlog.Inflow{Hour: b.Inflow, Day: b.Inflow}}
+		reading := backlog.Measurement{Retention: b.Retention, Inflow: backlog.Inflow{Hour: b.Inflow, Day: b.Inflow}}
 		if b.Messages > 0 {
 			reading.Cohorts = []backlog.Cohort{{Since: b.Oldest, Messages: b.Messages}}
 		}

@@ -163,7 +163,7 @@ func TestBacklogAndCheckReachStatusAndDoctor(t *testing.T) {
 
 	reading, err := e.readBacklog(t)
 	require.NoError(t, err)
-	require.Equal(t, backlog.Reading{
+	require.Equal(t, backlog.Measurement{
 		Cohorts: []backlog.Cohort{{Since: oldest, Messages: 7}}, Retention: time.Hour, Inflow: backlog.Inflow{Hour: 2, Day: 2},
 	}, reading)
 	require.Equal(t, []check.Finding{
@@ -228,7 +228,7 @@ func newBoxEnds(t *testing.T, source Source[boxOptions], target Target[boxOption
 	return boxEnds{s, newClients(t, registry)}
 }
 
-func (e boxEnds) readBacklog(t *testing.T) (backlog.Reading, error) {
+func (e boxEnds) readBacklog(t *testing.T) (backlog.Measurement, error) {
 	t.Helper()
 	reader, err := e.clients.BacklogReader(e.config)
 	require.NoError(t, err)

@@ -16,7 +16,7 @@ type Checkup struct {
 	// Prepared tells that the scheduler runs, and has prepared its buffer.
 	Prepared bool
 	// ReadBacklog reads the backlog, whichever type the buffer has.
-	ReadBacklog func(context.Context) (backlog.Reading, error)
+	ReadBacklog func(context.Context) (backlog.Measurement, error)
 	// CheckBacklog adds the backlog and its forecast to the report. CheckSource calls it once the buffer has answered.
 	CheckBacklog func(context.Context)
 	// UsesLogin is set by a driver whose end logs in. Doctor then notes that permissions are not checked.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Clients has a client for each driver. It is safe for concurrent use.
@@ -59,7 +60,7 @@ func (c *Clients) For(s *config.Scheduler) (SourceClient, TargetClient, error) {
 }
 
 // BacklogReader returns the reader of a scheduler's backlog, or an error that says why it cannot be read. Its readings
-// include the warnings about the target.
+// include the hazards about the target.
 func (c *Clients) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	source, target := s.Source, s.Target
 	if source == nil {
@@ -75,7 +76,7 @@ func (c *Clients) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	if err != nil || !watches {
 		return reader, err
 	}
-	return withTargetWarnings(reader, watcher, target), nil
+	return withTargetHazards(reader, watcher, target), nil
 }
 
 // Lag reads how far a consumer group of a scheduler's target is behind.
@@ -91,15 +92,15 @@ func (c *Clients) Lag(ctx context.Context, s *config.Scheduler, group string) (b
 	return reader.Lag(ctx, s, group)
 }
 
-func withTargetWarnings(reader backlog.Reader, watcher TargetWatcher, target *config.End) backlog.Reader {
-	read := func(ctx context.Context) (backlog.Reading, error) {
-		warnings := make(chan []string, 1)
-		go func() { warnings <- watcher.TargetWarnings(ctx, target) }()
+func withTargetHazards(reader backlog.Reader, watcher TargetWatcher, target *config.End) backlog.Reader {
+	read := func(ctx context.Context) (backlog.Measurement, error) {
+		hazards := make(chan []report.Hazard, 1)
+		go func() { hazards <- watcher.TargetHazards(ctx, target) }()
 		reading, err := reader.Read(ctx)
 		if err != nil {
 			return reading, err
 		}
-		reading.Warnings = append(reading.Warnings, <-warnings...)
+		reading.Hazards = append(reading.Hazards, <-hazards...)
 		return reading, nil
 	}
 	return backlog.Reader{Cluster: reader.Cluster, Read: read}

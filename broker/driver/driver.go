@@ -13,6 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -38,7 +39,9 @@ func Catalog(drivers []Driver) config.Catalog {
 			catalog.SourceTypes[d.Type] = buffer
 		}
 		if d.Target != nil {
-			catalog.TargetTypes[d.Type] = *d.Target
+			target := *d.Target
+			target.SendsSingly = d.Abilities != nil && d.Abilities.BatchSink == nil
+			catalog.TargetTypes[d.Type] = target
 		}
 	}
 	return catalog
@@ -107,9 +110,9 @@ func (e Environment) TailGroup(s *config.Scheduler) string {
 }
 
 // TargetWatcher is a TargetClient whose servers can confirm a message and then hold it back or drop it. No lane would
-// notice that, so status asks for warnings whenever it reads the backlog.
+// notice that, so status asks for hazards whenever it reads the backlog.
 type TargetWatcher interface {
-	TargetWarnings(ctx context.Context, target *config.End) []string
+	TargetHazards(ctx context.Context, target *config.End) []report.Hazard
 }
 
 // LagReader is a TargetClient whose targets have consumer groups, which backpressure can follow.

@@ -9,24 +9,24 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
 func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	buffer := settingsOf(s.Source)
-	read := func(ctx context.Context) (backlog.Reading, error) {
+	read := func(ctx context.Context) (backlog.Measurement, error) {
 		endpoint, err := c.endpoint(buffer, c.Secrets)
 		if err != nil {
-			return backlog.Reading{}, fmt.Errorf("this command needs the buffer's secrets as a worker does: %w", err)
+			return backlog.Measurement{}, fmt.Errorf("this command needs the buffer's secrets as a worker does: %w", err)
 		}
-		var standing kafkaadmin.Standing
+		var standing kafkaapi.Standing
 		err = c.adminClients.use(endpoint, buffer, func(conn *kgo.Client) (err error) {
-			standing, err = kafkaadmin.Measure(ctx, conn, buffer.Topic, buffer.Group, s.MaxAge(), sideTopics(s)...)
+			standing, err = kafkaapi.Measure(ctx, conn, buffer.Topic, buffer.Group, s.MaxAge(), sideTopics(s)...)
 			return err
 		})
-		return standing.Reading, err
+		return standing.Measurement, err
 	}
 	return backlog.Reader{Cluster: buffer.Address, Read: read}, nil
 }
@@ -38,7 +38,7 @@ func (c *client) Lag(ctx context.Context, s *config.Scheduler, group string) (la
 		return backlog.Lag{}, err
 	}
 	err = c.adminClients.use(endpoint, target, func(conn *kgo.Client) (err error) {
-		lag, err = kafkaadmin.Lag(ctx, conn, target.Topic, group)
+		lag, err = kafkaapi.Lag(ctx, conn, target.Topic, group)
 		return err
 	})
 	return lag, err
@@ -54,7 +54,7 @@ func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (dea
 		return backlog.DeadLetters{}, err
 	}
 	err = c.adminClients.use(endpoint, buffer, func(conn *kgo.Client) (err error) {
-		dead, err = kafkaadmin.DeadLetters(ctx, conn, s.DeadLetterTopic, buffer.Group)
+		dead, err = kafkaapi.DeadLetters(ctx, conn, s.DeadLetterTopic, buffer.Group)
 		return err
 	})
 	return dead, err

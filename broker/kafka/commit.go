@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // minFinishedBits is the room for finished records at which a source stops halving it to suit the broker.
@@ -25,7 +25,7 @@ func commitOptions(keepsOffsets bool) []kgo.Opt {
 		return nil
 	}
 	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), kafkaadmin.RetentionCommitVersion)
+	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), kafkaapi.RetentionCommitVersion)
 	return []kgo.Opt{kgo.MaxVersions(versions)}
 }
 
@@ -134,7 +134,7 @@ func store(ctx context.Context, client *kgo.Client, commits map[partitionKey]off
 	}
 	names := make(map[[16]byte]string) // From version 10, an answer has only the ids of topics.
 	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
-		request.RetentionTimeMillis = kafkaadmin.OffsetRetention.Milliseconds()
+		request.RetentionTimeMillis = kafkaapi.OffsetRetention.Milliseconds()
 		for _, topic := range request.Topics {
 			names[topic.TopicID] = topic.Topic
 			for i, p := range topic.Partitions {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // ReadDeadLetters implements broker.DeadLetterStore. The letters that wait are those that Redrive's group has not read.
@@ -33,7 +33,7 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 	if err != nil {
 		return err
 	}
-	dead.position, err = newSeeker(ctx, o.Endpoint, o.DeadLetterTopic, kafkaadmin.RedriveGroup(o.Group))
+	dead.position, err = newSeeker(ctx, o.Endpoint, o.DeadLetterTopic, kafkaapi.RedriveGroup(o.Group))
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (s *Source) scanDeadLetters(ctx context.Context) (*deadLetterTopic, error) 
 	if o.DeadLetterTopic == "" {
 		return nil, errNoDeadLetterTopic
 	}
-	t, err := newTopicScan(ctx, o.Endpoint, o.DeadLetterTopic, kafkaadmin.RedriveGroup(o.Group))
+	t, err := newTopicScan(ctx, o.Endpoint, o.DeadLetterTopic, kafkaapi.RedriveGroup(o.Group))
 	return &deadLetterTopic{topicScan: t, owner: s.owner()}, err
 }
 

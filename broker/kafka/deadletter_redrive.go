@@ -8,7 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // Redrive implements broker.Redriver. It reads the dead letters in a separate group, so that the lanes are not
@@ -21,7 +21,7 @@ func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriv
 	buffer := NewSink(o.Endpoint, o.Topic)
 	defer buffer.Close()
 	dead := NewSource(SourceOptions{
-		Endpoint: o.Endpoint, Topic: o.DeadLetterTopic, Group: kafkaadmin.RedriveGroup(o.Group), Log: o.Log,
+		Endpoint: o.Endpoint, Topic: o.DeadLetterTopic, Group: kafkaapi.RedriveGroup(o.Group), Log: o.Log,
 	})
 	defer func() { err = errors.Join(err, dead.Close()) }()
 	dead.seekable = false
@@ -72,12 +72,12 @@ func (s *Source) PrepareRedrive(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 	defer cancel()
-	position, err := newSeeker(ctx, o.Endpoint, o.DeadLetterTopic, kafkaadmin.RedriveGroup(o.Group))
+	position, err := newSeeker(ctx, o.Endpoint, o.DeadLetterTopic, kafkaapi.RedriveGroup(o.Group))
 	if err != nil {
 		return err
 	}
 	defer position.client.Close()
-	layout, err := kafkaadmin.LayoutOf(ctx, position.client, o.DeadLetterTopic)
+	layout, err := kafkaapi.LayoutOf(ctx, position.client, o.DeadLetterTopic)
 	if err != nil {
 		return err
 	}

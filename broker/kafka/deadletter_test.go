@@ -11,7 +11,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 )
 
@@ -94,7 +94,7 @@ func TestDeletedLettersAreLostUntilTheNextRedrive(t *testing.T) {
 	b := newBuffer(t)
 	b.DeadLetterTopic = b.TopicWith(t, 1, "retention.ms", "3600000")
 	measure := func() backlog.DeadLetters {
-		dead, err := kafkaadmin.DeadLetters(t.Context(), b.Client, b.DeadLetterTopic, b.SourceOptions.Group)
+		dead, err := kafkaapi.DeadLetters(t.Context(), b.Client, b.DeadLetterTopic, b.SourceOptions.Group)
 		require.NoError(t, err)
 		return dead
 	}
@@ -129,8 +129,8 @@ func TestDeferredRecordsCountAsWaiting(t *testing.T) {
 		require.NoError(t, source.Defer(t.Context(), conformance.Receive(t, source, 1)[0], time.Now().Add(time.Hour)))
 	}
 	require.NoError(t, source.Close())
-	deferTopic := kafkaadmin.Use{Role: kafkaadmin.Defer, Topic: b.DeferTopic}
-	standing, err := kafkaadmin.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0, deferTopic)
+	deferTopic := kafkaapi.Use{Role: kafkaapi.Defer, Topic: b.DeferTopic}
+	standing, err := kafkaapi.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0, deferTopic)
 	require.NoError(t, err)
 	require.Equal(t, []int64{5, 3}, []int64{standing.Messages(), standing.Deferred})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // A partition is read in order, so a record with a long wait would block one with a short wait behind it. Each partition
@@ -20,7 +20,7 @@ import (
 // tier for the rest of its wait, and so on until no wait is left.
 
 const (
-	deferralHeader = kafkaadmin.DeferralHeader
+	deferralHeader = kafkaapi.DeferralHeader
 	// maxDeferredInFlight bounds the in-flight records of one defer partition, and so the size of a batch of rewrites.
 	maxDeferredInFlight = 512
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/retention"
 )
@@ -38,7 +38,7 @@ func (c *client) CheckSource(ctx context.Context, r *driver.Checkup) {
 	r.CheckBacklog(ctx)
 }
 
-func (c *client) connectToBuffer(ctx context.Context, buffer settings) (kafkaadmin.Topic, *kgo.Client, error) {
+func (c *client) connectToBuffer(ctx context.Context, buffer settings) (kafkaapi.Topic, *kgo.Client, error) {
 	topic, err := c.describe(ctx, buffer, buffer.Topic)
 	if err != nil {
 		return topic, nil, err
@@ -53,11 +53,11 @@ func (c *client) connectToBuffer(ctx context.Context, buffer settings) (kafkaadm
 
 const retentionFix = "add a window in between, or raise the topic's retention.ms"
 
-func checkGroup(ctx context.Context, r *driver.Checkup, conn *kgo.Client, topic kafkaadmin.Topic) {
+func checkGroup(ctx context.Context, r *driver.Checkup, conn *kgo.Client, topic kafkaapi.Topic) {
 	s, buffer := r.Config, settingsOf(r.Config.Source)
 	call, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
-	standing, err := kafkaadmin.Measure(call, conn, buffer.Topic, buffer.Group, s.MaxAge(), sideTopics(s)...)
+	standing, err := kafkaapi.Measure(call, conn, buffer.Topic, buffer.Group, s.MaxAge(), sideTopics(s)...)
 	switch {
 	case err != nil:
 		r.Fail("group", err.Error(), "let the user read the group and the topic, and this host reach the brokers at their advertised.listeners")
@@ -77,7 +77,7 @@ func checkGroup(ctx context.Context, r *driver.Checkup, conn *kgo.Client, topic 
 	}
 }
 
-func checkRetention(r *driver.Checkup, topic kafkaadmin.Topic) {
+func checkRetention(r *driver.Checkup, topic kafkaapi.Topic) {
 	gap, warning := r.Config.LongGap(topic.Retention, r.Now())
 	switch {
 	case !topic.Configured:
@@ -96,7 +96,7 @@ func checkRetention(r *driver.Checkup, topic kafkaadmin.Topic) {
 }
 
 // checkPartitions adds a row only for a fault.
-func checkPartitions(r *driver.Checkup, standing kafkaadmin.Standing) {
+func checkPartitions(r *driver.Checkup, standing kafkaapi.Standing) {
 	const name = "partitions"
 	for _, cause := range standing.Causes {
 		r.Fail(name, cause.Error(), "start its brokers, and let this host reach them at their advertised.listeners; the other partitions flow meanwhile")
@@ -106,9 +106,9 @@ func checkPartitions(r *driver.Checkup, standing kafkaadmin.Standing) {
 	}
 }
 
-func checkHazards(r *driver.Checkup, standing kafkaadmin.Standing, buffer kafkaadmin.Topic) {
+func checkHazards(r *driver.Checkup, standing kafkaapi.Standing, buffer kafkaapi.Topic) {
 	const name = "topic settings"
-	for _, hazard := range standing.Hazards {
+	for _, hazard := range standing.SettingHazards {
 		r.Warn(name, hazard.Problem, hazard.Fix)
 	}
 	for _, err := range standing.Unchecked {
@@ -116,7 +116,7 @@ func checkHazards(r *driver.Checkup, standing kafkaadmin.Standing, buffer kafkaa
 	}
 	if !buffer.Configured {
 		r.Skip(name, "the buffer's settings cannot be read", "give the user DescribeConfigs on it")
-	} else if len(standing.Hazards)+len(standing.Unchecked) == 0 {
+	} else if len(standing.SettingHazards)+len(standing.Unchecked) == 0 {
 		r.OK(name, "no compaction, size limit or replication setting puts a message at risk")
 	}
 }
@@ -130,7 +130,7 @@ func checkOffsets(ctx context.Context, r *driver.Checkup, conn *kgo.Client) {
 	)
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
-	keeps, err := kafkaadmin.TakesOffsetRetention(ctx, conn)
+	keeps, err := kafkaapi.TakesOffsetRetention(ctx, conn)
 	if err != nil {
 		r.Skip(name, err.Error(), "")
 		return
@@ -140,7 +140,7 @@ func checkOffsets(ctx context.Context, r *driver.Checkup, conn *kgo.Client) {
 			"raise offsets.retention.minutes on the brokers above the longest closure or pause")
 		return
 	}
-	expiring, all, err := kafkaadmin.Expiring(ctx, conn, buffer.Group, buffer.Topic, buffer.DeferTopic)
+	expiring, all, err := kafkaapi.Expiring(ctx, conn, buffer.Group, buffer.Topic, buffer.DeferTopic)
 	switch {
 	case err != nil:
 		r.Skip(name, err.Error(), "")
@@ -155,7 +155,7 @@ func checkOffsets(ctx context.Context, r *driver.Checkup, conn *kgo.Client) {
 		return
 	}
 	// A user who may not read this group cannot have redriven either.
-	expiring, _, err = kafkaadmin.Expiring(ctx, conn, kafkaadmin.RedriveGroup(buffer.Group), s.DeadLetterTopic)
+	expiring, _, err = kafkaapi.Expiring(ctx, conn, kafkaapi.RedriveGroup(buffer.Group), s.DeadLetterTopic)
 	if err == nil && expiring > 0 {
 		r.Warn("redrive offsets", "the last redrive was by an older build. Kafka deletes its offsets "+expiry+", and a later redrive then moves the same dead letters again",
 			"run `bufferbridge redrive "+s.Name+"` before then, which renews them")
@@ -168,7 +168,7 @@ func checkFormerTopics(ctx context.Context, r *driver.Checkup, conn *kgo.Client)
 	buffer := settingsOf(r.Config.Source)
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
-	left, err := kafkaadmin.LeftBehind(ctx, conn, buffer.Group, buffer.Topic, buffer.DeferTopic)
+	left, err := kafkaapi.LeftBehind(ctx, conn, buffer.Group, buffer.Topic, buffer.DeferTopic)
 	if err != nil {
 		r.Skip(name, err.Error(), "")
 	}

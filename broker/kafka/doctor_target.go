@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 const timestampsCheck = "target timestamps"
@@ -50,7 +50,7 @@ func (c *client) CheckTarget(ctx context.Context, r *driver.Checkup) {
 	}
 }
 
-func checkTargetCleanup(r *driver.Checkup, target kafkaadmin.Topic) {
+func checkTargetCleanup(r *driver.Checkup, target kafkaapi.Topic) {
 	const name = "target settings"
 	switch {
 	case target.RetentionBytes > 0:
@@ -62,7 +62,7 @@ func checkTargetCleanup(r *driver.Checkup, target kafkaadmin.Topic) {
 	}
 }
 
-func checkTimestamps(ctx context.Context, r *driver.Checkup, choice Timestamp, target kafkaadmin.Topic) {
+func checkTimestamps(ctx context.Context, r *driver.Checkup, choice Timestamp, target kafkaapi.Topic) {
 	const (
 		redated  = "dated at the send, with the first time in the header bufferbridge_born"
 		describe = "give the user DescribeConfigs on the target"
@@ -78,7 +78,7 @@ func checkTimestamps(ctx context.Context, r *driver.Checkup, choice Timestamp, t
 		r.OK(timestampsCheck, "the broker dates every record as it arrives (LogAppendTime); timestamp: auto would keep the first time in a header")
 	case target.DatedByBroker:
 		r.OK(timestampsCheck, "the broker dates every record as it arrives (LogAppendTime), and the first time is in the header bufferbridge_born")
-	case target.MaxAge() == kafkaadmin.Unlimited:
+	case target.MaxAge() == kafkaapi.Unlimited:
 		r.OK(timestampsCheck, "a record keeps its first time, however old it is")
 	case choice == OriginalTimestamp:
 		checkOriginalTimestamps(ctx, r, target)
@@ -88,7 +88,7 @@ func checkTimestamps(ctx context.Context, r *driver.Checkup, choice Timestamp, t
 }
 
 // checkOriginalTimestamps judges by the oldest record that waits, and by the age that the longest closed stretch gives one.
-func checkOriginalTimestamps(ctx context.Context, r *driver.Checkup, target kafkaadmin.Topic) {
+func checkOriginalTimestamps(ctx context.Context, r *driver.Checkup, target kafkaapi.Topic) {
 	age, _ := r.Config.LongGap(0, r.Now())
 	cause := "the longest closed stretch is " + hours(age)
 	oldest, err := oldestWaiting(ctx, r)
@@ -127,7 +127,7 @@ func oldestWaiting(ctx context.Context, r *driver.Checkup) (time.Duration, error
 }
 
 // ageLimit names the setting that decides the topic's MaxAge.
-func ageLimit(target kafkaadmin.Topic) string {
+func ageLimit(target kafkaapi.Topic) string {
 	if target.MaxAge() == target.MaxPast {
 		return "the oldest that the topic accepts"
 	}

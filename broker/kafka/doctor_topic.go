@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // topicKey is a topic on the cluster of an end.
@@ -17,8 +17,8 @@ type topicKey struct {
 }
 
 // describe asks once for each topic, since the checks of the target need the buffer again.
-func (c *client) describe(ctx context.Context, end settings, name string) (kafkaadmin.Topic, error) {
-	return c.topics.Get(topicKey{end.connection(), name}, func() (topic kafkaadmin.Topic, err error) {
+func (c *client) describe(ctx context.Context, end settings, name string) (kafkaapi.Topic, error) {
+	return c.topics.Get(topicKey{end.connection(), name}, func() (topic kafkaapi.Topic, err error) {
 		endpoint, err := c.endpoint(end, c.Secrets)
 		if err != nil {
 			return topic, err
@@ -31,13 +31,13 @@ func (c *client) describe(ctx context.Context, end settings, name string) (kafka
 	})
 }
 
-func describeAt(ctx context.Context, endpoint Endpoint, name string) (kafkaadmin.Topic, error) {
+func describeAt(ctx context.Context, endpoint Endpoint, name string) (kafkaapi.Topic, error) {
 	conn, err := endpoint.NewClient()
 	if err != nil {
-		return kafkaadmin.Topic{}, err
+		return kafkaapi.Topic{}, err
 	}
 	defer conn.Close()
-	return kafkaadmin.Describe(ctx, conn, name)
+	return kafkaapi.Describe(ctx, conn, name)
 }
 
 // checkTopic checks that a topic exists on the cluster of an end. The role says what the scheduler uses it for.
@@ -53,15 +53,15 @@ func (c *client) checkTopic(ctx context.Context, r *driver.Checkup, end settings
 	}
 	topic, err := c.describe(ctx, end, topicName)
 	switch {
-	case errors.Is(err, kafkaadmin.ErrNoTopic):
+	case errors.Is(err, kafkaapi.ErrNoTopic):
 		r.Fail(name, fmt.Sprintf("%s does not exist at %s", topicName, end.Address),
 			fmt.Sprintf("mend its name, or run `kafka-topics.sh --bootstrap-server BROKER --create --topic %s --partitions 4`", topicName))
 	case errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.TopicAuthorizationFailed):
 		r.Fail(role+" credentials", err.Error(), fmt.Sprintf("give %ssasl a user that may use %s", keyPrefix, topicName))
 	case err != nil:
 		r.Fail(name, err.Error(), fmt.Sprintf("start Kafka, or mend %[1]saddress, %[1]stls and %[1]ssasl", keyPrefix))
-	case role == string(kafkaadmin.Defer) && topic.Partitions < kafkaadmin.MinDeferPartitions:
-		r.Fail(name, fmt.Sprintf("%s has %d partitions", topicName, topic.Partitions), fmt.Sprintf("give it at least %d", kafkaadmin.MinDeferPartitions))
+	case role == string(kafkaapi.Defer) && topic.Partitions < kafkaapi.MinDeferPartitions:
+		r.Fail(name, fmt.Sprintf("%s has %d partitions", topicName, topic.Partitions), fmt.Sprintf("give it at least %d", kafkaapi.MinDeferPartitions))
 	default:
 		r.OK(name, "%s at %s, with %d partitions", topicName, end.Address, topic.Partitions)
 	}

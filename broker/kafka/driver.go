@@ -8,7 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -31,7 +31,7 @@ type client struct {
 	placeholders Placeholders
 
 	// These serve one run of doctor.
-	topics      check.Cache[topicKey, kafkaadmin.Topic]
+	topics      check.Cache[topicKey, kafkaapi.Topic]
 	unreachable check.Unreachable[string] // by settings.connection
 }
 
@@ -87,14 +87,14 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, Ordering: buffer.Ordering,
 		CommitInterval: time.Duration(buffer.CommitInterval), PollPeriod: time.Duration(buffer.PollPeriod),
 		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders,
-		HandoverWait: laneHandoverWait, MaxPerKey: maxPerKey(c.Catalog.Target(s)),
+		HandoverWait: laneHandoverWait, MaxPerKey: maxPerKey(c.Catalog.TargetTypes[s.Target.Type]),
 		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: buffer.DeferTopic, DivertTopics: s.DivertTopics(),
 		Log: c.Log.With("scheduler", s.Name),
 	}), nil
 }
 
 // maxPerKey is small for a target that takes one message of a key at a time. It is enough that the next is at hand.
-func maxPerKey(target config.Facts) int {
+func maxPerKey(target config.EndType) int {
 	if target.SendsSingly {
 		return 8
 	}
@@ -131,16 +131,16 @@ func (c *client) NewTail(_ context.Context, s *config.Scheduler, group string) (
 }
 
 // sideTopics returns the topics beside the buffer to which the scheduler moves messages.
-func sideTopics(s *config.Scheduler) (uses []kafkaadmin.Use) {
-	add := func(role kafkaadmin.Role, topic string) {
+func sideTopics(s *config.Scheduler) (uses []kafkaapi.Use) {
+	add := func(role kafkaapi.Role, topic string) {
 		if topic != "" {
-			uses = append(uses, kafkaadmin.Use{Role: role, Topic: topic})
+			uses = append(uses, kafkaapi.Use{Role: role, Topic: topic})
 		}
 	}
-	add(kafkaadmin.Defer, settingsOf(s.Source).DeferTopic)
-	add(kafkaadmin.DeadLetter, s.DeadLetterTopic)
+	add(kafkaapi.Defer, settingsOf(s.Source).DeferTopic)
+	add(kafkaapi.DeadLetter, s.DeadLetterTopic)
 	for _, topic := range s.DivertTopics() {
-		add(kafkaadmin.Divert, topic)
+		add(kafkaapi.Divert, topic)
 	}
 	return uses
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // adoptFormerDeferTopics makes the source read the topics in which its group still has deferred records, although the
@@ -13,7 +13,7 @@ import (
 func (s *Source) adoptFormerDeferTopics(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	former, err := kafkaadmin.FormerDeferTopics(ctx, s.admin, s.options.Group, s.topics()...)
+	former, err := kafkaapi.FormerDeferTopics(ctx, s.admin, s.options.Group, s.topics()...)
 	if err != nil {
 		s.options.Log.Warn("cannot look for deferred messages in a former defer_topic", "error", err)
 	}

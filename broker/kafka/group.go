@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 func groupIsActive(ctx context.Context, client *kgo.Client, group string) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	stable, err := kafkaadmin.Stable(ctx, kadm.NewClient(client), group)
+	stable, err := kafkaapi.Stable(ctx, kadm.NewClient(client), group)
 	return err != nil || stable
 }
 
@@ -222,7 +222,7 @@ func (s *Source) forget(_ context.Context, client *kgo.Client, topics map[string
 // called with s.mu held.
 func (s *Source) drop(p *partition) {
 	repeats := p.finished - p.committed
-	if repeats > 0 && !errors.Is(s.topicErrs[p.topic], kafkaadmin.ErrNoTopic) {
+	if repeats > 0 && !errors.Is(s.topicErrs[p.topic], kafkaapi.ErrNoTopic) {
 		s.repeats += repeats
 		s.options.Log.Warn("a partition was given up before its commit, so some messages will be forwarded again",
 			"partition", p.name, "messages", repeats, "error", cmp.Or(s.commitFailures.err, errSessionEnded))

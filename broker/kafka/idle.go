@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // The client's own fetches must have a short wait, because a resumed partition is not fetched until the current fetch
@@ -29,7 +29,7 @@ func (s *Source) idle(ctx context.Context, client *kgo.Client) {
 	client.PauseFetchTopics(s.topics()...)
 	defer client.ResumeFetchTopics(s.topics()...)
 	defer s.longIdle.Store(false)
-	for kafkaadmin.StaysIdle(ctx, s.admin, offsets, idleFetchWait) {
+	for kafkaapi.StaysIdle(ctx, s.admin, offsets, idleFetchWait) {
 		s.longIdle.Store(true)
 	}
 }

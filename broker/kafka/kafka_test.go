@@ -21,7 +21,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -69,7 +69,7 @@ func (b *buffer) fill(n, size int, partitions ...int32) {
 
 // committed is of the first partition.
 func (b *buffer) committed() int64 {
-	extents, err := kafkaadmin.Extents(b.t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
+	extents, err := kafkaapi.Extents(b.t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
 	require.NoError(b.t, err)
 	return extents[0].Committed.Offset
 }
@@ -308,7 +308,7 @@ func TestRecordsThatWereDeletedUnreadAreReported(t *testing.T) {
 	require.NoError(t, source.Close())
 	b.deleteBefore(b.topic(), 7)
 
-	standing, err := kafkaadmin.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0)
+	standing, err := kafkaapi.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0)
 	require.NoError(t, err)
 	require.Equal(t, []int64{6, 3}, []int64{standing.Lost, standing.Messages()})
 	require.WithinDuration(t, time.Now(), standing.Oldest(), testenv.Patience)
@@ -440,7 +440,7 @@ func TestAnAbortedTransactionIsNotForwardedAndLeavesNoBacklog(t *testing.T) {
 	testenv.Eventually(t, "nothing waits", func() bool {
 		none, _ := source.Receive(t.Context(), 1)
 		require.Empty(t, none)
-		standing, err := kafkaadmin.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0)
+		standing, err := kafkaapi.Measure(t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0)
 		return err == nil && standing.Messages() == 0
 	})
 }
@@ -502,7 +502,7 @@ func TestALongDeferralHoldsUpNoShortOneAndOutlastsItsLane(t *testing.T) {
 func TestAWaitTakesFewRewritesAndEndsOnTime(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 1000 {
-		partitions, wait, writes := kafkaadmin.MinDeferPartitions+random.IntN(20), time.Duration(random.Int64N(int64(time.Hour))), 0
+		partitions, wait, writes := kafkaapi.MinDeferPartitions+random.IntN(20), time.Duration(random.Int64N(int64(time.Hour))), 0
 		for ; wait > 0; writes++ {
 			tier, holds := tierFor(wait, partitions)
 			require.True(t, tier < partitions && holds > 0 && holds <= wait)
@@ -560,7 +560,7 @@ func TestTLSAndSASL(t *testing.T) {
 func TestOpenNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)
-	require.ErrorIs(t, NewSink(b.Endpoint, "missing").Open(t.Context()), kafkaadmin.ErrNoTopic)
+	require.ErrorIs(t, NewSink(b.Endpoint, "missing").Open(t.Context()), kafkaapi.ErrNoTopic)
 	b.DeferTopic = b.TopicWith(t, 1)
 	source := NewSource(b.SourceOptions)
 	defer source.Close()

@@ -18,7 +18,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/oauth"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -136,7 +136,7 @@ func TestKafkaWithOAuthAndTheLeastRights(t *testing.T) {
 		reader, err := endpoint.NewClient()
 		require.NoError(t, err)
 		defer reader.Close()
-		standing, err := kafkaadmin.Measure(t.Context(), reader, buffer, "g", 0)
+		standing, err := kafkaapi.Measure(t.Context(), reader, buffer, "g", 0)
 		require.NoError(t, err)
 		require.Zero(t, standing.Messages())
 		_, err = NewSource(options).Seek(t.Context(), broker.Position{Earliest: true})

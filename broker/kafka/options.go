@@ -1,4 +1,6 @@
 // Package kafka is the Source and the Sink for Apache Kafka, on franz-go. docs/kafka.md describes its behaviour.
+//
+// It is not a stable API.
 package kafka
 
 import (

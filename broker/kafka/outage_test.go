@@ -14,7 +14,8 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -32,9 +33,9 @@ func TestBrokersThatDieOrHang(t *testing.T) {
 
 	risky := bufferOn("risky", first)
 	k.CreateOn(t, "unclean", map[string]*string{"unclean.leader.election.enable": new("true")}, []int32{0, 1})
-	standing, err := kafkaadmin.Measure(t.Context(), k.Client, "risky", "risky", 0, kafkaadmin.Use{Role: kafkaadmin.DeadLetter, Topic: "unclean"})
+	standing, err := kafkaapi.Measure(t.Context(), k.Client, "risky", "risky", 0, kafkaapi.Use{Role: kafkaapi.DeadLetter, Topic: "unclean"})
 	require.NoError(t, err)
-	require.Regexp(t, "risky has a replication factor of 1.*\n.*unclean allows unclean leader election", strings.Join(standing.Warnings, "\n"))
+	require.Regexp(t, "risky has a replication factor of 1.*\n.*unclean allows unclean leader election", strings.Join(report.Sentences(standing.Hazards), "\n"))
 
 	commitsFail(t, bufferOn("uncommitted", first))
 
@@ -76,7 +77,7 @@ func partitionFailsAlone(t *testing.T, k testenv.KafkaNodes, b *buffer) {
 	source.maxRequested = 100
 	ack(t, source, conformance.Receive(t, source, 2)...)
 	testenv.Eventually(t, "the partition has no leader", func() bool {
-		return errors.Is(awaitFault(t, source, "partition split/1"), kafkaadmin.ErrNoLeader)
+		return errors.Is(awaitFault(t, source, "partition split/1"), kafkaapi.ErrNoLeader)
 	})
 	require.Len(t, source.Faults(), 1)
 	testenv.Eventually(t, "the others are committed", func() bool { return b.committed() == 2 })

@@ -45,7 +45,7 @@ type partition struct {
 	// guessed is true if the position is 0 only because the partition's start offset could not be listed.
 	guessed bool
 
-	// endFound is set if the partition is stopped because its position is past the end of its log. See kafkaadmin.Bookmark.
+	// endFound is set if the partition is stopped because its position is past the end of its log. See kafkaapi.Bookmark.
 	endFound       *int64
 	leaderFailures failureStreak
 	fetchErr       error

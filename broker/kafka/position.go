@@ -10,18 +10,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // setPositions gives each newly assigned partition its position, from the group's committed offsets, and asks for an
 // immediate commit. That commit renews an offset that another program committed without a retention. For a new group it
 // records a starting point, so that records which are later deleted unread, or left unread, can be detected.
 func (s *Source) setPositions(ctx context.Context, client *kgo.Client, answer *kmsg.OffsetFetchResponse) error {
-	layouts, err := kafkaadmin.Layouts(ctx, s.admin, s.topics()...)
+	layouts, err := kafkaapi.Layouts(ctx, s.admin, s.topics()...)
 	if err != nil {
 		return err
 	}
-	bookmarks := make(map[partitionKey]kafkaadmin.Bookmark)
+	bookmarks := make(map[partitionKey]kafkaapi.Bookmark)
 	for _, topic := range answer.Groups[0].Topics { // The client has checked that the answer has a group.
 		layout := layouts[topic.Topic]
 		var fresh []int32
@@ -35,9 +35,9 @@ func (s *Source) setPositions(ctx context.Context, client *kgo.Client, answer *k
 				fresh = append(fresh, c.Partition)
 			}
 		}
-		for id, start := range layout.List(ctx, s.admin, kafkaadmin.AtStart, fresh) {
+		for id, start := range layout.List(ctx, s.admin, kafkaapi.AtStart, fresh) {
 			if start.Err == nil {
-				bookmarks[partitionKey{topic.Topic, id}] = kafkaadmin.Bookmark{Offset: start.Offset, Epoch: -1}
+				bookmarks[partitionKey{topic.Topic, id}] = kafkaapi.Bookmark{Offset: start.Offset, Epoch: -1}
 			}
 		}
 	}
@@ -67,7 +67,7 @@ func (s *Source) setPositions(ctx context.Context, client *kgo.Client, answer *k
 
 // setPosition guesses offset 0 if the bookmark has no offset, so that a partition with no leader does not delay the
 // others. If the guess is too low, handleOutOfRange corrects it.
-func (p *partition) setPosition(bookmark kafkaadmin.Bookmark) {
+func (p *partition) setPosition(bookmark kafkaapi.Bookmark) {
 	p.progress = newProgress(bookmark)
 	p.expected = p.progress.next.Offset
 	p.endFound = bookmark.EndFound
@@ -97,7 +97,7 @@ func (s *Source) fetchOffsets(_ context.Context, offsets map[string]map[int32]kg
 // resume at the timestamp of the last record that it read, and so skip records that have earlier timestamps. It must be
 // called while rebalances are blocked.
 func (s *Source) handleOutOfRange(ctx context.Context, client *kgo.Client, outOfRange map[string][]int32) {
-	layouts, err := kafkaadmin.Layouts(ctx, s.admin, s.topics()...)
+	layouts, err := kafkaapi.Layouts(ctx, s.admin, s.topics()...)
 	if err != nil {
 		return // The next fetch fails in the same way, and watch reports an outage.
 	}
@@ -105,8 +105,8 @@ func (s *Source) handleOutOfRange(ctx context.Context, client *kgo.Client, outOf
 	s.noteLayouts(layouts)
 	s.mu.Unlock()
 	for topic, ids := range outOfRange {
-		starts := layouts[topic].List(ctx, s.admin, kafkaadmin.AtStart, ids)
-		ends := layouts[topic].List(ctx, s.admin, kafkaadmin.AtEnd, ids)
+		starts := layouts[topic].List(ctx, s.admin, kafkaapi.AtStart, ids)
+		ends := layouts[topic].List(ctx, s.admin, kafkaapi.AtEnd, ids)
 		for _, id := range ids {
 			if !s.skipOrStop(partitionKey{topic, id}, starts[id], ends[id]) {
 				continue
@@ -140,7 +140,7 @@ func (s *Source) leapOverFinished(ctx context.Context, client *kgo.Client) {
 	s.mu.Unlock()
 	for p, to := range leaps {
 		// If the log was truncated, some of those offsets have new records, which only reading them will show.
-		end, err := kafkaadmin.EndOfEpoch(ctx, s.admin, p.topic, p.id, to.Epoch)
+		end, err := kafkaapi.EndOfEpoch(ctx, s.admin, p.topic, p.id, to.Epoch)
 		if err != nil || end < to.Offset {
 			continue
 		}
@@ -155,7 +155,7 @@ func (s *Source) leapOverFinished(ctx context.Context, client *kgo.Client) {
 // skipOrStop skips to the start of the log if the next record has been deleted, and then reports true. Otherwise the
 // offset is past the end of the log. Resuming at any offset could then skip or repeat records, so the partition stops
 // until an operator chooses one.
-func (s *Source) skipOrStop(key partitionKey, start, end kafkaadmin.Listed) (skipped bool) {
+func (s *Source) skipOrStop(key partitionKey, start, end kafkaapi.Listed) (skipped bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.notify()
@@ -190,7 +190,7 @@ func (s *Source) skipOrStop(key partitionKey, start, end kafkaadmin.Listed) (ski
 
 // pastEnd returns the error that explains why a partition is stopped.
 func (s *Source) pastEnd(p *partition) error {
-	return &kafkaadmin.PastEndError{
+	return &kafkaapi.PastEndError{
 		Topic: p.topic, Group: s.options.Group, Partition: p.id, Offset: p.expected, End: *p.endFound,
 		Seekable: s.seekable && p.topic == s.options.Topic,
 	}

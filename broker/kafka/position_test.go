@@ -15,7 +15,8 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -37,8 +38,8 @@ func (b *buffer) stored() kadm.Offset {
 	return committed[b.topic()][0].Offset
 }
 
-func (b *buffer) measure() kafkaadmin.Standing {
-	standing, err := kafkaadmin.Measure(b.t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0)
+func (b *buffer) measure() kafkaapi.Standing {
+	standing, err := kafkaapi.Measure(b.t.Context(), b.Client, b.topic(), b.SourceOptions.Group, 0)
 	require.NoError(b.t, err)
 	return standing
 }
@@ -55,7 +56,7 @@ func (b *buffer) recreate(topic string, partitions int32) {
 // awaitPartitions waits for the broker to serve a topic with so many, since the controller confirms a change before that.
 func (b *buffer) awaitPartitions(topic string, n int) {
 	testenv.Eventually(b.t, "the broker serves the partitions", func() bool {
-		extents, err := kafkaadmin.Extents(b.t.Context(), b.Client, topic, b.SourceOptions.Group)
+		extents, err := kafkaapi.Extents(b.t.Context(), b.Client, topic, b.SourceOptions.Group)
 		for _, e := range extents {
 			err = cmp.Or(err, e.Err)
 		}
@@ -110,7 +111,7 @@ func TestKafkaStoresEachCommitWithAnExpiryACenturyAway(t *testing.T) {
 	b.fill(2, 1, 0)
 	b.commitAs(kadm.Offset{At: 1, LeaderEpoch: 0, Metadata: "an older build's member id"})
 	expiring := func() int {
-		n, _, err := kafkaadmin.Expiring(t.Context(), b.Client, b.SourceOptions.Group, b.topic())
+		n, _, err := kafkaapi.Expiring(t.Context(), b.Client, b.SourceOptions.Group, b.topic())
 		require.NoError(t, err)
 		return n
 	}
@@ -125,9 +126,9 @@ func TestKafkaStoresEachCommitWithAnExpiryACenturyAway(t *testing.T) {
 	require.Equal(t, b.topic()+"/0/1", conformance.Receive(t, source, 1)[0].ID)
 	require.NoError(t, source.Close())
 	require.Zero(t, expiring(), "a lane renews an offset that it does not move")
-	extents, err := kafkaadmin.Extents(t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
+	extents, err := kafkaapi.Extents(t.Context(), b.Client, b.topic(), b.SourceOptions.Group)
 	require.NoError(t, err)
-	require.Equal(t, kafkaadmin.Bookmark{Offset: 1, Epoch: 0, Kept: true}, extents[0].Committed)
+	require.Equal(t, kafkaapi.Bookmark{Offset: 1, Epoch: 0, Kept: true}, extents[0].Committed)
 	_, err = source.Seek(t.Context(), broker.Position{Partition: new(int32), Offset: new(int64(2))})
 	require.NoError(t, err)
 	require.Zero(t, expiring())
@@ -155,7 +156,7 @@ func TestAClusterThatTakesNoRetentionStillGetsCommits(t *testing.T) {
 	drain(t, source, 1)
 	require.NoError(t, source.Close())
 	require.EqualValues(t, 1, b.committed())
-	expiring, _, err := kafkaadmin.Expiring(t.Context(), b.Client, b.SourceOptions.Group, b.topic())
+	expiring, _, err := kafkaapi.Expiring(t.Context(), b.Client, b.SourceOptions.Group, b.topic())
 	require.NoError(t, err)
 	require.Equal(t, 4, expiring)
 }
@@ -193,7 +194,7 @@ func TestABufferThatIsCreatedAgainIsReadFromItsStart(t *testing.T) {
 	require.EqualValues(t, 6, stale.At)
 	b.recreate(b.topic(), 1)
 	b.commitAs(kadm.Offset{At: stale.At, LeaderEpoch: -1, Metadata: stale.Metadata})
-	require.Empty(t, b.measure().Warnings)
+	require.Empty(t, b.measure().Hazards)
 	round(b.open(), 7)
 }
 
@@ -211,7 +212,7 @@ func TestADeferTopicThatIsDeletedHoldsUpNoFreshRecord(t *testing.T) {
 	deferOne()
 	_, err := b.Admin.DeleteTopic(t.Context(), b.DeferTopic)
 	require.NoError(t, err)
-	require.ErrorIs(t, awaitFault(t, source, "topic "+b.DeferTopic), kafkaadmin.ErrNoTopic)
+	require.ErrorIs(t, awaitFault(t, source, "topic "+b.DeferTopic), kafkaapi.ErrNoTopic)
 	b.fill(1, 1, 1)
 	drain(t, source, 1)
 
@@ -302,7 +303,7 @@ func TestAnOffsetPastTheEndStopsItsPartitionUntilASeek(t *testing.T) {
 	b.fill(2, 1, 0, 1)
 	b.commitAs(kadm.Offset{At: 4, LeaderEpoch: -1})
 	const advice = "seek NAME --partition 0 --offset 2"
-	require.Contains(t, strings.Join(b.measure().Warnings, "\n"), advice)
+	require.Contains(t, strings.Join(report.Sentences(b.measure().Hazards), "\n"), advice)
 
 	for _, flowing := range [][]string{{"1/0", "1/1"}, {"1/2", "1/3", "1/4"}} {
 		source := b.open()
@@ -313,13 +314,13 @@ func TestAnOffsetPastTheEndStopsItsPartitionUntilASeek(t *testing.T) {
 		b.fill(3, 1, 0, 1)
 	}
 	standing := b.measure()
-	require.Contains(t, strings.Join(standing.Warnings, "\n"), advice)
+	require.Contains(t, strings.Join(report.Sentences(standing.Hazards), "\n"), advice)
 	require.EqualValues(t, 6+3, standing.Messages())
 
 	moves, err := NewSource(b.SourceOptions).Seek(t.Context(), broker.Position{Partition: new(int32), Offset: new(int64(2))})
 	require.NoError(t, err)
 	require.Equal(t, []broker.Move{{From: 4, To: 2}}, moves)
-	require.Empty(t, b.measure().Warnings)
+	require.Empty(t, b.measure().Hazards)
 	source := b.open()
 	require.Equal(t, []string{"0/2", "0/3", "0/4", "0/5", "0/6", "0/7", "1/5", "1/6", "1/7"}, placesOf(drain(t, source, 9)))
 	require.Empty(t, source.Faults())
@@ -330,9 +331,9 @@ func TestALeaderEpochShowsWhereATruncatedPartitionGoesOn(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)
 	b.fill(2, 1, 0)
-	layout, err := kafkaadmin.LayoutOf(t.Context(), b.Client, b.topic())
+	layout, err := kafkaapi.LayoutOf(t.Context(), b.Client, b.topic())
 	require.NoError(t, err)
-	b.commitAs(kadm.Offset{At: 4, LeaderEpoch: -1, Metadata: layout.Metadata(kafkaadmin.Bookmark{Offset: 4, Epoch: 0})})
+	b.commitAs(kadm.Offset{At: 4, LeaderEpoch: -1, Metadata: layout.Metadata(kafkaapi.Bookmark{Offset: 4, Epoch: 0})})
 	source := b.open()
 	testenv.Eventually(t, "the offset has gone back", func() bool {
 		repeated, err := source.Receive(t.Context(), 1)

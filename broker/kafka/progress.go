@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // progress knows which records of a partition are finished. Kafka keeps one offset for a partition, so a record that
@@ -20,7 +20,7 @@ type progress struct {
 	// next is the position after the last record that was passed.
 	next kgo.EpochOffset
 	// inherited has the records from next on that earlier lanes finished.
-	inherited kafkaadmin.Spans
+	inherited kafkaapi.Spans
 	// epoch is the latest leader epoch among the records that were passed or are inherited.
 	epoch int32
 	// reserved is the most bits that the list can take, up to the last record in open.
@@ -33,7 +33,7 @@ const (
 	lastRunBits = 128
 )
 
-func newProgress(from kafkaadmin.Bookmark) progress {
+func newProgress(from kafkaapi.Bookmark) progress {
 	g := progress{next: kgo.EpochOffset{Epoch: from.Epoch, Offset: max(from.Offset, 0)}, epoch: -1}
 	if len(from.Finished) > 0 {
 		g.inherited = slices.Clone(from.Finished)
@@ -55,7 +55,7 @@ func (g *progress) cost(offset int64) int {
 	if len(g.open) == 0 {
 		return bitsPerRecord
 	}
-	return bitsPerRecord + kafkaadmin.RunBits(offset-g.open[len(g.open)-1].at.Offset-1)
+	return bitsPerRecord + kafkaapi.RunBits(offset-g.open[len(g.open)-1].at.Offset-1)
 }
 
 // pass moves past a record, which counts as finished unless it is then given to track. It reports whether an earlier
@@ -101,11 +101,11 @@ func (g *progress) prune() {
 }
 
 // bookmark returns where another member would resume, and what it would skip.
-func (g *progress) bookmark() kafkaadmin.Bookmark {
+func (g *progress) bookmark() kafkaapi.Bookmark {
 	g.prune()
-	var finished kafkaadmin.Spans
+	var finished kafkaapi.Spans
 	for i, entry := range g.open {
-		span := kafkaadmin.Span{From: entry.at.Offset + 1, To: g.next.Offset}
+		span := kafkaapi.Span{From: entry.at.Offset + 1, To: g.next.Offset}
 		if i+1 < len(g.open) {
 			span.To = g.open[i+1].at.Offset
 		}
@@ -122,5 +122,5 @@ func (g *progress) bookmark() kafkaadmin.Bookmark {
 		at = kgo.EpochOffset{Epoch: g.epoch, Offset: finished[0].To}
 		finished = finished[1:]
 	}
-	return kafkaadmin.Bookmark{Offset: at.Offset, Epoch: at.Epoch, Finished: finished, FinishedEpoch: g.epoch}
+	return kafkaapi.Bookmark{Offset: at.Offset, Epoch: at.Epoch, Finished: finished, FinishedEpoch: g.epoch}
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -27,8 +27,8 @@ func TestNoSequenceOfAcksAndStopsRepeatsOrLosesARecord(t *testing.T) {
 			log = append(log, &kgo.Record{Topic: "t", Offset: offset})
 		}
 		var (
-			layout   kafkaadmin.Layout
-			bookmark kafkaadmin.Bookmark
+			layout   kafkaapi.Layout
+			bookmark kafkaapi.Bookmark
 			finished = make(map[int64]bool)
 		)
 		for lanes := 0; len(finished) < len(log); lanes++ {
@@ -71,7 +71,7 @@ func TestOffsetsThatATruncationGaveToNewRecordsAreNotSkipped(t *testing.T) {
 		return offsets
 	}
 	p := newPartition(partitionKey{"t", 0})
-	p.setPosition(kafkaadmin.Bookmark{Finished: kafkaadmin.Spans{{From: 1, To: 9}}, FinishedEpoch: 1})
+	p.setPosition(kafkaapi.Bookmark{Finished: kafkaapi.Spans{{From: 1, To: 9}}, FinishedEpoch: 1})
 	for offset, epoch := range []int32{0, 1, 1, 2, 2} {
 		p.add(&kgo.Record{Topic: "t", Offset: int64(offset), LeaderEpoch: epoch})
 	}
@@ -80,7 +80,7 @@ func TestOffsetsThatATruncationGaveToNewRecordsAreNotSkipped(t *testing.T) {
 	p.skipTo(2)
 	p.add(&kgo.Record{Topic: "t", Offset: 2, LeaderEpoch: 3})
 	require.Equal(t, []int64{2}, dequeue(p), "during a lane")
-	require.Equal(t, kafkaadmin.Spans{{From: 1, To: 2}}, p.progress.bookmark().Finished)
+	require.Equal(t, kafkaapi.Spans{{From: 1, To: 2}}, p.progress.bookmark().Finished)
 }
 
 // fillKeys writes n records to the first partition. Their keys go round from 0 up to keys.
@@ -182,9 +182,9 @@ func TestOnlyUnfinishedRecordsCountAsLost(t *testing.T) {
 	t.Parallel()
 	b := newBuffer(t)
 	b.fill(10, 1, 0)
-	layout, err := kafkaadmin.LayoutOf(t.Context(), b.Client, b.topic())
+	layout, err := kafkaapi.LayoutOf(t.Context(), b.Client, b.topic())
 	require.NoError(t, err)
-	b.commitAs(kadm.Offset{LeaderEpoch: -1, Metadata: layout.Metadata(kafkaadmin.Bookmark{Finished: kafkaadmin.Spans{{From: 1, To: 9}}})})
+	b.commitAs(kadm.Offset{LeaderEpoch: -1, Metadata: layout.Metadata(kafkaapi.Bookmark{Finished: kafkaapi.Spans{{From: 1, To: 9}}})})
 	b.deleteBefore(b.topic(), 5)
 	standing := b.measure()
 	require.Equal(t, []int64{1, 1}, []int64{standing.Lost, standing.Messages()})

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker/internal/scan"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // topicScan reads a topic without joining a group, so it moves no offset and rebalances nothing.
 type topicScan struct {
 	endpoint Endpoint
-	layout   kafkaadmin.Layout
+	layout   kafkaapi.Layout
 	// spans are the partitions that can be read, and ids are their numbers. missed has a sentence for each other one.
 	spans  []scan.Span
 	ids    []int32
@@ -36,7 +36,7 @@ func newTopicScan(ctx context.Context, endpoint Endpoint, topic, group string) (
 		return nil, err
 	}
 	defer client.Close()
-	layout, err := kafkaadmin.LayoutOf(ctx, client, topic)
+	layout, err := kafkaapi.LayoutOf(ctx, client, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -59,14 +59,14 @@ func newTopicScan(ctx context.Context, endpoint Endpoint, topic, group string) (
 	return t, nil
 }
 
-func extentsOf(ctx context.Context, client *kgo.Client, layout kafkaadmin.Layout, group string) (map[int32]kafkaadmin.Extent, error) {
+func extentsOf(ctx context.Context, client *kgo.Client, layout kafkaapi.Layout, group string) (map[int32]kafkaapi.Extent, error) {
 	if group != "" {
 		return layout.Extents(ctx, client, group)
 	}
-	starts := layout.List(ctx, client, kafkaadmin.AtStart, layout.Partitions())
-	extents := make(map[int32]kafkaadmin.Extent)
-	for id, end := range layout.List(ctx, client, kafkaadmin.AtStableEnd, layout.Partitions()) {
-		extents[id] = kafkaadmin.Extent{Start: starts[id].Offset, StableEnd: end.Offset, End: end.Offset, Err: cmp.Or(starts[id].Err, end.Err)}
+	starts := layout.List(ctx, client, kafkaapi.AtStart, layout.Partitions())
+	extents := make(map[int32]kafkaapi.Extent)
+	for id, end := range layout.List(ctx, client, kafkaapi.AtStableEnd, layout.Partitions()) {
+		extents[id] = kafkaapi.Extent{Start: starts[id].Offset, StableEnd: end.Offset, End: end.Offset, Err: cmp.Or(starts[id].Err, end.Err)}
 	}
 	return extents, nil
 }

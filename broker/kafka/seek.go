@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // seekTimeout bounds a seek: the wait for a dead member's session to end, and one more attempt.
@@ -52,7 +52,7 @@ func (s *Source) PlanSeek(ctx context.Context, to broker.Position) ([]broker.Mov
 		return nil, err
 	}
 	defer client.Close()
-	layout, err := kafkaadmin.LayoutOf(ctx, client, o.Topic)
+	layout, err := kafkaapi.LayoutOf(ctx, client, o.Topic)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func newSeeker(ctx context.Context, endpoint Endpoint, topic, group string, more
 }
 
 func (s seeker) seek(ctx context.Context, topic string, to broker.Position) ([]broker.Move, error) {
-	layout, err := kafkaadmin.LayoutOf(ctx, s.client, topic)
+	layout, err := kafkaapi.LayoutOf(ctx, s.client, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (s seeker) seek(ctx context.Context, topic string, to broker.Position) ([]b
 
 // movesTo works out the new offsets. It fails if any partition that is to move cannot be read, so that a seek never
 // moves only some of them.
-func (s seeker) movesTo(ctx context.Context, layout kafkaadmin.Layout, to broker.Position) (moves []broker.Move, err error) {
+func (s seeker) movesTo(ctx context.Context, layout kafkaapi.Layout, to broker.Position) (moves []broker.Move, err error) {
 	ids := layout.Partitions()
 	if to.Partition != nil {
 		if _, exists := layout.Leaders[*to.Partition]; !exists {
@@ -107,9 +107,9 @@ func (s seeker) movesTo(ctx context.Context, layout kafkaadmin.Layout, to broker
 	if err != nil {
 		return nil, err
 	}
-	var byTime map[int32]kafkaadmin.Listed
+	var byTime map[int32]kafkaapi.Listed
 	if !to.Time.IsZero() {
-		byTime = layout.List(ctx, s.client, kafkaadmin.AtTime(to.Time), ids)
+		byTime = layout.List(ctx, s.client, kafkaapi.AtTime(to.Time), ids)
 	}
 	for _, id := range ids {
 		e := extents[id]
@@ -133,18 +133,18 @@ func (s seeker) movesTo(ctx context.Context, layout kafkaadmin.Layout, to broker
 }
 
 // commit builds its own request, since kadm's cannot carry a retention.
-func (s seeker) commit(ctx context.Context, layout kafkaadmin.Layout, moves []broker.Move) error {
+func (s seeker) commit(ctx context.Context, layout kafkaapi.Layout, moves []broker.Move) error {
 	topic := kmsg.OffsetCommitRequestTopic{Topic: layout.Topic, TopicID: layout.ID}
 	for _, move := range moves {
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
 		p.Partition = move.Partition
 		p.Offset = move.To
-		p.Metadata = new(layout.Metadata(kafkaadmin.Bookmark{Offset: move.To, Epoch: -1, Kept: s.keepsOffsets}))
+		p.Metadata = new(layout.Metadata(kafkaapi.Bookmark{Offset: move.To, Epoch: -1, Kept: s.keepsOffsets}))
 		topic.Partitions = append(topic.Partitions, p)
 	}
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group = s.group
-	request.RetentionTimeMillis = kafkaadmin.OffsetRetention.Milliseconds()
+	request.RetentionTimeMillis = kafkaapi.OffsetRetention.Milliseconds()
 	request.Topics = []kmsg.OffsetCommitRequestTopic{topic}
 	answer, err := request.RequestWith(ctx, s.client)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -73,7 +73,7 @@ func (s *bufferSettings) Keys() keys.Set {
 }
 
 func (s *bufferSettings) Facts() config.Facts {
-	return config.Facts{Addresses: s.Address, Topic: s.Topic, Group: s.Group, DeferTopic: s.DeferTopic, UsualRetention: kafkaadmin.DefaultRetention}
+	return config.Facts{Addresses: s.Address, Topic: s.Topic, Group: s.Group, DeferTopic: s.DeferTopic, UsualRetention: kafkaapi.DefaultRetention}
 }
 
 // Complete gives no default dead-letter topic, since Kafka often does not create a topic on first use.

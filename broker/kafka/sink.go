@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 const (
@@ -63,8 +63,8 @@ func NewSinkWith(options SinkOptions) *Sink {
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.producer.connect = s.connect
-	s.topic.describe = func(ctx context.Context, client *kgo.Client) (kafkaadmin.Topic, error) {
-		return kafkaadmin.Describe(ctx, client, options.Topic)
+	s.topic.describe = func(ctx context.Context, client *kgo.Client) (kafkaapi.Topic, error) {
+		return kafkaapi.Describe(ctx, client, options.Topic)
 	}
 	return s
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -51,9 +51,9 @@ func (g *target) open() *target {
 // hideSettings has the sink see what a user without DescribeConfigs sees.
 func (g *target) hideSettings() *target {
 	describe := g.topic.describe
-	g.topic.describe = func(ctx context.Context, client *kgo.Client) (kafkaadmin.Topic, error) {
+	g.topic.describe = func(ctx context.Context, client *kgo.Client) (kafkaapi.Topic, error) {
 		topic, err := describe(ctx, client)
-		return topic.WithSettingsOf(kafkaadmin.Topic{ID: topic.ID, MaxMessageBytes: 1 << 20, MaxPast: kafkaadmin.Unlimited, MaxFuture: time.Hour}), err
+		return topic.WithSettingsOf(kafkaapi.Topic{ID: topic.ID, MaxMessageBytes: 1 << 20, MaxPast: kafkaapi.Unlimited, MaxFuture: time.Hour}), err
 	}
 	return g
 }
@@ -297,7 +297,7 @@ func TestATopicThatIsMadeAgainIsWrittenTo(t *testing.T) {
 			_, err := g.Admin.DeleteTopic(t.Context(), g.name)
 			require.NoError(t, err)
 			if sendsMeanwhile {
-				testenv.Eventually(t, "it says so", func() bool { return errors.Is(g.send(m), kafkaadmin.ErrNoTopic) })
+				testenv.Eventually(t, "it says so", func() bool { return errors.Is(g.send(m), kafkaapi.ErrNoTopic) })
 			}
 			_, err = g.Admin.CreateTopic(t.Context(), 2, 1, nil, g.name)
 			require.NoError(t, err)

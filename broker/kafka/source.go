@@ -14,7 +14,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // Source reads a buffer topic as one member of a consumer group. It must be opened before use, and closed after.
@@ -62,7 +62,7 @@ type Source struct {
 	repeats int64
 
 	// layouts has each topic as this member first saw it.
-	layouts map[string]kafkaadmin.Layout
+	layouts map[string]kafkaapi.Layout
 	// outdated makes the next Receive leave the group and join it with a new client. It is set when a topic was deleted
 	// and created again, or when a partition never got its position.
 	outdated bool
@@ -82,13 +82,13 @@ func NewSource(options SourceOptions) *Source {
 	s := &Source{
 		options:      options,
 		seekable:     true,
-		finishedBits: kafkaadmin.FinishedBits,
+		finishedBits: kafkaapi.FinishedBits,
 		stopIdling:   func() {},
 		commitWanted: make(chan struct{}, 1),
 		changed:      make(chan struct{}),
 		partitions:   make(map[partitionKey]*partition),
 		held:         make(map[*broker.Delivery]*inFlightRecord),
-		layouts:      make(map[string]kafkaadmin.Layout),
+		layouts:      make(map[string]kafkaapi.Layout),
 		unknownIDs:   make(map[string]bool),
 		topicErrs:    make(map[string]error),
 	}
@@ -127,9 +127,9 @@ func (s *Source) Open(ctx context.Context) error {
 		return err
 	}
 	deferSink := s.sinks[o.DeferTopic]
-	if deferSink != nil && deferSink.partitions() < kafkaadmin.MinDeferPartitions {
+	if deferSink != nil && deferSink.partitions() < kafkaapi.MinDeferPartitions {
 		return fmt.Errorf("give the defer_topic, %q, at least %d partitions: each holds waits of one length",
-			o.DeferTopic, kafkaadmin.MinDeferPartitions)
+			o.DeferTopic, kafkaapi.MinDeferPartitions)
 	}
 	s.adoptFormerDeferTopics(ctx)
 	if o.JoinEarly && !groupIsActive(ctx, s.admin, o.Group) {
@@ -146,11 +146,11 @@ func (s *Source) connect(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	_, err = kafkaadmin.Describe(ctx, s.admin, s.options.Topic)
+	_, err = kafkaapi.Describe(ctx, s.admin, s.options.Topic)
 	if err != nil {
 		return err
 	}
-	keepsOffsets, err := kafkaadmin.TakesOffsetRetention(ctx, s.admin)
+	keepsOffsets, err := kafkaapi.TakesOffsetRetention(ctx, s.admin)
 	if err != nil {
 		return err
 	}

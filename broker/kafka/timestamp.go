@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // Timestamp says which timestamp a sink gives a record. Kafka counts a record's retention from its timestamp.
@@ -40,13 +40,13 @@ type refusedAge struct {
 }
 
 // stamp sets a record's timestamp to now, unless the record can keep its own.
-func (t *timestamper) stamp(r *outgoing, topic *kafkaadmin.Topic, now time.Time) {
+func (t *timestamper) stamp(r *outgoing, topic *kafkaapi.Topic, now time.Time) {
 	if r.restamped || !t.keeps(r.Timestamp, topic, now) {
 		r.restamp(now)
 	}
 }
 
-func (t *timestamper) keeps(timestamp time.Time, topic *kafkaadmin.Topic, now time.Time) bool {
+func (t *timestamper) keeps(timestamp time.Time, topic *kafkaapi.Topic, now time.Time) bool {
 	if t.choice != AutoTimestamp {
 		return t.choice == OriginalTimestamp
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 
 // topicState is an immutable snapshot of what a sink knows about its topic.
 type topicState struct {
-	kafkaadmin.Topic
+	kafkaapi.Topic
 	// err is why the latest describe request failed. Topic then comes from the previous snapshot.
 	err      error
 	writable []int32
@@ -33,8 +33,8 @@ type topicState struct {
 
 // fault returns why a write to a partition would fail now, or nil.
 func (t *topicState) fault(partition int32) error {
-	if errors.Is(t.err, kafkaadmin.ErrNoTopic) {
-		return kafkaadmin.ErrNoTopic
+	if errors.Is(t.err, kafkaapi.ErrNoTopic) {
+		return kafkaapi.ErrNoTopic
 	}
 	return t.WriteFault(partition)
 }
@@ -42,7 +42,7 @@ func (t *topicState) fault(partition int32) error {
 // topicWatch keeps a topicState up to date, because a topic's settings, partitions and leaders can change while a lane
 // runs.
 type topicWatch struct {
-	describe func(context.Context, *kgo.Client) (kafkaadmin.Topic, error)
+	describe func(context.Context, *kgo.Client) (kafkaapi.Topic, error)
 
 	state atomic.Pointer[topicState] // nil until the watch has started
 	wake  chan struct{}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaadmin"
+	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
 // watchInterval is how often a lane checks its topics' metadata.
@@ -28,7 +28,7 @@ func (s *Source) watch(ctx context.Context) {
 
 // inspect checks the topics and the leaders of the assigned partitions once, and records what it finds.
 func (s *Source) inspect(ctx context.Context) {
-	layouts, err := kafkaadmin.Layouts(ctx, s.admin, s.topics()...)
+	layouts, err := kafkaapi.Layouts(ctx, s.admin, s.topics()...)
 	if ctx.Err() != nil {
 		return
 	}
@@ -46,7 +46,7 @@ func (s *Source) inspect(ctx context.Context) {
 
 	for topic, layout := range layouts {
 		// Ask each leader for an offset, because the metadata does not show whether this host can reach the leader.
-		ends := layout.List(ctx, s.admin, kafkaadmin.AtEnd, assigned[topic])
+		ends := layout.List(ctx, s.admin, kafkaapi.AtEnd, assigned[topic])
 		s.mu.Lock()
 		for id, end := range ends {
 			p := s.partitions[partitionKey{topic, id}]
@@ -69,7 +69,7 @@ const positionTimeout = 20 * time.Second
 
 // noteLayouts records each topic's error, and detects topics that were deleted and created again. The client never
 // fetches from such a topic, so the next Receive replaces the client. It must be called with s.mu held.
-func (s *Source) noteLayouts(layouts map[string]kafkaadmin.Layout) {
+func (s *Source) noteLayouts(layouts map[string]kafkaapi.Layout) {
 	for topic, layout := range layouts {
 		s.topicErrs[topic] = layout.Err
 		if layout.Err != nil {

@@ -6,25 +6,25 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 func (c client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	buffer := settingsOf(s.Source)
-	read := func(ctx context.Context) (backlog.Reading, error) { return c.readBacklog(ctx, buffer) }
+	read := func(ctx context.Context) (backlog.Measurement, error) { return c.readBacklog(ctx, buffer) }
 	return backlog.Reader{Cluster: buffer.servers(), Read: read}, nil
 }
 
 // readBacklog gives no ages, because nsqd does not report them. It gives no retention, because nsqd keeps a message
 // for ever.
-func (c client) readBacklog(ctx context.Context, buffer *settings) (backlog.Reading, error) {
+func (c client) readBacklog(ctx context.Context, buffer *settings) (backlog.Measurement, error) {
 	stats, err := c.roster.Inspect(ctx, adminOf(buffer), buffer.Topic, buffer.Channel)
 	if err != nil {
-		return backlog.Reading{}, err
+		return backlog.Measurement{}, err
 	}
-	r := backlog.Reading{Inflow: backlog.Inflow{Hour: stats.Inflow, Day: stats.Inflow}, Warnings: warnings("buffer", stats.BufferRisks())}
+	r := backlog.Measurement{Inflow: backlog.Inflow{Hour: stats.Inflow, Day: stats.Inflow}, Hazards: at("buffer", stats.BufferHazards())}
 	r.Deferred = stats.Deferred
 	if stats.Waiting > stats.Deferred {
 		r.Cohorts = []backlog.Cohort{{Messages: stats.Waiting - stats.Deferred}}
@@ -70,16 +70,16 @@ func (c client) Lag(ctx context.Context, s *config.Scheduler, channel string) (b
 	return backlog.Lag{Messages: stats.Waiting, Consumed: stats.Published - stats.Waiting}, nil
 }
 
-func (client) TargetWarnings(ctx context.Context, end *config.End) []string {
+func (client) TargetHazards(ctx context.Context, end *config.End) []report.Hazard {
 	target := settingsOf(end)
 	stats, _ := adminOf(target).Inspect(ctx, target.Topic, "") // The lanes report a target that is down.
-	return warnings("target", stats.TargetRisks())
+	return at("target", stats.TargetHazards())
 }
 
-func warnings(role string, risks []nsqadmin.Risk) []string {
-	var all []string
-	for _, risk := range risks {
-		all = append(all, "at the "+role+", "+risk.String())
+// at says at which end the hazards are.
+func at(role string, hazards []report.Hazard) []report.Hazard {
+	for i := range hazards {
+		hazards[i].Problem = "at the " + role + ", " + hazards[i].Problem
 	}
-	return all
+	return hazards
 }

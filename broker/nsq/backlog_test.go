@@ -10,9 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -39,7 +40,7 @@ func (p nsqPipe) scheduler() *config.Scheduler {
 	return &config.Scheduler{Source: config.NewEnd(typeName, &bufferSettings{*p.source}), Target: config.NewEnd(typeName, &targetSettings{*p.target})}
 }
 
-func (p nsqPipe) read() backlog.Reading {
+func (p nsqPipe) read() backlog.Measurement {
 	reader, err := driver.NewClients([]driver.Driver{Driver()}, driver.Environment{}).BacklogReader(p.scheduler())
 	require.NoError(p.t, err)
 	reading, err := reader.Read(p.t.Context())
@@ -84,11 +85,11 @@ func TestAnNSQReadingWarnsOfWhatLosesOrHoldsMessages(t *testing.T) {
 		},
 	} {
 		p := newNSQPipe(t, c)
-		require.Empty(t, p.read().Warnings)
+		require.Empty(t, p.read().Hazards)
 		spoil(p)
 		var warnings []string
 		testenv.Eventually(t, "there is a warning "+want, func() bool {
-			warnings = p.read().Warnings
+			warnings = report.Sentences(p.read().Hazards)
 			return len(warnings) > 0
 		})
 		require.Len(t, warnings, 1)
@@ -99,7 +100,7 @@ func TestAnNSQReadingWarnsOfWhatLosesOrHoldsMessages(t *testing.T) {
 	harmless.consume(harmless.target.Topic, "sampler", 10)
 	harmless.consume(harmless.target.Topic, "watcher#ephemeral", 0)
 	harmless.consume(harmless.source.Topic, "another", 0)
-	require.Empty(t, harmless.read().Warnings)
+	require.Empty(t, harmless.read().Hazards)
 }
 
 func TestAnNSQServerThatDoesNotAnswerLeavesTheRestCounted(t *testing.T) {
@@ -119,8 +120,8 @@ func TestMessagesDoNotSeemConsumedWhenTheirServerLeavesLookupd(t *testing.T) {
 	p := newNSQPipe(t, c)
 	p.target = p.source
 	scheduler := p.scheduler()
-	client := client{roster: new(nsqadmin.Roster)}
-	read := func() (backlog.Reading, backlog.Lag, error) {
+	client := client{roster: new(nsqhttp.Roster)}
+	read := func() (backlog.Measurement, backlog.Lag, error) {
 		reading, errBacklog := client.readBacklog(t.Context(), p.source)
 		lag, errLag := client.Lag(t.Context(), scheduler, "channel")
 		return reading, lag, errors.Join(errBacklog, errLag)

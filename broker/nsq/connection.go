@@ -10,7 +10,7 @@ import (
 
 	gonsq "github.com/nsqio/go-nsq"
 
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 // connection is one TCP connection to an nsqd. It never reconnects.
@@ -30,7 +30,7 @@ var errNoTLS = errors.New("it has no TLS")
 // dial connects to an nsqd, and cannot be cancelled. The delegate must be c, or a value that embeds c.
 func (c *connection) dial(e Endpoint, address string, messageTimeout time.Duration, delegate gonsq.ConnDelegate) error {
 	config := gonsq.NewConfig()
-	config.UserAgent = nsqadmin.UserAgent
+	config.UserAgent = nsqhttp.UserAgent
 	config.MsgTimeout = messageTimeout
 	config.DialTimeout = 2 * time.Second
 	config.WriteTimeout = callTimeout

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 const (
@@ -27,7 +27,7 @@ var errNoTopic = errors.New("nsqlookupd knows no nsqd that has the topic: create
 
 // server is an nsqd that has the topic, or had it. It is guarded by the source's mu.
 type server struct {
-	nsqadmin.Node
+	nsqhttp.Node
 	listedAt time.Time
 	dialing  bool
 	dialedAt time.Time

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
@@ -50,7 +50,7 @@ func (e endCheck) run(ctx context.Context, c client) {
 	name, topic := e.role+" topic", e.end.Topic
 	stats, err := adminOf(e.end).Inspect(ctx, topic, e.end.Channel)
 	switch {
-	case errors.Is(err, nsqadmin.ErrNoLookupd):
+	case errors.Is(err, nsqhttp.ErrNoLookupd):
 		e.failLookupd(err)
 		e.Skip(name, "it needs nsqlookupd", "")
 	case err != nil:
@@ -69,7 +69,7 @@ func (e endCheck) run(ctx context.Context, c client) {
 	}
 }
 
-func (e endCheck) checkConnection(ctx context.Context, endpoint Endpoint, stats nsqadmin.Stats) {
+func (e endCheck) checkConnection(ctx context.Context, endpoint Endpoint, stats nsqhttp.Stats) {
 	name, topic := e.role+" topic", e.end.Topic
 	sink := NewSink(SinkOptions{Endpoint: endpoint, Topic: topic})
 	defer sink.Close()
@@ -84,7 +84,7 @@ func (e endCheck) checkConnection(ctx context.Context, endpoint Endpoint, stats 
 	}
 }
 
-func (e endCheck) checkChannel(stats nsqadmin.Stats) {
+func (e endCheck) checkChannel(stats nsqhttp.Stats) {
 	const name = "channel"
 	switch {
 	case !e.isBuffer():
@@ -96,9 +96,9 @@ func (e endCheck) checkChannel(stats nsqadmin.Stats) {
 	}
 }
 
-func (e endCheck) reportOutages(outages []nsqadmin.Outage) {
+func (e endCheck) reportOutages(outages []nsqhttp.Outage) {
 	for _, outage := range outages {
-		if errors.Is(outage.Err, nsqadmin.ErrNoLookupd) {
+		if errors.Is(outage.Err, nsqhttp.ErrNoLookupd) {
 			e.failLookupd(outage.Err)
 		} else {
 			e.Fail(e.role+" nsqd", outage.Err.Error(), e.nsqdFix())
@@ -110,20 +110,20 @@ func (e endCheck) failLookupd(err error) {
 	e.Fail(e.role+" lookupd", err.Error(), fmt.Sprintf("start nsqlookupd, or mend %slookupd", e.keyPrefix))
 }
 
-func (e endCheck) checkSettings(ctx context.Context, stats nsqadmin.Stats) {
+func (e endCheck) checkSettings(ctx context.Context, stats nsqhttp.Stats) {
 	name := e.role + " settings"
-	risks := stats.TargetRisks()
+	hazards := stats.TargetHazards()
 	if e.isBuffer() {
-		risks = stats.BufferRisks()
+		hazards = stats.BufferHazards()
 	}
-	more, err := stats.SettingRisks(ctx, cmp.Or(e.end.MaxMessageBytes, nsqadmin.DefaultMaxMessageBytes))
-	risks = append(risks, more...)
-	for _, risk := range risks {
-		e.Warn(name, risk.Problem, risk.Fix)
+	more, err := stats.SettingHazards(ctx, cmp.Or(e.end.MaxMessageBytes, nsqhttp.DefaultMaxMessageBytes))
+	hazards = append(hazards, more...)
+	for _, hazard := range hazards {
+		e.Warn(name, hazard.Problem, hazard.Fix)
 	}
 	if err != nil {
 		e.Skip(name, err.Error(), "")
-	} else if len(risks) == 0 {
+	} else if len(hazards) == 0 {
 		e.OK(name, "nothing is paused, and no setting of the nsqds that answer drops messages")
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
@@ -19,13 +19,13 @@ func Driver() driver.Driver {
 	return driver.Driver{
 		Type: typeName, Source: &bufferType, Target: &targetType,
 		Abilities: new(broker.AbilitiesOf((*Source)(nil), (*Sink)(nil))),
-		NewClient: func(env driver.Environment) driver.Client { return client{env, new(nsqadmin.Roster)} },
+		NewClient: func(env driver.Environment) driver.Client { return client{env, new(nsqhttp.Roster)} },
 	}
 }
 
 type client struct {
 	driver.Environment
-	roster *nsqadmin.Roster
+	roster *nsqhttp.Roster
 }
 
 var _ interface {
@@ -47,8 +47,8 @@ func endpointOf(end *settings, secrets secret.Resolver) (Endpoint, error) {
 }
 
 // adminOf returns the HTTP ports of an end's servers, which need no secret.
-func adminOf(end *settings) nsqadmin.Cluster {
-	return nsqadmin.Cluster{Address: end.Address, Lookupd: end.Lookupd, HTTPAddress: end.HTTPAddress}
+func adminOf(end *settings) nsqhttp.Cluster {
+	return nsqhttp.Cluster{Address: end.Address, Lookupd: end.Lookupd, HTTPAddress: end.HTTPAddress}
 }
 
 func (c client) NewSource(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Source, error) {

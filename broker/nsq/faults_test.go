@@ -12,7 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -29,7 +29,7 @@ func awaitFaults(t *testing.T, source *Source, parts ...string) {
 }
 
 func (b *buffer) waitingAt(d *testenv.NSQD) int64 {
-	stats, err := nsqadmin.Cluster{Address: d.TCP, HTTPAddress: d.HTTP}.Inspect(b.t.Context(), b.Topic, b.Channel)
+	stats, err := nsqhttp.Cluster{Address: d.TCP, HTTPAddress: d.HTTP}.Inspect(b.t.Context(), b.Topic, b.Channel)
 	require.NoError(b.t, err)
 	return stats.Waiting
 }
@@ -92,7 +92,7 @@ func TestAnNSQDThatHangsGetsNoMessageUntilItAnswersAProbe(t *testing.T) {
 func TestTheNSQDWithFewestCallsUnderWayIsPicked(t *testing.T) {
 	t.Parallel()
 	pool := newPublishers(Endpoint{}, "topic")
-	pool.nodes = []nsqadmin.Node{{TCP: "hung"}, {TCP: "well"}}
+	pool.nodes = []nsqhttp.Node{{TCP: "hung"}, {TCP: "well"}}
 	pool.healthOf("hung").calls = 1
 	for range 4 {
 		require.Equal(t, "well", pool.pick(nil))
@@ -112,8 +112,8 @@ func TestAnNSQDThatCannotWriteFailsNoMessage(t *testing.T) {
 
 	stats, err := b.Endpoint.cluster().Inspect(t.Context(), b.Topic, "")
 	require.NoError(t, err)
-	require.Len(t, stats.TargetRisks(), 1)
-	require.Contains(t, stats.TargetRisks()[0].Problem, "nsqd at "+c.Nodes[0].TCP+" cannot write to its disk")
+	require.Len(t, stats.TargetHazards(), 1)
+	require.Contains(t, stats.TargetHazards()[0].Problem, "nsqd at "+c.Nodes[0].TCP+" cannot write to its disk")
 }
 
 func TestAMessageGoesToTheNSQDThatTakesItsSize(t *testing.T) {

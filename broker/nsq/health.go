@@ -8,7 +8,7 @@ import (
 
 	gonsq "github.com/nsqio/go-nsq"
 
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 // After an nsqd fails, it is not probed for minBackOff. The back-off doubles with each further failure, because an nsqd
@@ -37,8 +37,8 @@ func (p *publishers) healthOf(address string) *health {
 
 // compare orders nsqds by which to try first. Among healthy ones, that is the one with the fewest calls under way, so
 // an nsqd that has just hung cannot take up the whole pool. It must be called with p.mu held.
-func (p *publishers) compare(a, b nsqadmin.Node) int {
-	rank := func(n nsqadmin.Node) int {
+func (p *publishers) compare(a, b nsqhttp.Node) int {
+	rank := func(n nsqhttp.Node) int {
 		switch {
 		case p.healthOf(n.TCP).unhealthy:
 			return 2
@@ -83,6 +83,6 @@ func (p *publishers) probeIfDue(address string) {
 // probe returns commands that test an nsqd without creating a topic. nsqd answers a NOP only to refuse it, for example
 // when it requires TLS. So an IDENTIFY follows, which nsqd does answer.
 func probe() []*gonsq.Command {
-	identify, _ := gonsq.Identify(map[string]any{"user_agent": nsqadmin.UserAgent}) // A string always encodes.
+	identify, _ := gonsq.Identify(map[string]any{"user_agent": nsqhttp.UserAgent}) // A string always encodes.
 	return []*gonsq.Command{gonsq.Nop(), identify}
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -151,7 +151,7 @@ func TestAMessageIsRequeuedBeforeMaxMsgTimeout(t *testing.T) {
 	require.NoError(t, source.Defer(t.Context(), first, time.Now().Add(time.Hour)))
 	require.Equal(t, []error{nil}, source.Ack(t.Context(), []*broker.Delivery{second}))
 	require.NoError(t, source.Close())
-	stats, err := nsqadmin.Cluster{Lookupd: b.cluster.Lookupd}.Inspect(t.Context(), b.Topic, b.Channel)
+	stats, err := nsqhttp.Cluster{Lookupd: b.cluster.Lookupd}.Inspect(t.Context(), b.Topic, b.Channel)
 	require.NoError(t, err)
 	require.Zero(t, stats.Waiting)
 }
@@ -192,7 +192,7 @@ func TestATombstonedNSQDIsReadAndNotWritten(t *testing.T) {
 	b.send(b.sink(), 10)
 	testenv.Ask(t, http.MethodPost, c.Lookupd, "/topic/tombstone?topic="+b.Topic+"&node="+c.Nodes[0].HTTP)
 	b.send(b.sink(), 10)
-	stats, err := nsqadmin.Cluster{Address: c.Nodes[0].TCP, HTTPAddress: c.Nodes[0].HTTP}.Inspect(t.Context(), b.Topic, b.Channel)
+	stats, err := nsqhttp.Cluster{Address: c.Nodes[0].TCP, HTTPAddress: c.Nodes[0].HTTP}.Inspect(t.Context(), b.Topic, b.Channel)
 	require.NoError(t, err)
 	require.EqualValues(t, 5, stats.Waiting)
 	conformance.Receive(t, b.open(), 20)

@@ -1,4 +1,6 @@
 // Package nsq is the Source and the Sink for NSQ, on go-nsq. docs/nsq.md describes its behaviour.
+//
+// It is not a stable API.
 package nsq
 
 import (
@@ -6,7 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 // Endpoint says how to connect and log in to a cluster. Set either Address or Lookupd.
@@ -56,7 +58,7 @@ func (o SourceOptions) sink() SinkOptions {
 }
 
 // admin returns the HTTP ports of the buffer's servers.
-func (o SourceOptions) admin() nsqadmin.Cluster {
+func (o SourceOptions) admin() nsqhttp.Cluster {
 	cluster := o.Endpoint.cluster()
 	cluster.HTTPAddress = o.HTTPAddress
 	return cluster
@@ -70,6 +72,6 @@ const (
 	lookupPeriod = 5 * time.Second
 )
 
-func (e Endpoint) cluster() nsqadmin.Cluster {
-	return nsqadmin.Cluster{Address: e.Address, Lookupd: e.Lookupd}
+func (e Endpoint) cluster() nsqhttp.Cluster {
+	return nsqhttp.Cluster{Address: e.Address, Lookupd: e.Lookupd}
 }

@@ -12,7 +12,7 @@ import (
 
 	gonsq "github.com/nsqio/go-nsq"
 
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 // publishers is a pool of connections to a cluster's nsqds. Each connection serves one call at a time. nsqd closes a
@@ -23,7 +23,7 @@ type publishers struct {
 	slots    chan struct{} // bounds the calls under way
 
 	mu         sync.Mutex
-	nodes      []nsqadmin.Node
+	nodes      []nsqhttp.Node
 	listedAt   time.Time
 	roundRobin int
 	health     map[string]*health
@@ -80,7 +80,7 @@ func (p *publishers) pick(tried []string) string {
 	}
 	first := p.roundRobin % len(p.nodes)
 	rotated := slices.Concat(p.nodes[first:], p.nodes[:first])
-	nodes := slices.DeleteFunc(rotated, func(n nsqadmin.Node) bool { return slices.Contains(tried, n.TCP) })
+	nodes := slices.DeleteFunc(rotated, func(n nsqhttp.Node) bool { return slices.Contains(tried, n.TCP) })
 	if len(nodes) == 0 {
 		return ""
 	}

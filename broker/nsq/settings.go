@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -40,7 +40,7 @@ func (s *settings) connectionKeys() keys.Set {
 		keys.Optional(&s.HTTPAddress, "http_address", addresses, "nsqd's HTTP port, for each `address`.").ByDefault("the next port"),
 		keys.Required(&s.Topic, "topic", nameType, "orders", "The topic."),
 		keys.Optional(&s.Envelope, "envelope", keys.ChoiceUnlessFirst("none", "json"), "Without one, a message is only a body."),
-		keys.Optional(&s.MaxMessageBytes, "max_message_bytes", keys.Integer(1, 1<<30).Implying(nsqadmin.DefaultMaxMessageBytes),
+		keys.Optional(&s.MaxMessageBytes, "max_message_bytes", keys.Integer(1, 1<<30).Implying(nsqhttp.DefaultMaxMessageBytes),
 			"nsqd's `--max-msg-size`. A larger message is dead-lettered."),
 		keys.Optional(&s.TLS, "tls", keys.TLS, "For the TCP port, and without `server_name`."),
 		keys.Optional(&s.AuthSecret, "auth_secret_ref", keys.Secret, "For nsqd's auth server."),
@@ -87,7 +87,7 @@ func (s *bufferSettings) Keys() keys.Set {
 		keys.ByHand("channel", nameType, "A channel that no other program uses.").ByDefault("required"),
 		keys.ByHand("group", nameType, "Another name for `channel`."),
 		keys.Check(s.readChannel),
-		keys.Optional(&s.MessageTimeout, "msg_timeout", keys.Length(time.Second, nsqadmin.DefaultMaxMessageTimeout).Implying(keys.Duration(defaultMessageTimeout)),
+		keys.Optional(&s.MessageTimeout, "msg_timeout", keys.Length(time.Second, nsqhttp.DefaultMaxMessageTimeout).Implying(keys.Duration(defaultMessageTimeout)),
 			"How long until a dead worker's messages are redelivered."),
 	)
 }

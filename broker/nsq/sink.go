@@ -8,7 +8,7 @@ import (
 	gonsq "github.com/nsqio/go-nsq"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 // Sink publishes to one topic, and fails over from one nsqd to the next. It must be closed.
@@ -19,7 +19,7 @@ type Sink struct {
 
 // NewSink returns a sink for a topic. NSQ creates the topic if it is missing.
 func NewSink(options SinkOptions) *Sink {
-	options.MaxMessageBytes = cmp.Or(options.MaxMessageBytes, nsqadmin.DefaultMaxMessageBytes)
+	options.MaxMessageBytes = cmp.Or(options.MaxMessageBytes, nsqhttp.DefaultMaxMessageBytes)
 	return &Sink{options: options, pool: newPublishers(options.Endpoint, options.Topic)}
 }
 

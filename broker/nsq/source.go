@@ -12,7 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/nsq/internal/nsqhttp"
 )
 
 // Source reads a channel of a buffer topic, from every nsqd that has the topic. It must be opened before use, and
@@ -29,7 +29,7 @@ type Source struct {
 	mu            sync.Mutex
 	subscriptions map[string]*subscription // by address
 	servers       map[string]*server       // by address
-	outages       []nsqadmin.Outage        // the nsqlookupds that do not answer
+	outages       []nsqhttp.Outage         // the nsqlookupds that do not answer
 	lookupErr     error
 	queue         []*lease                    // pushed by nsqd, and not yet received by the lane
 	held          map[*broker.Delivery]*lease // the deliveries that the lane holds

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -14,13 +14,13 @@ import (
 
 func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	buffer := settingsOf(s.Source)
-	read := func(ctx context.Context) (backlog.Reading, error) {
+	read := func(ctx context.Context) (backlog.Measurement, error) {
 		cluster, errSecret := c.clusterOf(buffer)
 		reading, err := cluster.Backlog(ctx, buffer.Topic, buffer.Group, buffer.assumedRetention(), s.MaxAge())
 		switch {
-		case errSecret != nil && (errors.Is(err, mqadmin.ErrDenied) || errors.Is(err, mqadmin.ErrAway)):
+		case errSecret != nil && (errors.Is(err, remoting.ErrDenied) || errors.Is(err, remoting.ErrAway)):
 			err = fmt.Errorf("this command needs the buffer's secrets, as a worker does: %w. Without them: %w", errSecret, err)
-		case buffer.AcceptSkippedBacklog && errors.Is(err, mqadmin.ErrNoAccess):
+		case buffer.AcceptSkippedBacklog && errors.Is(err, remoting.ErrNoAccess):
 			// The user knows that the offsets cannot be reached, and on a hosted service may be unable to change that.
 			err = fmt.Errorf("%w: %w", backlog.ErrNotOffered, err)
 		}
@@ -31,13 +31,13 @@ func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 
 // clusterOf returns the ways to an end's brokers. If a secret cannot be read, it returns that error and a cluster whose
 // requests are unsigned. Those may still work, since often only the proxy checks keys.
-func (c *client) clusterOf(end *settings) (mqadmin.Cluster, error) {
+func (c *client) clusterOf(end *settings) (remoting.Cluster, error) {
 	e, err := endpointOf(end, c.Secrets)
-	cluster := mqadmin.Cluster{Client: &c.admin, NameServers: end.AdminAddress, Proxy: e.Address, Namespace: e.Namespace}
+	cluster := remoting.Cluster{Client: &c.admin, NameServers: end.AdminAddress, Proxy: e.Address, Namespace: e.Namespace}
 	cluster.AccessKey = e.AccessKey
 	cluster.SecretKey = e.SecretKey
-	cluster.TLS = mqadmin.TLS{Enabled: e.UseAdminTLS, PEM: secret.PEM(e.AdminTLS)}
-	cluster.ProxyTLS = mqadmin.TLS{Enabled: e.UseTLS, PEM: secret.PEM(e.TLS)}
+	cluster.TLS = remoting.TLS{Enabled: e.UseAdminTLS, PEM: secret.PEM(e.AdminTLS)}
+	cluster.ProxyTLS = remoting.TLS{Enabled: e.UseTLS, PEM: secret.PEM(e.TLS)}
 	return cluster, err
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // ReadDeadLetters implements broker.DeadLetterStore. It reads by offset, and so delivers nothing.
@@ -77,7 +77,7 @@ func takeFromQueues(ctx context.Context, queues []deadLetterQueue, missed []stri
 	return taker.Finish(missed)
 }
 
-func logsOf(queues []deadLetterQueue) (logs []letters.Log[mqadmin.Record]) {
+func logsOf(queues []deadLetterQueue) (logs []letters.Log[remoting.Record]) {
 	for _, q := range queues {
 		logs = append(logs, q)
 	}
@@ -89,7 +89,7 @@ func (s *Source) deadLetterQueues(ctx context.Context, topics ...string) (queues
 	for _, topic := range topics {
 		var (
 			reader  *groupQueueReader
-			brokers []mqadmin.Broker
+			brokers []remoting.Broker
 			err     error
 		)
 		if topic == s.groupQueue() {
@@ -125,7 +125,7 @@ func (s *Source) deadLetterTopics() []string {
 
 // deadLetterQueue implements letters.Log.
 type deadLetterQueue struct {
-	log    mqadmin.Log
+	log    remoting.Log
 	topic  string
 	source *Source
 	// groupQueue is nil for a queue of the dead-letter topic.
@@ -134,11 +134,11 @@ type deadLetterQueue struct {
 
 func (q deadLetterQueue) String() string { return q.log.Name }
 
-func (q deadLetterQueue) Scan(ctx context.Context, visit func([]mqadmin.Record) error) error {
+func (q deadLetterQueue) Scan(ctx context.Context, visit func([]remoting.Record) error) error {
 	if q.groupQueue == nil {
 		return q.log.Read(ctx, q.log.Next, visit)
 	}
-	return q.log.Read(ctx, q.log.Next, func(records []mqadmin.Record) error {
+	return q.log.Read(ctx, q.log.Next, func(records []remoting.Record) error {
 		err := q.groupQueue.lookUpOrigins(ctx, records)
 		if err != nil {
 			return err
@@ -147,27 +147,27 @@ func (q deadLetterQueue) Scan(ctx context.Context, visit func([]mqadmin.Record) 
 	})
 }
 
-func (q deadLetterQueue) Message(r mqadmin.Record) *broker.Message { return &q.delivery(r).Message }
+func (q deadLetterQueue) Message(r remoting.Record) *broker.Message { return &q.delivery(r).Message }
 
-func (q deadLetterQueue) Letter(r mqadmin.Record) *broker.DeadLetter {
+func (q deadLetterQueue) Letter(r remoting.Record) *broker.DeadLetter {
 	return q.source.owner().Describe(q.delivery(r), q.topic, restored)
 }
 
-func (q deadLetterQueue) delivery(r mqadmin.Record) *broker.Delivery {
+func (q deadLetterQueue) delivery(r remoting.Record) *broker.Delivery {
 	if q.groupQueue != nil {
 		return q.groupQueue.delivery(r)
 	}
 	return deliveryOfRecord(r)
 }
 
-func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[mqadmin.Record]) error {
+func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[remoting.Record]) error {
 	for _, c := range copies {
 		r := c.Of
 		at := deadAt(r)
 		origin := r.Properties[originProperty]
 		// The broker's other properties could have the copy delayed, or sent elsewhere.
 		maps.DeleteFunc(r.Properties, func(name, _ string) bool {
-			isField := slices.Contains([]string{mqadmin.IDProperty, tagProperty, keysProperty, shardingKeyProperty}, name)
+			isField := slices.Contains([]string{remoting.IDProperty, tagProperty, keysProperty, shardingKeyProperty}, name)
 			return !isField && (isHidden(name) || isInternal(name))
 		})
 		if q.groupQueue != nil && origin != "" {
@@ -187,6 +187,6 @@ func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[mqadm
 	return nil
 }
 
-func (q deadLetterQueue) Commit(ctx context.Context, last mqadmin.Record) error {
+func (q deadLetterQueue) Commit(ctx context.Context, last remoting.Record) error {
 	return q.log.Commit(ctx, last.Offset+1)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // The proxy hides these properties, so no redrive can pass them on, or make them part of a dedup id.
@@ -31,7 +31,7 @@ type groupQueueReader struct {
 	otherBuffers map[string]bool
 }
 
-func (g *groupQueueReader) delivery(r mqadmin.Record) *broker.Delivery {
+func (g *groupQueueReader) delivery(r remoting.Record) *broker.Delivery {
 	d := deliveryOfRecord(r)
 	group := d.OrderKey
 	if g.source.options.IgnoreOrder { // The dedup id depends on that option.
@@ -48,7 +48,7 @@ func (g *groupQueueReader) delivery(r mqadmin.Record) *broker.Delivery {
 
 // originOf returns the topic that a record was published to. For one that was redelivered, the broker notes the retry
 // topic, whose name has the group's, one separator, and the topic's.
-func (g *groupQueueReader) originOf(r mqadmin.Record) string {
+func (g *groupQueueReader) originOf(r remoting.Record) string {
 	origin := r.Properties[originProperty]
 	rest, retried := strings.CutPrefix(origin, "%RETRY%"+g.source.options.Group)
 	if retried && rest != "" {
@@ -58,7 +58,7 @@ func (g *groupQueueReader) originOf(r mqadmin.Record) string {
 }
 
 // lookUpOrigins must be called for a record before delivery is.
-func (g *groupQueueReader) lookUpOrigins(ctx context.Context, records []mqadmin.Record) error {
+func (g *groupQueueReader) lookUpOrigins(ctx context.Context, records []remoting.Record) error {
 	o := g.source.options
 	for _, r := range records {
 		origin := g.originOf(r)
@@ -94,7 +94,7 @@ func (g *groupQueueReader) groupReads(ctx context.Context, topic string) (bool, 
 }
 
 // deadAt returns when a record of the group's dead-letter queue was dead-lettered.
-func deadAt(r mqadmin.Record) time.Time {
+func deadAt(r remoting.Record) time.Time {
 	millis, err := strconv.ParseInt(r.Properties[deadAtProperty], 10, 64)
 	if err != nil {
 		return r.Stored

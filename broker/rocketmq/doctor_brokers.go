@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/retention"
 )
@@ -52,11 +52,11 @@ func skipAll(r *driver.Checkup, why string, names ...string) {
 }
 
 // checkNameServer returns the buffer's brokers that answer. If there are none, it returns the reason.
-func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source *settings, buffer *Topic) (_ []mqadmin.Broker, why string) {
+func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source *settings, buffer *Topic) (_ []remoting.Broker, why string) {
 	const name = "name server"
 	cluster, _ := c.clusterOf(source) // A missing secret has been reported.
 	var (
-		brokers []mqadmin.Broker
+		brokers []remoting.Broker
 		offsets offsetTally
 	)
 	err := c.unreachableServers.Call(ctx, source.AdminAddress, func(ctx context.Context) (err error) {
@@ -64,10 +64,10 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 		return err
 	})
 	switch {
-	case errors.Is(err, mqadmin.ErrNoTopic) && buffer == nil:
+	case errors.Is(err, remoting.ErrNoTopic) && buffer == nil:
 		r.OK(name, "%s answers", source.AdminAddress)
 		return nil, "the buffer does not exist"
-	case errors.Is(err, mqadmin.ErrNoTopic):
+	case errors.Is(err, remoting.ErrNoTopic):
 		r.Fail(name, fmt.Sprintf("the proxy has %s, and %s does not", source.Topic, source.AdminAddress),
 			"set admin_address to the name server of the buffer's cluster, as in its proxy's namesrvAddr")
 		return nil, "the name server does not know the buffer"
@@ -77,7 +77,7 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 	}
 	var (
 		names     []string
-		answering []mqadmin.Broker
+		answering []remoting.Broker
 	)
 	for _, b := range brokers {
 		err := c.unreachableServers.Call(ctx, b.Address(), func(ctx context.Context) error { return offsets.add(ctx, b, source.Group) })
@@ -102,11 +102,11 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 type groupsKey struct{ broker, accessKey string }
 
 // groupsOf returns all of a broker's consumer groups, by name.
-func (c *client) groupsOf(ctx context.Context, b mqadmin.Broker, source *settings) (map[string]*mqadmin.Group, error) {
-	return c.groups.Get(groupsKey{b.Address(), source.AccessKey}, func() (map[string]*mqadmin.Group, error) { return b.Groups(ctx) })
+func (c *client) groupsOf(ctx context.Context, b remoting.Broker, source *settings) (map[string]*remoting.Group, error) {
+	return c.groups.Get(groupsKey{b.Address(), source.AccessKey}, func() (map[string]*remoting.Group, error) { return b.Groups(ctx) })
 }
 
-func (c *client) checkGroup(ctx context.Context, r *driver.Checkup, source *settings, brokers []mqadmin.Broker, ordered bool) {
+func (c *client) checkGroup(ctx context.Context, r *driver.Checkup, source *settings, brokers []remoting.Broker, ordered bool) {
 	const name = "group"
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
@@ -143,7 +143,7 @@ func (c *client) checkGroup(ctx context.Context, r *driver.Checkup, source *sett
 	r.OK(name, "%s exists on every broker that answers", source.Group)
 }
 
-func checkRetention(ctx context.Context, r *driver.Checkup, source *settings, brokers []mqadmin.Broker) {
+func checkRetention(ctx context.Context, r *driver.Checkup, source *settings, brokers []remoting.Broker) {
 	const name, fix = "retention", "add a window in between, or raise fileReservedTime on the brokers"
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()

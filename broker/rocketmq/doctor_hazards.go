@@ -8,17 +8,18 @@ import (
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/check"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // checkHazards names the settings of the buffer, its group and the topics beside it that can lose messages.
-func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *settings, brokers []mqadmin.Broker) {
+func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *settings, brokers []remoting.Broker) {
 	const name = "buffer settings"
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
 	var (
-		hazards []mqadmin.Hazard
+		hazards []report.Hazard
 		lastErr error
 	)
 	for _, b := range brokers {
@@ -28,7 +29,7 @@ func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *se
 		if failure != nil {
 			lastErr = failure
 		}
-		hazards = append(hazards, mqadmin.BufferHazards(topic, groups[source.Group])...)
+		hazards = append(hazards, remoting.BufferHazards(topic, groups[source.Group])...)
 	}
 	cluster, _ := c.clusterOf(source) // A missing secret has been reported.
 	for _, topic := range append(r.Config.DivertTopics(), r.Config.DeadLetterTopic) {
@@ -54,18 +55,18 @@ func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *se
 
 // hazardsOfTopic returns nothing for an empty name. It also returns nothing for a missing topic, which another check
 // reports.
-func hazardsOfTopic(ctx context.Context, cluster mqadmin.Cluster, name string) ([]mqadmin.Hazard, error) {
+func hazardsOfTopic(ctx context.Context, cluster remoting.Cluster, name string) ([]report.Hazard, error) {
 	if name == "" {
 		return nil, nil
 	}
 	brokers, err := cluster.Brokers(ctx, name)
-	if errors.Is(err, mqadmin.ErrNoTopic) {
+	if errors.Is(err, remoting.ErrNoTopic) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	var hazards []mqadmin.Hazard
+	var hazards []report.Hazard
 	for _, b := range brokers {
 		topic, err := b.Topic(ctx)
 		if err != nil {
@@ -78,7 +79,7 @@ func hazardsOfTopic(ctx context.Context, cluster mqadmin.Cluster, name string) (
 
 // checkOrder warns if the target needs an order that the group does not keep. It is for a buffer that is not FIFO,
 // since only such a buffer can be read by a group that is not orderly.
-func (c *client) checkOrder(ctx context.Context, r *driver.Checkup, buffer *Topic, brokers []mqadmin.Broker) {
+func (c *client) checkOrder(ctx context.Context, r *driver.Checkup, buffer *Topic, brokers []remoting.Broker) {
 	const name = "order"
 	source, target := settingsOf(r.Config.Source), settingsOf(r.Config.Target)
 	var risk string
@@ -110,7 +111,7 @@ func (c *client) checkOrder(ctx context.Context, r *driver.Checkup, buffer *Topi
 
 // checkDurability names two settings with which the brokers themselves can lose messages. Both are RocketMQ's
 // defaults, so they do not count as a warning.
-func checkDurability(ctx context.Context, r *driver.Checkup, brokers []mqadmin.Broker) {
+func checkDurability(ctx context.Context, r *driver.Checkup, brokers []remoting.Broker) {
 	const name = "durability"
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()

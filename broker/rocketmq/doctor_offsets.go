@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 )
 
@@ -55,7 +55,7 @@ type offsetTally struct {
 	partial bool
 }
 
-func (t *offsetTally) add(ctx context.Context, b mqadmin.Broker, group string) error {
+func (t *offsetTally) add(ctx context.Context, b remoting.Broker, group string) error {
 	unpinned, err := b.Unpinned(ctx, group)
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/config/stored"
 )
@@ -114,12 +114,12 @@ func (c *client) checkTopic(ctx context.Context, r *driver.Checkup, use topicUse
 	}
 	name, credentials := use.role+" topic", use.role+" credentials"
 	topic, err := c.describe(ctx, endpoint, use.topic)
-	missing := errors.Is(err, mqadmin.ErrNoTopic)
+	missing := errors.Is(err, remoting.ErrNoTopic)
 	if use.end.AccessKey != "" && (err == nil || missing) {
 		r.OK(credentials, "the proxy does not refuse the access key")
 	}
 	switch {
-	case errors.Is(err, mqadmin.ErrDenied):
+	case errors.Is(err, remoting.ErrDenied):
 		r.Fail(credentials, err.Error(), fmt.Sprintf("give a %[1]saccess_key and a %[1]ssecret_key_ref that may use %s", use.keyPrefix, use.topic))
 		r.Skip(name, "the proxy refuses to tell", "")
 	case missing:

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -28,11 +28,11 @@ func Driver() driver.Driver {
 type client struct {
 	driver.Environment
 	pool  *Pool
-	admin mqadmin.Client
+	admin remoting.Client
 
 	// These serve one run of doctor.
 	topics             check.Cache[topicKey, Topic]
-	groups             check.Cache[groupsKey, map[string]*mqadmin.Group]
+	groups             check.Cache[groupsKey, map[string]*remoting.Group]
 	unreachableProxies check.Unreachable[Endpoint]
 	unreachableServers check.Unreachable[string] // name servers and brokers, by address
 }
@@ -50,7 +50,7 @@ var _ interface {
 func newClient(env driver.Environment) *client {
 	c := &client{Environment: env, pool: NewPool(env.Log)}
 	c.unreachableProxies.Means = func(err error) bool { return errors.Is(err, broker.ErrUnavailable) }
-	c.unreachableServers.Means = func(err error) bool { return errors.Is(err, mqadmin.ErrAway) }
+	c.unreachableServers.Means = func(err error) bool { return errors.Is(err, remoting.ErrAway) }
 	return c
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 var errLeftRoute = errors.New("the topic has no readable queue there any more, so the messages on that broker wait: " +
@@ -45,7 +45,7 @@ func (s *Source) earlierDepartures() (faults []broker.Fault) {
 	for _, b := range s.consumer.route.Load().readable {
 		known = append(known, b.name)
 	}
-	for _, gone := range s.admin().Departed(s.options.Topic, s.options.Group, known, mqadmin.UsualRetention) {
+	for _, gone := range s.admin().Departed(s.options.Topic, s.options.Group, known, remoting.UsualRetention) {
 		if gone.Waiting > 0 {
 			err := fmt.Errorf("it has left the topic's route with %d waiting: start it, or restart the worker if it was removed for good", gone.Waiting)
 			faults = append(faults, broker.Fault{Part: "broker " + gone.Broker, Err: err})

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 )
@@ -27,14 +27,14 @@ func (c *client) CountDeadLetters(ctx context.Context, s *config.Scheduler) (dea
 	if err == nil {
 		err = addDeadLetters(ctx, cluster, queue, brokers, buffer, &dead)
 	}
-	if errors.Is(err, mqadmin.ErrNoTopic) { // The broker creates this topic with the first dead letter.
+	if errors.Is(err, remoting.ErrNoTopic) { // The broker creates this topic with the first dead letter.
 		return dead, nil
 	}
 	return dead, err
 }
 
 func addDeadLetters(
-	ctx context.Context, cluster mqadmin.Cluster, topic string, brokers []mqadmin.Broker, buffer *settings, dead *backlog.DeadLetters,
+	ctx context.Context, cluster remoting.Cluster, topic string, brokers []remoting.Broker, buffer *settings, dead *backlog.DeadLetters,
 ) error {
 	var waiting int64
 	for _, b := range brokers {
@@ -55,7 +55,7 @@ func addDeadLetters(
 	}
 	dead.Waiting += waiting
 	reading, err := cluster.Backlog(ctx, topic, buffer.Group, buffer.assumedRetention(), 0)
-	if errors.Is(err, mqadmin.ErrNoTopic) { // The proxy does not know the topic yet, so its letters are only seconds old.
+	if errors.Is(err, remoting.ErrNoTopic) { // The proxy does not know the topic yet, so its letters are only seconds old.
 		return nil
 	}
 	if oldest := reading.Oldest(); !oldest.IsZero() && (dead.Oldest.IsZero() || oldest.Before(dead.Oldest)) {

@@ -2,6 +2,8 @@
 //
 // It forwards with the official client's SimpleConsumer and Producer. Importing it mutes that client's
 // log files for the whole process. Each fault of the client is described beside the code that works around it.
+//
+// It is not a stable API.
 package rocketmq
 
 import "time"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // The first poll of a queue in which the group has no offset can store one at the last message, and skip the rest for
@@ -114,15 +114,15 @@ func (s *Source) notPinned(cause error) error {
 }
 
 // adminBroker finds a broker of the gRPC route in the route that the name server or the remoting port gives.
-func (s *Source) adminBroker(ctx context.Context, want brokerRoute) (mqadmin.Broker, error) {
+func (s *Source) adminBroker(ctx context.Context, want brokerRoute) (remoting.Broker, error) {
 	cluster := s.admin()
 	brokers, err := cluster.Brokers(ctx, s.options.Topic)
 	if err != nil {
-		return mqadmin.Broker{}, err
+		return remoting.Broker{}, err
 	}
-	i := slices.IndexFunc(brokers, func(b mqadmin.Broker) bool { return b.Name == want.name && b.Queues >= want.queues })
+	i := slices.IndexFunc(brokers, func(b remoting.Broker) bool { return b.Name == want.name && b.Queues >= want.queues })
 	if i < 0 {
-		return mqadmin.Broker{}, fmt.Errorf("the proxy has %d queues of topic %q on %s, and the remoting route from %s does not: "+
+		return remoting.Broker{}, fmt.Errorf("the proxy has %d queues of topic %q on %s, and the remoting route from %s does not: "+
 			"the broker is down, or the two belong to different clusters", want.queues, s.options.Topic, want.name, cluster.Address())
 	}
 	return brokers[i], nil

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/demo/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -45,13 +45,13 @@ func TestWithNoWayToItsOffsetsANewGroupReceivesNothingUntilTheUserChooses(t *tes
 	pool := newPool(t)
 	held := pool.Source(options)
 	err := held.Open(t.Context())
-	require.ErrorIs(t, err, mqadmin.ErrNoAccess)
+	require.ErrorIs(t, err, remoting.ErrNoAccess)
 	for _, cure := range []string{"port 8080", "admin_address", "accept_skipped_backlog"} {
 		require.ErrorContains(t, err, cure)
 	}
 	require.Error(t, held.Prepare(t.Context()))
 	_, err = held.Receive(t.Context(), 1)
-	require.ErrorIs(t, err, mqadmin.ErrNoAccess)
+	require.ErrorIs(t, err, remoting.ErrNoAccess)
 	require.NoError(t, held.Close())
 	require.Equal(t, []int{-1, -1, -1, -1}, cluster.Offsets(t, options.Topic, options.Group))
 

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // poll is one call of the client's Receive. It is carried in the call's context, so that pollStream can direct the
@@ -58,7 +58,7 @@ func (c *consumer) receive(from brokerRoute, n int, invisible time.Duration) ([]
 	for i, view := range views {
 		l := c.newLease(c.deliveryOf(view, from.name, p.details[i]), from.address, view.GetReceiptHandle(), invisible)
 		l.storedAt = p.details[i].storedAt
-		c.noteReceived(from.name, mqadmin.QueueID{Topic: c.topicOf(view), Queue: int(p.details[i].queue)}, view.GetOffset())
+		c.noteReceived(from.name, remoting.QueueID{Topic: c.topicOf(view), Queue: int(p.details[i].queue)}, view.GetOffset())
 		if until := notBefore(view); until.After(time.Now()) {
 			l.unordered = true // It lost its place in the order when it was republished.
 			c.background.Go(func() { l.hideUntil(until) })

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // Pool shares RocketMQ clients among the sources and sinks of a process. It keeps each client for a while after its
@@ -15,7 +15,7 @@ type Pool struct {
 	log       *slog.Logger
 	consumers clientCache[consumerKey, *consumer]
 	producers clientCache[producerKey, *producer]
-	admin     mqadmin.Client
+	admin     remoting.Client
 }
 
 // NewPool returns an empty pool, which must be closed.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // The properties in which a broker stores the fields of a message.
@@ -19,7 +19,7 @@ const (
 
 // deliveryOfRecord converts a record that was read from a broker. The message is the same as if it had come through
 // the proxy, which the dedup id relies on.
-func deliveryOfRecord(r mqadmin.Record) *broker.Delivery {
+func deliveryOfRecord(r remoting.Record) *broker.Delivery {
 	s := storedMessage{
 		body: r.Body, tag: r.Properties[tagProperty], group: r.Properties[shardingKeyProperty],
 		keys: withoutBlanks(strings.Split(r.Properties[keysProperty], " ")), properties: maps.Clone(r.Properties),
@@ -36,7 +36,7 @@ func deliveryOfRecord(r mqadmin.Record) *broker.Delivery {
 			s.body = plain
 		}
 	}
-	return &broker.Delivery{Message: s.message(r.Properties[mqadmin.IDProperty], r.Born), Defect: defect}
+	return &broker.Delivery{Message: s.message(r.Properties[remoting.IDProperty], r.Born), Defect: defect}
 }
 
 // isHidden reports whether the proxy keeps a property from consumers.

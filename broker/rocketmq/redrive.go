@@ -8,7 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // deadLetterSource returns a source for the dead-letter topic. It reads as the buffer's own group, so no other group
@@ -91,7 +91,7 @@ func (s *Source) redriveTopic(ctx context.Context, buffer *Source, n int64, repo
 // and it would withhold those that have no delivery attempt left.
 func (s *Source) redriveGroupQueue(ctx context.Context, buffer *Source, n int64, report func(broker.Redriven)) error {
 	queues, missed, err := s.deadLetterQueues(ctx, s.groupQueue())
-	if errors.Is(err, mqadmin.ErrNoAccess) {
+	if errors.Is(err, remoting.ErrNoAccess) {
 		report(broker.Redriven{Note: s.groupQueue() + " was not read: that needs admin_address, or the proxy's remoting port"})
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/scan"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // Search implements broker.Searcher. It looks a key up in the brokers' index, which needs an AdminAddress. A source id is
@@ -35,12 +35,12 @@ type topicSearch struct {
 	state        broker.State
 
 	// These have an element for each queue.
-	brokers []mqadmin.Broker
-	logs    []mqadmin.Log
+	brokers []remoting.Broker
+	logs    []remoting.Log
 	spans   []scan.Span
 }
 
-func (t *topicSearch) run(ctx context.Context, cluster mqadmin.Cluster) (missed []string) {
+func (t *topicSearch) run(ctx context.Context, cluster remoting.Cluster) (missed []string) {
 	brokers, err := cluster.Brokers(ctx, t.topic)
 	if err != nil {
 		return []string{err.Error()}
@@ -61,7 +61,7 @@ func (t *topicSearch) run(ctx context.Context, cluster mqadmin.Cluster) (missed 
 		return append(missed, t.lookUp(ctx)...)
 	}
 	return append(missed, scan.Newest(t.topic, t.spans, t.Query, func(i int, from int64, progress func(int64)) error {
-		return t.logs[i].Peek(ctx, from, func(records []mqadmin.Record) error {
+		return t.logs[i].Peek(ctx, from, func(records []remoting.Record) error {
 			for _, r := range records {
 				t.consider(i, r)
 			}
@@ -85,11 +85,11 @@ func (t *topicSearch) lookUp(ctx context.Context) (missed []string) {
 		if err != nil {
 			missed = append(missed, fmt.Sprintf("%s: %v", log.Topic(), err))
 		}
-		if len(records) >= mqadmin.MaxLookup {
+		if len(records) >= remoting.MaxLookup {
 			missed = append(missed, fmt.Sprintf("%s on %s: its index gives only the newest %d messages of a key", log.Topic(), b.Name, len(records)))
 		}
 		for _, r := range records {
-			i := slices.IndexFunc(t.logs[first:], func(l mqadmin.Log) bool { return l.Holds(r) })
+			i := slices.IndexFunc(t.logs[first:], func(l remoting.Log) bool { return l.Holds(r) })
 			if i >= 0 {
 				t.consider(first+i, r)
 			}
@@ -99,7 +99,7 @@ func (t *topicSearch) lookUp(ctx context.Context) (missed []string) {
 }
 
 // consider reports a record of logs[i] if it matches.
-func (t *topicSearch) consider(i int, r mqadmin.Record) {
+func (t *topicSearch) consider(i int, r remoting.Record) {
 	message := &deliveryOfRecord(r).Message
 	if !t.Matches(message) {
 		return

@@ -228,5 +228,5 @@ func (s *targetSettings) Keys() keys.Set {
 }
 
 func (s *targetSettings) Facts() config.Facts {
-	return config.Facts{Addresses: s.Address, Namespace: s.Namespace, Topic: s.Topic, SendsSingly: true}
+	return config.Facts{Addresses: s.Address, Namespace: s.Namespace, Topic: s.Topic}
 }

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // statusError is a refusal by the proxy. It arrives as a status inside the response of a successful gRPC call.
@@ -39,7 +39,7 @@ func (e *statusError) Is(target error) bool {
 	case v2.Code_TOPIC_NOT_FOUND:
 		return target == errNoTopic
 	case v2.Code_UNAUTHORIZED, v2.Code_FORBIDDEN:
-		return target == mqadmin.ErrDenied
+		return target == remoting.ErrDenied
 	case v2.Code_INVALID_RECEIPT_HANDLE:
 		// The proxy also returns this code for a broker that is missing from its route. In that case the receipt handle
 		// works again once the broker is back.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
 // A poll steps over deleted messages, and over those of a new queue, without a word. So a source surveys the group's
@@ -29,8 +29,8 @@ type brokerSurvey struct {
 
 	// The rest is guarded by consumer.mu.
 	at        time.Time
-	positions map[mqadmin.QueueID]mqadmin.Position
-	received  map[mqadmin.QueueID][]int64 // the offsets received since
+	positions map[remoting.QueueID]remoting.Position
+	received  map[remoting.QueueID][]int64 // the offsets received since
 }
 
 func (c *consumer) surveyOf(broker string) *brokerSurvey {
@@ -69,7 +69,7 @@ func (s *Source) survey(ctx context.Context, route brokerRoute, pinTimeout time.
 	}
 	positions, err := b.Positions(ctx, o.Group)
 	if err != nil {
-		if !errors.Is(err, mqadmin.ErrDenied) && !errors.Is(err, context.Canceled) { // The backlog reports a missing right.
+		if !errors.Is(err, remoting.ErrDenied) && !errors.Is(err, context.Canceled) { // The backlog reports a missing right.
 			c.log.Warn("cannot check whether the broker has deleted messages", "topic", o.Topic, "error", err)
 		}
 		return nil
@@ -81,7 +81,7 @@ func (s *Source) survey(ctx context.Context, route brokerRoute, pinTimeout time.
 }
 
 // update takes a new survey, and returns how many messages, at most, have been lost since the last.
-func (v *brokerSurvey) update(positions map[mqadmin.QueueID]mqadmin.Position, now time.Time) (lost int64) {
+func (v *brokerSurvey) update(positions map[remoting.QueueID]remoting.Position, now time.Time) (lost int64) {
 	for id, p := range positions {
 		from := p.Next - p.Lost
 		before, known := v.positions[id]
@@ -99,12 +99,12 @@ func (v *brokerSurvey) update(positions map[mqadmin.QueueID]mqadmin.Position, no
 	}
 	v.at = now
 	v.positions = positions
-	v.received = make(map[mqadmin.QueueID][]int64)
+	v.received = make(map[remoting.QueueID][]int64)
 	return lost
 }
 
 // noteReceived records that the message at an offset is not lost, whatever the broker deletes.
-func (c *consumer) noteReceived(broker string, id mqadmin.QueueID, offset int64) {
+func (c *consumer) noteReceived(broker string, id remoting.QueueID, offset int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if v := c.surveys[broker]; v != nil && time.Since(v.at) < recentSurvey {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
-	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/mqadmin"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/demo/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -49,7 +49,7 @@ func TestMessagesDeletedWhileALaneReceivesAreReported(t *testing.T) {
 
 func TestWhatCountsAsLost(t *testing.T) {
 	t.Parallel()
-	type position = mqadmin.Position
+	type position = remoting.Position
 	waiting := position{Next: 10, End: 50, Pinned: true}
 	for name, c := range map[string]struct {
 		before, after position
@@ -64,8 +64,8 @@ func TestWhatCountsAsLost(t *testing.T) {
 		"from before the group":   {position{}, position{First: 30, Next: 30, End: 50}, time.Second, 0},
 	} {
 		began := time.Now()
-		survey := brokerSurvey{at: began, positions: map[mqadmin.QueueID]position{{}: c.before}}
-		require.Equal(t, c.lost, survey.update(map[mqadmin.QueueID]position{{}: c.after}, began.Add(c.gap)), name)
+		survey := brokerSurvey{at: began, positions: map[remoting.QueueID]position{{}: c.before}}
+		require.Equal(t, c.lost, survey.update(map[remoting.QueueID]position{{}: c.after}, began.Add(c.gap)), name)
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *settings) Keys() keys.Set {
 	)
 }
 
-func (*settings) Facts() config.Facts { return config.Facts{FailsSingly: true, SendsSingly: true} }
+func (*settings) Facts() config.Facts { return config.Facts{FailsSingly: true} }
 
 func (s *settings) Check(top *keys.Block, scheduler *config.Scheduler, _ config.Facts) {
 	target := top.Get("target").Redacted()

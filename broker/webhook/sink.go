@@ -2,6 +2,8 @@
 //
 // The text of its errors never has the URL, a header or a value from an answer's body, since it goes to logs and to
 // Temporal. The start of the body is in a broker.AnswerError.
+//
+// It is not a stable API.
 package webhook
 
 import (

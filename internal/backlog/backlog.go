@@ -1,5 +1,5 @@
 // Package backlog measures the messages that wait in a buffer. It does not depend on any broker. The driver of a
-// log-based broker describes its partitions and calls Measure. Any other driver fills in as much of a Reading as it
+// log-based broker describes its partitions and calls Measure. Any other driver fills in as much of a Measurement as it
 // can.
 package backlog
 
@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -21,11 +22,11 @@ var ErrNotOffered = errors.New("the buffer does not tell its backlog")
 type Reader struct {
 	// Cluster is the same for all readers that ask the same servers.
 	Cluster string
-	Read    func(context.Context) (Reading, error)
+	Read    func(context.Context) (Measurement, error)
 }
 
-// Reading is the state of a buffer at one moment.
-type Reading struct {
+// Measurement is the state of a buffer at one moment.
+type Measurement struct {
 	// Cohorts are the waiting messages, oldest first.
 	Cohorts []Cohort
 	// Deferred counts the messages that wait apart from the Cohorts, each for a time of its own.
@@ -45,9 +46,7 @@ type Reading struct {
 	DeadLetters *DeadLetters
 	// Unreadable names the parts of the buffer, such as "partition 3", whose messages could not be counted.
 	Unreadable []string
-	// Warnings are about settings of the buffer that can lose messages or hold them back. Each is a sentence
-	// that names the setting and the fix.
-	Warnings []string
+	Hazards    []report.Hazard
 }
 
 // DeadLetters is the state of a scheduler's dead letters. If schedulers share a dead-letter topic, it includes the letters
@@ -75,12 +74,12 @@ type Inflow struct{ Hour, Day float64 }
 
 // Hides reports whether deferred messages may wait that the reading does not count. deferredUntil is the latest time to
 // which a lane has deferred one.
-func (r Reading) Hides(deferredUntil, now time.Time) bool {
+func (r Measurement) Hides(deferredUntil, now time.Time) bool {
 	return r.OmitsDelivered && deferredUntil.After(now)
 }
 
 // Messages returns how many messages wait.
-func (r Reading) Messages() int64 {
+func (r Measurement) Messages() int64 {
 	n := r.Deferred
 	for _, c := range r.Cohorts {
 		n += c.Messages
@@ -89,7 +88,7 @@ func (r Reading) Messages() int64 {
 }
 
 // Oldest is when the oldest waiting message was stored, and zero if there is none or it is not known.
-func (r Reading) Oldest() time.Time {
+func (r Measurement) Oldest() time.Time {
 	if len(r.Cohorts) == 0 {
 		return time.Time{}
 	}
@@ -118,7 +117,7 @@ const (
 
 // Measure asks the partitions how old their messages are, and how fast they arrived. It needs no earlier reading. The
 // retention must be positive. Ages up to maxAge, which may be 0, are measured more finely.
-func Measure(ctx context.Context, partitions []Partition, retention, maxAge time.Duration, now time.Time) (Reading, error) {
+func Measure(ctx context.Context, partitions []Partition, retention, maxAge time.Duration, now time.Time) (Measurement, error) {
 	cohorts := make([][]Cohort, len(partitions))
 	inflows := make([]Inflow, len(partitions))
 	group, ctx := errgroup.WithContext(ctx)
@@ -139,9 +138,9 @@ func Measure(ctx context.Context, partitions []Partition, retention, maxAge time
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return Reading{}, err
+		return Measurement{}, err
 	}
-	r := Reading{Cohorts: slices.Concat(cohorts...), Retention: retention}
+	r := Measurement{Cohorts: slices.Concat(cohorts...), Retention: retention}
 	slices.SortFunc(r.Cohorts, func(a, b Cohort) int { return a.Since.Compare(b.Since) })
 	for _, inflow := range inflows {
 		r.Inflow.Hour += inflow.Hour

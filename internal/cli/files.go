@@ -12,21 +12,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/config/scaffold"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/text"
 )
 
-func (a *app) loader() (config.Loader, error) {
+func (a *app) loader() (load.Loader, error) {
 	if err := config.CheckZone(a.timezone); a.timezone != "" && err != nil {
-		return config.Loader{}, fmt.Errorf("--timezone is %q: %w", a.timezone, err)
+		return load.Loader{}, fmt.Errorf("--timezone is %q: %w", a.timezone, err)
 	}
 	if a.lanes < 1 || a.lanes > config.MaxLanes {
-		return config.Loader{}, fmt.Errorf("--lanes is %d: write a number from 1 to %d", a.lanes, config.MaxLanes)
+		return load.Loader{}, fmt.Errorf("--lanes is %d: write a number from 1 to %d", a.lanes, config.MaxLanes)
 	}
-	return config.Loader{
+	return load.Loader{
 		Path: a.configPath, Catalog: a.plugins.Catalog(), Timezone: a.timezone, Lanes: a.lanes, Sources: a.sources.Read,
 	}, nil
 }
@@ -39,7 +41,7 @@ const (
 	withSources loadScope = true
 )
 
-func (a *app) load(scope loadScope) (*config.Set, error) {
+func (a *app) load(scope loadScope) (*load.Set, error) {
 	loader, err := a.loader()
 	if err != nil {
 		return nil, err
@@ -50,17 +52,17 @@ func (a *app) load(scope loadScope) (*config.Set, error) {
 	return loader.Load(), nil
 }
 
-func (a *app) loadOne(name string, scope loadScope) (config.Entry, error) {
+func (a *app) loadOne(name string, scope loadScope) (load.Entry, error) {
 	set, err := a.load(scope)
 	if err != nil {
-		return config.Entry{}, err
+		return load.Entry{}, err
 	}
 	return set.Entry(name)
 }
 
 // printProblems writes the problems to standard error. It returns an error if any of them is an error and not just a
 // warning.
-func printProblems(problems config.Problems) error {
+func printProblems(problems keys.Problems) error {
 	for _, problem := range problems {
 		fmt.Fprintln(os.Stderr, text.Printable(problem.String()))
 	}
@@ -73,7 +75,7 @@ func printProblems(problems config.Problems) error {
 type validation struct {
 	Valid      bool             `json:"valid"`
 	Schedulers []validatedEntry `json:"schedulers"`
-	Problems   config.Problems  `json:"problems"`
+	Problems   keys.Problems    `json:"problems"`
 }
 
 type validatedEntry struct {
@@ -105,7 +107,7 @@ func (a *app) validateCommand() *cobra.Command {
 			report := validation{
 				Valid:      configErr == nil,
 				Schedulers: []validatedEntry{},
-				Problems:   append(config.Problems{}, problems...),
+				Problems:   append(keys.Problems{}, problems...),
 			}
 			var rows [][]string
 			for _, e := range entries {
@@ -133,12 +135,12 @@ func (a *app) validateCommand() *cobra.Command {
 }
 
 // namedEntries is like selectEntries, but it also returns entries that are disabled or have errors.
-func namedEntries(set *config.Set, names []string) (entries []config.Entry, _ error) {
+func namedEntries(set *load.Set, names []string) (entries []load.Entry, _ error) {
 	if len(names) == 0 || !set.MainValid {
 		return set.Entries, nil
 	}
 	for _, name := range names {
-		i := slices.IndexFunc(set.Entries, func(e config.Entry) bool { return e.Name == name })
+		i := slices.IndexFunc(set.Entries, func(e load.Entry) bool { return e.Name == name })
 		if i < 0 {
 			_, err := set.Entry(name)
 			return nil, err
@@ -161,7 +163,7 @@ func (a *app) renderCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, warning := range set.ProblemsOf([]config.Entry{entry}).Warnings() {
+			for _, warning := range set.ProblemsOf([]load.Entry{entry}).Warnings() {
 				if warning.Key != "timezone" { // The warning below covers this, if the scheduler uses the host's zone.
 					fmt.Fprintln(os.Stderr, text.Printable(warning.String()))
 				}
@@ -203,11 +205,11 @@ func (a *app) warnOfFileErrors() {
 }
 
 // selectEntries returns the named entries, or all of them if no names are given.
-func selectEntries(set *config.Set, names []string) ([]config.Entry, error) {
+func selectEntries(set *load.Set, names []string) ([]load.Entry, error) {
 	if len(names) == 0 {
 		return set.Entries, nil
 	}
-	var entries []config.Entry
+	var entries []load.Entry
 	for _, name := range names {
 		entry, err := set.Entry(name)
 		if err != nil {
@@ -241,11 +243,11 @@ func (a *app) initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			hostZone, _ := config.HostZone() // If the zone has no name, the file shows UTC.
+			hostZone, _ := load.HostZone() // If the zone has no name, the file shows UTC.
 			paths, err := scaffold.Write(loader.Path, scaffold.Choices{
 				Name:     name,
-				Source:   config.Broker(strings.ToLower(source)),
-				Target:   config.Broker(strings.ToLower(cmp.Or(target, source))),
+				Source:   strings.ToLower(source),
+				Target:   strings.ToLower(cmp.Or(target, source)),
 				Timezone: cmp.Or(loader.Timezone, hostZone, "UTC"),
 			}, loader.Catalog)
 			if err != nil {
@@ -272,9 +274,9 @@ func (a *app) schemaCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch strings.Join(args, " ") {
 			case "", "scheduler":
-				return a.printJSON(a.plugins.Catalog().SchedulerSchema())
+				return a.printJSON(a.plugins.Catalog().SchedulerFile().Schema())
 			case "main":
-				return a.printJSON(a.plugins.Catalog().MainSchema())
+				return a.printJSON(a.plugins.Catalog().MainFile().Schema())
 			default:
 				return errors.New("name one of the schemas: scheduler or main")
 			}

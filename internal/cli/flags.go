@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
@@ -47,7 +47,7 @@ func (*optionalString) Type() string { return "string" }
 type lengthOfTime time.Duration
 
 func (l *lengthOfTime) Set(text string) error {
-	d, err := config.ParseDuration(text)
+	d, err := keys.ParseDuration(text)
 	if err != nil {
 		return errors.New("write a length of time with its unit, s, m, h or d, such as 90m or 1d")
 	}

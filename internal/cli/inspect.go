@@ -132,7 +132,7 @@ func (a *app) printFindings(s control.Subject, findings inspect.Findings) error 
 	return a.printSections(rows, remarks)
 }
 
-func describeFinding(f inspect.Finding, at func(time.Time) string) string {
+func describeFinding(f inspect.Match, at func(time.Time) string) string {
 	switch f.State {
 	case broker.Waiting:
 		leaves := "no time to leave can be forecast: see `bufferbridge status`"

@@ -53,7 +53,7 @@ func (a *app) tailCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, target := entry.Scheduler.Ends()
+			target := a.plugins.Catalog().Target(entry.Scheduler)
 			fmt.Fprintf(os.Stderr, "reading %s as group %s\n", target.Topic, tail.Group)
 			if tail.Note != "" {
 				fmt.Fprintln(os.Stderr, tail.Note)
@@ -240,7 +240,7 @@ func (a *app) publishCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			source, _ := entry.Scheduler.Ends()
+			source := a.plugins.Catalog().Buffer(entry.Scheduler)
 			if a.json {
 				return a.printJSON(struct {
 					Topic     string `json:"topic"`

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/internal/status/text"
@@ -114,7 +115,7 @@ type schedulerPlan struct {
 
 type plans []schedulerPlan
 
-func plan(entries []config.Entry, from string, days int) (all plans, err error) {
+func plan(entries []load.Entry, from string, days int) (all plans, err error) {
 	count := 0
 	for _, entry := range entries {
 		if !entry.Enabled {
@@ -179,8 +180,8 @@ func describeHoliday(h config.Holiday) string {
 func (p schedulerPlan) printOutlook(w io.Writer, catalog config.Catalog) {
 	say := func(remark string) { fmt.Fprintln(w, "\n"+text.Printable(p.config.Name+": "+remark)) }
 	gap := p.config.LongestGap(p.from)
-	if buffer, _ := p.config.Ends(); buffer != nil && catalog.SourceTypes[buffer.Type].UsualRetention != nil {
-		if warning := gap.RetentionWarning(catalog.SourceTypes[buffer.Type].UsualRetention(buffer)); warning != "" {
+	if usual := catalog.Buffer(p.config).UsualRetention; usual > 0 {
+		if warning := gap.RetentionWarning(usual); warning != "" {
 			say("warning: " + warning + ", unless its retention was raised; `bufferbridge doctor` reads the real one")
 			gap = config.Gap{}
 		}

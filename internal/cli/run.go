@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/demo"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
@@ -98,9 +98,9 @@ func (a *app) runCommand() *cobra.Command {
 
 // loadToWatch loads the files for a command that keeps running. It fails only if there is nothing to run, because one
 // bad file must not keep the other schedulers from starting.
-func loadToWatch(loader config.Loader) (*config.Set, error) {
+func loadToWatch(loader load.Loader) (*load.Set, error) {
 	set := loader.Load()
-	usable := slices.ContainsFunc(set.Entries, func(e config.Entry) bool { return e.Scheduler != nil })
+	usable := slices.ContainsFunc(set.Entries, func(e load.Entry) bool { return e.Scheduler != nil })
 	if errs := set.Problems.Errors(); !set.MainValid || !usable && len(errs) > 0 {
 		return nil, printProblems(errs)
 	}
@@ -108,7 +108,7 @@ func loadToWatch(loader config.Loader) (*config.Set, error) {
 }
 
 // serve runs a worker, and applies the config files whenever they change, until ctx ends.
-func (a *app) serve(ctx context.Context, e *server.Server, options connect.Options, set *config.Set,
+func (a *app) serve(ctx context.Context, e *server.Server, options connect.Options, set *load.Set,
 	apply starter.ApplyOptions,
 ) error {
 	hosts := a.hostsInFiles(options.Secrets)
@@ -201,7 +201,7 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 	fmt.Fprintf(a.out, "Status    %s, a live page; metrics are at /metrics\n", e.URL)
 	options := connect.Options{
 		Plugins: a.plugins, FailoverTimeout: defaultFailover,
-		Files: config.Loader{Path: story.ConfigPath(), Catalog: a.plugins.Catalog()},
+		Files: load.Loader{Path: story.ConfigPath(), Catalog: a.plugins.Catalog()},
 		Redis: connect.RedisDefaults{Address: redis.Address}, Log: a.log, Observers: e.Observers(),
 	}
 	set, err := loadToWatch(options.Files)

@@ -53,8 +53,6 @@ type Facts struct {
 	MayLackAge bool
 	// FailsSingly means that a target has no partitions, and that one message can fail there while the next is taken.
 	FailsSingly bool
-	// SendsSingly means that a target takes only one message of an order at a time.
-	SendsSingly bool
 	// UsualRetention is how long a buffer keeps a message, as far as that can be told offline.
 	UsualRetention time.Duration
 	// NewBufferWarning is what to tell the operator when a scheduler starts on this buffer.
@@ -102,6 +100,8 @@ type EndType struct {
 
 	// LagGroup reads the name of a consumer group of a target, for backpressure.
 	LagGroup keys.Type[string]
+	// SendsSingly is set if a target's sink is known to take no batches.
+	SendsSingly bool
 	// MaxAttempts is a target's own default for that key.
 	MaxAttempts int
 }

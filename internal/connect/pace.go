@@ -118,10 +118,10 @@ func (c *Connector) spread(s *config.Scheduler, w *config.Window) (pace.Spread, 
 		}
 		return window.Opening{Closes: now}
 	}
-	read := func(ctx context.Context) (backlog.Reading, error) {
+	read := func(ctx context.Context) (backlog.Measurement, error) {
 		reader, err := c.Clients.BacklogReader(s)
 		if err != nil {
-			return backlog.Reading{}, err
+			return backlog.Measurement{}, err
 		}
 		reading, err := reader.Read(ctx)
 		if maxAge := s.MaxAge(); maxAge > 0 {

@@ -64,7 +64,7 @@ func (o Operator) checkSkip(ctx context.Context, name, sourceID string) error {
 		return fmt.Errorf("no lane reports that %q blocks its order; these do: %s", sourceID, strings.Join(blocking, ", "))
 	}
 	if c := s.Config; c != nil && c.DeadLetterTopic == "" {
-		source, _ := c.Ends()
+		source := c.Source
 		if source != nil && o.Catalog.SourceTypes[source.Type].NeedsDeadLetterTopic {
 			return errors.New("the message would have nowhere to go: give the scheduler a dead_letter_topic first")
 		}

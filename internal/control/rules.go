@@ -14,6 +14,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/inspect"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/lookup"
 	"github.com/bufferbridge/bufferbridge/internal/rules"
 )
@@ -82,7 +83,7 @@ func withExplainableRules(s config.Scheduler, values map[string]string) (_ *conf
 	}
 	inRedis := func(key string, store *config.RuleStore) bool {
 		store.OnError = config.OnErrorHold
-		store.Timeout = config.Duration(5 * time.Second)
+		store.Timeout = keys.Duration(5 * time.Second)
 		if store.Store != config.StoreRedis {
 			notes = append(notes, key+": their counts are in a worker's memory, which cannot be read; with store: redis they could")
 		}

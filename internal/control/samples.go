@@ -42,13 +42,13 @@ func newPublisher(clients *driver.Clients, catalog config.Catalog, s *config.Sch
 	if err != nil {
 		return nil, fmt.Errorf("cannot publish to scheduler %q: %w", s.Name, err)
 	}
-	buffer, _ := s.Ends()
+	buffer := s.Source
 	publisher, ok := client.(driver.Publisher)
 	if !ok {
 		return nil, fmt.Errorf("cannot publish to a buffer of type %s", buffer.Type)
 	}
 	hasMetadata := len(sample.Headers) > 0 || len(sample.Keys) > 0 || sample.Tag != "" || sample.OrderKey != ""
-	if hasMetadata && catalog.SourceTypes[buffer.Type].CarriesOnlyBodies(buffer) {
+	if hasMetadata && catalog.Buffer(s).BodyOnly {
 		return nil, errors.New("the buffer has no envelope, so a message is only its body: use --body")
 	}
 	return publisher.NewPublisher(buffer)
@@ -86,8 +86,7 @@ func NewTail(ctx context.Context, clients *driver.Clients, s *config.Scheduler, 
 	}
 	tailer, ok := client.(driver.Tailer)
 	if !ok {
-		_, target := s.Ends()
-		return driver.Tail{}, fmt.Errorf("cannot read a target of type %s", target.Type)
+		return driver.Tail{}, fmt.Errorf("cannot read a target of type %s", s.Target.Type)
 	}
 	return tailer.NewTail(ctx, s, group)
 }

@@ -70,7 +70,7 @@ func (s Subject) Find(ctx context.Context, options connect.Options, query broker
 	}
 	for i, f := range findings.Found {
 		if f.State == broker.Waiting { // It leaves when a backlog that ended with it would be drained.
-			upToIt := backlog.Reading{Cohorts: []backlog.Cohort{{Messages: f.Ahead + 1}}}
+			upToIt := backlog.Measurement{Cohorts: []backlog.Cohort{{Messages: f.Ahead + 1}}}
 			findings.Found[i].LeavesAt = status.Assess(s.Config, s.Scheduler, upToIt, time.Now()).DrainsAt
 		}
 	}

@@ -12,17 +12,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/internal/check"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/datadir"
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 )
 
 // Input is what doctor checks.
 type Input struct {
 	// Entries and Problems are the result of reading the files.
-	Entries  []config.Entry
-	Problems config.Problems
+	Entries  []load.Entry
+	Problems keys.Problems
 	// Worker has the settings that the workers are started with.
 	Worker connect.Options
 	// DataDir is where an embedded Temporal would keep its state.
@@ -48,7 +49,7 @@ type checker struct {
 func Run(ctx context.Context, in Input) []check.Finding {
 	c := &checker{Input: in, connector: connect.New(in.Worker)}
 	defer c.connector.Close()
-	entries := slices.DeleteFunc(slices.Clone(in.Entries), func(entry config.Entry) bool { return !entry.Enabled })
+	entries := slices.DeleteFunc(slices.Clone(in.Entries), func(entry load.Entry) bool { return !entry.Enabled })
 
 	common := c.newReport("")
 	checkFiles(common, in.Problems, len(entries))
@@ -77,7 +78,7 @@ func (c *checker) newReport(scheduler string) *check.Report {
 	return &check.Report{Scheduler: scheduler, Now: c.Now}
 }
 
-func checkFiles(r *check.Report, problems config.Problems, enabled int) {
+func checkFiles(r *check.Report, problems keys.Problems, enabled int) {
 	const name, fix = "config", "do as it says; `bufferbridge validate` checks the files offline"
 	for _, problem := range problems {
 		result := check.Failed
@@ -109,7 +110,7 @@ func checkDataDir(r *check.Report, dir string) {
 	}
 }
 
-func (c *checker) checkScheduler(ctx context.Context, r *check.Report, entry config.Entry, w workflow) {
+func (c *checker) checkScheduler(ctx context.Context, r *check.Report, entry load.Entry, w workflow) {
 	s := entry.Scheduler
 	if s == nil {
 		r.Skip("servers", "its file has errors", "")

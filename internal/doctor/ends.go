@@ -22,7 +22,7 @@ func (c *checker) checkEnds(ctx context.Context, r *check.Report, s *config.Sche
 		Report:       r,
 		Config:       s,
 		Prepared:     state.Prepared,
-		ReadBacklog:  func(ctx context.Context) (backlog.Reading, error) { return c.readBacklog(ctx, s) },
+		ReadBacklog:  func(ctx context.Context) (backlog.Measurement, error) { return c.readBacklog(ctx, s) },
 		CheckBacklog: func(ctx context.Context) { c.checkBacklog(ctx, r, s, state) },
 	}
 	source.CheckSource(ctx, checkup)
@@ -33,10 +33,10 @@ func (c *checker) checkEnds(ctx context.Context, r *check.Report, s *config.Sche
 	}
 }
 
-func (c *checker) readBacklog(ctx context.Context, s *config.Scheduler) (backlog.Reading, error) {
+func (c *checker) readBacklog(ctx context.Context, s *config.Scheduler) (backlog.Measurement, error) {
 	reader, err := c.connector.Clients.BacklogReader(s)
 	if err != nil {
-		return backlog.Reading{}, err
+		return backlog.Measurement{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()

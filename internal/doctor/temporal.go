@@ -12,7 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/check"
-	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
@@ -28,7 +28,7 @@ type workflow struct {
 var errNoTemporal = errors.New("there is no answer from Temporal")
 
 // checkTemporal returns a workflow for each entry.
-func (c *checker) checkTemporal(ctx context.Context, r *check.Report, entries []config.Entry) []workflow {
+func (c *checker) checkTemporal(ctx context.Context, r *check.Report, entries []load.Entry) []workflow {
 	var listed []string
 	err := c.TemporalErr
 	if err == nil {
@@ -53,7 +53,7 @@ func (c *checker) checkTemporal(ctx context.Context, r *check.Report, entries []
 
 // readWorkflows reads all the listed workflows in one call, so that it waits only once for a missing worker.
 // Temporal's list lags, so it then asks for each entry that is not listed.
-func (c *checker) readWorkflows(ctx context.Context, entries []config.Entry, listed []string) []workflow {
+func (c *checker) readWorkflows(ctx context.Context, entries []load.Entry, listed []string) []workflow {
 	var names []string
 	for _, entry := range entries {
 		if _, is := slices.BinarySearch(listed, entry.Name); is {
@@ -139,7 +139,7 @@ func checkTemporalClock(r *check.Report, found []workflow, before, after time.Ti
 	r.Skew(name, "Temporal", latest, before.Add(-timeout), after)
 }
 
-func checkWorkflow(r *check.Report, entry config.Entry, w workflow) {
+func checkWorkflow(r *check.Report, entry load.Entry, w workflow) {
 	const name = "workflow"
 	s := w.status
 	switch {
@@ -182,7 +182,7 @@ func checkWorkflow(r *check.Report, entry config.Entry, w workflow) {
 }
 
 // runs reports whether the workflow has the file's config.
-func runs(entry config.Entry, status status.Scheduler) bool {
+func runs(entry load.Entry, status status.Scheduler) bool {
 	file := *entry.Scheduler
 	if entry.HostZone {
 		file.Timezone = status.Timezone

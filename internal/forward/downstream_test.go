@@ -318,7 +318,7 @@ func TestAMetricSettlesAndRecoversFromATrickle(t *testing.T) {
 // spread makes the lanes spread the backlog. The broker counts a message until it is acknowledged, or else until it
 // is received.
 func (w *world) spread(countsInFlight bool, d *delays) {
-	read := func(context.Context) (backlog.Reading, error) {
+	read := func(context.Context) (backlog.Measurement, error) {
 		defer d.wait(50*time.Millisecond, time.Second)
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -326,12 +326,12 @@ func (w *world) spread(countsInFlight bool, d *delays) {
 		if countsInFlight {
 			waiting += w.received - len(w.acked)
 		}
-		return backlog.Reading{Cohorts: []backlog.Cohort{{Messages: int64(waiting)}}, OmitsDelivered: !countsInFlight}, nil
+		return backlog.Measurement{Cohorts: []backlog.Cohort{{Messages: int64(waiting)}}, OmitsDelivered: !countsInFlight}, nil
 	}
 	w.spreadBy(read)
 }
 
-func (w *world) spreadBy(read func(context.Context) (backlog.Reading, error)) {
+func (w *world) spreadBy(read func(context.Context) (backlog.Measurement, error)) {
 	opening := func(time.Time) window.Opening { return window.Opening{Opens: w.Opens, Closes: w.Closes} }
 	w.Monitors = []pace.Monitor{{AllowOnError: true, Law: pace.Spread{Opening: opening, Read: read}}}
 }
@@ -393,8 +393,8 @@ func TestAQuotaIsSpreadWhetherOrNotTheBacklogIsKnown(t *testing.T) {
 			w.Portion = 300
 			w.spread(true, newDelays(1))
 			if !known {
-				w.spreadBy(func(context.Context) (backlog.Reading, error) {
-					return backlog.Reading{}, errors.New("no admin_address")
+				w.spreadBy(func(context.Context) (backlog.Measurement, error) {
+					return backlog.Measurement{}, errors.New("no admin_address")
 				})
 			}
 			w.runLanes(3, 0)
@@ -407,8 +407,8 @@ func TestAQuotaIsSpreadWhetherOrNotTheBacklogIsKnown(t *testing.T) {
 func TestWithAnUnknownBacklogTheWindowsRateHolds(t *testing.T) {
 	inWorld(t, 2000, func(w *world) {
 		w.limit(20, 1)
-		w.spreadBy(func(context.Context) (backlog.Reading, error) {
-			return backlog.Reading{Unreadable: []string{"partition 3"}}, nil
+		w.spreadBy(func(context.Context) (backlog.Measurement, error) {
+			return backlog.Measurement{Unreadable: []string{"partition 3"}}, nil
 		})
 		reading := w.readingAt(30 * time.Second)
 		w.runLanes(1, 0)
@@ -424,11 +424,11 @@ func TestSpreadingLetsNoMessageReachTheRetention(t *testing.T) {
 		w.limit(50, 50)
 		const retention = time.Hour
 		deletedAt := w.at(5 * time.Minute)
-		w.spreadBy(func(context.Context) (backlog.Reading, error) {
+		w.spreadBy(func(context.Context) (backlog.Measurement, error) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			oldest := backlog.Cohort{Since: deletedAt.Add(-retention), Messages: int64(600 - len(w.acked))}
-			return backlog.Reading{Retention: retention, Cohorts: []backlog.Cohort{oldest}}, nil
+			return backlog.Measurement{Retention: retention, Cohorts: []backlog.Cohort{oldest}}, nil
 		})
 		w.runLanes(1, 0)
 		require.Len(t, w.acked, 600)
@@ -440,13 +440,13 @@ func TestABriefFaultOfTheBrokerDoesNotUndoSpreading(t *testing.T) {
 	inWorld(t, 1000, func(w *world) {
 		w.lasts(10 * time.Minute)
 		w.limit(500, 500)
-		w.spreadBy(func(context.Context) (backlog.Reading, error) {
+		w.spreadBy(func(context.Context) (backlog.Measurement, error) {
 			if open := time.Since(w.Opens); open > time.Minute && open < 80*time.Second {
-				return backlog.Reading{}, errors.New("no leader")
+				return backlog.Measurement{}, errors.New("no leader")
 			}
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			return backlog.Reading{Cohorts: []backlog.Cohort{{Messages: int64(1000 - len(w.acked))}}}, nil
+			return backlog.Measurement{Cohorts: []backlog.Cohort{{Messages: int64(1000 - len(w.acked))}}}, nil
 		})
 		w.runLanes(1, 0)
 		w.requireEvenRun()

@@ -17,14 +17,14 @@ import (
 // Findings is the output of `find --json`.
 type Findings struct {
 	// Found is oldest first.
-	Found []Finding `json:"found"`
+	Found []Match `json:"found"`
 	// NotSearched has a sentence for each place where the message may be without having been found.
 	NotSearched []string `json:"not_searched"`
 	Notes       []string `json:"notes,omitempty"`
 }
 
-// Finding is one place where a message is.
-type Finding struct {
+// Match is one place where a message is.
+type Match struct {
 	State    broker.State `json:"state"`
 	SourceID string       `json:"source_id"`
 	Keys     []string     `json:"keys"`
@@ -54,7 +54,7 @@ func Find(ctx context.Context, s *config.Scheduler, source broker.Source, target
 	if err != nil {
 		return Findings{}, err
 	}
-	f := finder{Findings: Findings{Found: []Finding{}, NotSearched: []string{}}, fields: fields, matches: make(map[broker.State]int64)}
+	f := finder{Findings: Findings{Found: []Match{}, NotSearched: []string{}}, fields: fields, matches: make(map[broker.State]int64)}
 	q.Found = func(sighting broker.Sighting) { f.add(sighting, "") }
 
 	// The order is that in which a message travels, so one that moves on meanwhile is seen at its next place.
@@ -121,7 +121,7 @@ func (f *finder) add(s broker.Sighting, reason string) {
 	if f.matches[s.State] > maxFindings {
 		return
 	}
-	finding := Finding{
+	finding := Match{
 		State: s.State, SourceID: s.Message.SourceID(), Keys: append([]string{}, s.Message.Keys...), Place: s.Place,
 		At: s.At, Ahead: s.Ahead, Until: s.Until, Reason: reason, Fields: f.fields.Of(s.Message),
 	}
@@ -142,8 +142,8 @@ func (f *finder) result() Findings {
 			accounted[finding.SourceID] = true
 		}
 	}
-	f.Found = slices.DeleteFunc(f.Found, func(finding Finding) bool { return finding.State == broker.Taken && accounted[finding.SourceID] })
-	slices.SortStableFunc(f.Found, func(a, b Finding) int { return a.At.Compare(b.At) })
+	f.Found = slices.DeleteFunc(f.Found, func(finding Match) bool { return finding.State == broker.Taken && accounted[finding.SourceID] })
+	slices.SortStableFunc(f.Found, func(a, b Match) int { return a.At.Compare(b.At) })
 	for state, n := range f.matches {
 		if n > maxFindings {
 			f.Notes = append(f.Notes, fmt.Sprintf("%d copies are in the state %q, and only %d were kept: --source-id is narrower", n, state, maxFindings))

@@ -12,7 +12,7 @@ import (
 func Reference(files ...File) string {
 	var r reference
 	for _, file := range files {
-		r.write("##", section{title: strings.ToUpper(file.Title[:1]) + file.Title[1:], keys: file.Keys})
+		r.write("##", section{title: file.Title, keys: file.Keys})
 	}
 	r.page.WriteString("\n## Keys that several blocks share\n")
 	for i := 0; i < len(r.shared); i++ { // Writing one can add another.
@@ -34,7 +34,7 @@ type section struct {
 
 // write writes a section, and then those of the blocks beneath it.
 func (r *reference) write(level string, s section) {
-	fmt.Fprintf(&r.page, "\n%s %s\n\n", level, s.title)
+	fmt.Fprintf(&r.page, "\n%s %s\n\n", level, strings.ToUpper(s.title[:1])+s.title[1:])
 	var (
 		rows, groups []string
 		beneath      []section
@@ -44,7 +44,9 @@ func (r *reference) write(level string, s section) {
 		case key.name == "type" && key.about == "": // The title has it.
 		case key.group != "" && key.group != s.title:
 			members := slices.DeleteFunc(s.keys.listed(), func(other Key) bool { return other.group != key.group })
-			groups = append(groups, r.share(section{title: key.group, keys: members}))
+			if shared := r.share(section{title: key.group, keys: members}); !slices.Contains(groups, shared) {
+				groups = append(groups, shared)
+			}
 		default:
 			values, blocks := r.values(key.shape, join(s.path, key.name))
 			beneath = append(beneath, blocks...)
@@ -56,7 +58,7 @@ func (r *reference) write(level string, s section) {
 		}
 	}
 	if len(groups) > 0 {
-		fmt.Fprintf(&r.page, "It has the keys of %s.\n\n", strings.Join(slices.Compact(groups), " and "))
+		fmt.Fprintf(&r.page, "It has the keys of %s.\n\n", strings.Join(groups, ", and of "))
 	}
 	if len(rows) > 0 {
 		r.page.WriteString("|Key|Value|Default|Meaning|\n|---|---|---|---|\n" + strings.Join(rows, ""))

@@ -17,7 +17,7 @@ import (
 type Spread struct {
 	// Opening returns the opening that contains a time. For an all-day window, each day is one.
 	Opening func(time.Time) window.Opening
-	Read    func(context.Context) (backlog.Reading, error)
+	Read    func(context.Context) (backlog.Measurement, error)
 }
 
 // spreadMargin is the last part of an opening, which spreading keeps spare for late messages and for its own errors.
@@ -77,7 +77,7 @@ func (s Spread) step(ctx context.Context, t traffic, m *memory) (report.Verdict,
 	return v, nil
 }
 
-func (m *spreadMemory) withBacklog(reading backlog.Reading, t traffic, left time.Duration, now time.Time) report.Verdict {
+func (m *spreadMemory) withBacklog(reading backlog.Measurement, t traffic, left time.Duration, now time.Time) report.Verdict {
 	waiting := float64(reading.Messages())
 	if reading.OmitsDelivered {
 		waiting += float64(t.waiting)
@@ -121,7 +121,7 @@ func evenly(messages float64, left time.Duration, format string) report.Verdict 
 }
 
 // beforeDeletion raises a verdict's rate as far as is needed to send each message before the broker may delete it.
-func beforeDeletion(v report.Verdict, reading backlog.Reading, now time.Time) report.Verdict {
+func beforeDeletion(v report.Verdict, reading backlog.Measurement, now time.Time) report.Verdict {
 	if reading.Retention == 0 {
 		return v
 	}

@@ -90,10 +90,10 @@ func (g *Guard) retentionOf(ctx context.Context, c *config.Scheduler) keeping {
 	return keeping{Duration: g.catalog.Buffer(c).UsualRetention, assumed: true}
 }
 
-func (g *Guard) ask(ctx context.Context, c *config.Scheduler) (_ backlog.Reading, answered bool) {
+func (g *Guard) ask(ctx context.Context, c *config.Scheduler) (_ backlog.Measurement, answered bool) {
 	reader, err := g.buffers.BacklogReader(c)
 	if err != nil || g.isSilent(reader.Cluster) {
-		return backlog.Reading{}, false
+		return backlog.Measurement{}, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

@@ -57,11 +57,11 @@ type cluster struct {
 }
 
 func (b cluster) BacklogReader(*config.Scheduler) (backlog.Reader, error) {
-	return backlog.Reader{Cluster: "only", Read: func(ctx context.Context) (backlog.Reading, error) {
+	return backlog.Reader{Cluster: "only", Read: func(ctx context.Context) (backlog.Measurement, error) {
 		if b.down {
 			<-ctx.Done()
 		}
-		return backlog.Reading{Retention: b.retention}, ctx.Err()
+		return backlog.Measurement{Retention: b.retention}, ctx.Err()
 	}}, nil
 }
 

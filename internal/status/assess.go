@@ -19,7 +19,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
-func backlogOf(c *config.Scheduler, s Scheduler, r shared.Result[backlog.Reading], now time.Time) Backlog {
+func backlogOf(c *config.Scheduler, s Scheduler, r shared.Result[backlog.Measurement], now time.Time) Backlog {
 	if r.Err != nil {
 		return Backlog{Unknown: r.Err.Error(), Failed: !errors.Is(r.Err, backlog.ErrNotOffered)}
 	}
@@ -30,7 +30,7 @@ func backlogOf(c *config.Scheduler, s Scheduler, r shared.Result[backlog.Reading
 
 // Assess forecasts when a backlog will clear, and whether the broker may delete messages first. Pass the zero Scheduler to
 // assume that the scheduler runs as its config says.
-func Assess(c *config.Scheduler, s Scheduler, r backlog.Reading, now time.Time) *Known {
+func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Time) *Known {
 	due := r
 	due.Deferred = 0 // Nothing tells when those are due.
 	f := forecast.Predict(due, c.MaxAge(), usableOpenings(c, s, now), now)
@@ -50,7 +50,8 @@ func Assess(c *config.Scheduler, s Scheduler, r backlog.Reading, now time.Time) 
 		HiddenUntil:      a.hiddenUntil(),
 		Lost:             r.Lost,
 		Unreadable:       r.Unreadable,
-		Warnings:         r.Warnings,
+		Warnings:         report.Sentences(r.Hazards),
+		hazards:          r.Hazards,
 		Oldest:           r.Oldest(),
 		Inflow:           r.Inflow.Hour,
 		DayInflow:        r.Inflow.Day,
@@ -96,7 +97,7 @@ func hasFault(s Scheduler) bool {
 }
 
 // whyUnpredictable returns what to say in place of a forecast, or "" if one can be made.
-func whyUnpredictable(s Scheduler, r backlog.Reading) string {
+func whyUnpredictable(s Scheduler, r backlog.Measurement) string {
 	switch {
 	case len(r.Unreadable) > 0:
 		return "unknown, since a part of the buffer cannot be read: " + strings.Join(r.Unreadable, ", ")
@@ -162,7 +163,7 @@ type assessment struct {
 	forecast.Forecast
 	Clock
 	config  *config.Scheduler
-	reading backlog.Reading
+	reading backlog.Measurement
 	status  Scheduler
 }
 

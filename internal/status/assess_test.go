@@ -162,7 +162,7 @@ func TestWhatAnOperatorIsTold(t *testing.T) {
 		}
 		c.change(&s)
 		known := Assess(&config.Scheduler{Timezone: "Asia/Shanghai", Budget: s.budget, Windows: []config.Window{s.window}}, s.status,
-			backlog.Reading{Cohorts: []backlog.Cohort{s.waiting}, Inflow: s.inflow, Retention: 72 * time.Hour}, now)
+			backlog.Measurement{Cohorts: []backlog.Cohort{s.waiting}, Inflow: s.inflow, Retention: 72 * time.Hour}, now)
 		require.Equal(t, c.forecast, known.Forecast, name)
 		require.Equal(t, c.risk, known.Risk, name)
 		// The page and the metrics show the times, so there must be none where the sentence has none.
@@ -179,19 +179,19 @@ func TestDeferredMessagesCountAsWaiting(t *testing.T) {
 	}}
 	const depends = "depends on when the deferred messages come back"
 
-	b := Assess(c, Scheduler{}, backlog.Reading{Deferred: 18_000}, now)
+	b := Assess(c, Scheduler{}, backlog.Measurement{Deferred: 18_000}, now)
 	require.EqualValues(t, 18_000, b.Messages)
 	require.Equal(t, depends, b.Forecast)
 
-	b = Assess(c, Scheduler{}, backlog.Reading{Deferred: 18_000, Cohorts: []backlog.Cohort{{Messages: 600}}}, now)
+	b = Assess(c, Scheduler{}, backlog.Measurement{Deferred: 18_000, Cohorts: []backlog.Cohort{{Messages: 600}}}, now)
 	require.EqualValues(t, 18_600, b.Messages)
 	require.Equal(t, depends+"; the others have left by Mon 2027-03-01 13:01:00 UTC (in 1h1m)", b.Forecast)
 	require.Zero(t, b.ClearsAt)
 
 	var hiding Scheduler
 	hiding.Counts.DeferredUntil = now.Add(time.Hour)
-	b = Assess(c, hiding, backlog.Reading{OmitsDelivered: true}, now)
+	b = Assess(c, hiding, backlog.Measurement{OmitsDelivered: true}, now)
 	require.Equal(t, hiding.Counts.DeferredUntil, b.HiddenUntil)
 	require.Equal(t, depends, b.Forecast)
-	require.Equal(t, "nothing waits", Assess(c, hiding, backlog.Reading{OmitsDelivered: true}, now.Add(time.Hour)).Forecast)
+	require.Equal(t, "nothing waits", Assess(c, hiding, backlog.Measurement{OmitsDelivered: true}, now.Add(time.Hour)).Forecast)
 }

@@ -45,7 +45,7 @@ type Concern struct {
 	// Title is a short fixed label. Detail may contain text from a user or a server.
 	Title  string `json:"title"`
 	Detail string `json:"detail,omitempty"`
-	// Advice is fixed text too. Commands in it are between backquotes.
+	// Advice has its commands between backquotes.
 	Advice string `json:"advice,omitempty"`
 
 	// inRows is true if another of the scheduler's Rows has the detail.

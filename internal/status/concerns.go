@@ -179,8 +179,8 @@ func (cs *concerns) addBuffer(s Scheduler) {
 	if b.Expiry != "" {
 		cs.add(messagesWillExpire.repeating(b.Expiry).advising(Advice(s)))
 	}
-	if len(b.Warnings) > 0 {
-		cs.add(bufferSetting.repeating(strings.Join(b.Warnings, "; ")))
+	for _, hazard := range b.hazards {
+		cs.add(bufferSetting.repeating(hazard.Problem).advising(hazard.Fix))
 	}
 	if b.DeadLettersLost > 0 {
 		madeNone := s.Counts.DeadLettered+s.Counts.Expired == 0 // They may have been another scheduler's, in a shared topic.

@@ -45,7 +45,7 @@ func TestDeadLettersAreAtRiskBeforeTheyAreLost(t *testing.T) {
 		var s Scheduler
 		s.Counts.DeadLettered = 12
 		dead := &backlog.DeadLetters{Waiting: 12 - lost, Lost: lost, Oldest: now.Add(-age), Retention: retention}
-		s.Backlog.Known = Assess(&config.Scheduler{Timezone: "UTC"}, s, backlog.Reading{DeadLetters: dead}, now)
+		s.Backlog.Known = Assess(&config.Scheduler{Timezone: "UTC"}, s, backlog.Measurement{DeadLetters: dead}, now)
 		return s.Completed(now).Concerns
 	}
 	require.Empty(t, concerns(3*day, 7*day, 0))

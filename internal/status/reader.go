@@ -39,7 +39,7 @@ type memory struct {
 	digest string
 
 	// backlog is replaced when its version changes, which stands for the scheduler's ends and its state.
-	backlog *shared.Cache[backlog.Reading]
+	backlog *shared.Cache[backlog.Measurement]
 	version string
 
 	// lastWhole is the last reading that covered all of the buffer lastBuffer.
@@ -136,14 +136,14 @@ func (r *Reader) addBuffer(ctx context.Context, s *Scheduler, m *memory, n int) 
 	s.Openings, s.StaysOpen = timeline(c, *s, time.Now())
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s.Backlog.LastRisk = m.lastRisk(c, s.Backlog, time.Now())
+	s.Backlog.LastRisk = m.lastRisk(c, r.clients.Catalog.BufferID(c), s.Backlog, time.Now())
 }
 
 // readBacklog returns a fresh reading, or an earlier one in place of one that is slow.
-func (r *Reader) readBacklog(ctx context.Context, m *memory, version string, reader backlog.Reader, terms shared.Terms) shared.Result[backlog.Reading] {
+func (r *Reader) readBacklog(ctx context.Context, m *memory, version string, reader backlog.Reader, terms shared.Terms) shared.Result[backlog.Measurement] {
 	r.mu.Lock()
 	if m.backlog == nil || m.version != version {
-		m.backlog = new(shared.Cache[backlog.Reading])
+		m.backlog = new(shared.Cache[backlog.Measurement])
 		m.version = version
 	}
 	if r.clusters[reader.Cluster] == nil {
@@ -155,7 +155,7 @@ func (r *Reader) readBacklog(ctx context.Context, m *memory, version string, rea
 	if cache.Last("").Err != nil {
 		terms.Wait /= 16 // Otherwise every refresh of the page would stall while the broker is away.
 	}
-	result := cache.Get(ctx, "", terms, func(ctx context.Context) (backlog.Reading, error) {
+	result := cache.Get(ctx, "", terms, func(ctx context.Context) (backlog.Measurement, error) {
 		ctx, cancel := context.WithTimeout(ctx, readingTimeout)
 		defer cancel()
 		turns <- struct{}{} // This needs no timeout, because the readings ahead have earlier deadlines.
@@ -171,7 +171,7 @@ func (r *Reader) readBacklog(ctx context.Context, m *memory, version string, rea
 // withDeadLetters adds them to each reading. Without it the backlog is still of use, so an error is passed over.
 func (r *Reader) withDeadLetters(reader backlog.Reader, c *config.Scheduler) backlog.Reader {
 	read := reader.Read
-	reader.Read = func(ctx context.Context) (backlog.Reading, error) {
+	reader.Read = func(ctx context.Context) (backlog.Measurement, error) {
 		reading, err := read(ctx)
 		if err != nil {
 			return reading, err
@@ -188,13 +188,13 @@ func (r *Reader) withDeadLetters(reader backlog.Reader, c *config.Scheduler) bac
 
 // lastRisk remembers a whole reading, and returns nil. For any other it returns the risk of the last whole one, so that
 // the warning does not go when its broker does.
-func (m *memory) lastRisk(c *config.Scheduler, b Backlog, now time.Time) *RetentionRisk {
+func (m *memory) lastRisk(c *config.Scheduler, buffer string, b Backlog, now time.Time) *RetentionRisk {
 	if b.Known != nil && len(b.Unreadable) == 0 {
-		m.lastWhole, m.lastBuffer = b.Known, c.Buffer()
+		m.lastWhole, m.lastBuffer = b.Known, buffer
 		return nil
 	}
 	last := m.lastWhole
-	if last == nil || last.Risk == "" || m.lastBuffer != c.Buffer() {
+	if last == nil || last.Risk == "" || m.lastBuffer != buffer {
 		return nil
 	}
 	// The sentence says how far off the risk is, so it is written anew.

@@ -27,13 +27,13 @@ type cluster struct {
 }
 
 func (c *cluster) reader(name string) backlog.Reader {
-	return backlog.Reader{Cluster: name, Read: func(ctx context.Context) (backlog.Reading, error) {
+	return backlog.Reader{Cluster: name, Read: func(ctx context.Context) (backlog.Measurement, error) {
 		n := c.asked.Add(1)
 		if c.hanging.Load() {
 			<-ctx.Done()
-			return backlog.Reading{}, errors.New("gone")
+			return backlog.Measurement{}, errors.New("gone")
 		}
-		return backlog.Reading{Cohorts: []backlog.Cohort{{Messages: n}}}, nil
+		return backlog.Measurement{Cohorts: []backlog.Cohort{{Messages: n}}}, nil
 	}}
 }
 
@@ -84,7 +84,7 @@ func TestTheLastReadingStandsInForASlowOneButNotForAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c cluster
 		r, m := NewReader(taskqueue.Queue{}, nil), new(memory)
-		read := func() shared.Result[backlog.Reading] {
+		read := func() shared.Result[backlog.Measurement] {
 			return r.readBacklog(t.Context(), m, "", c.reader("a"), testTerms)
 		}
 		first := read()
@@ -108,11 +108,11 @@ func TestARiskStandsUntilAWholeReadingEndsIt(t *testing.T) {
 	c := &config.Scheduler{Name: "a"}
 	read := time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
 	risky := &Known{ReadAt: read, Risk: "some", AtRisk: 50, RiskAt: read.Add(3 * time.Hour), RetentionSeconds: 72 * 3600}
-	require.Nil(t, m.lastRisk(c, Backlog{Failed: true}, read))
-	require.Nil(t, m.lastRisk(c, Backlog{Known: risky}, read))
+	require.Nil(t, m.lastRisk(c, "buffer", Backlog{Failed: true}, read))
+	require.Nil(t, m.lastRisk(c, "buffer", Backlog{Known: risky}, read))
 
 	for _, b := range []Backlog{{Failed: true}, {Known: &Known{Unreadable: []string{"broker-a"}}}} {
-		b.LastRisk = m.lastRisk(c, b, read.Add(time.Hour))
+		b.LastRisk = m.lastRisk(c, "buffer", b, read.Add(time.Hour))
 		require.Equal(t, &RetentionRisk{
 			At: risky.RiskAt,
 			Text: "by the last whole reading, 1h ago, the broker keeps a message for 72h, and may delete up to 50 of these " +
@@ -120,8 +120,8 @@ func TestARiskStandsUntilAWholeReadingEndsIt(t *testing.T) {
 		}, b.RetentionRisk())
 	}
 
-	require.Nil(t, m.lastRisk(c, Backlog{Known: &Known{}}, read))
-	require.Nil(t, m.lastRisk(c, Backlog{Failed: true}, read))
+	require.Nil(t, m.lastRisk(c, "buffer", Backlog{Known: &Known{}}, read))
+	require.Nil(t, m.lastRisk(c, "buffer", Backlog{Failed: true}, read))
 }
 
 func inBerlin(w config.Window) *config.Scheduler {

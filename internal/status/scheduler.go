@@ -238,6 +238,7 @@ type Known struct {
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Warnings are about settings of the buffer that can lose messages or hold them back.
 	Warnings []string `json:"warnings,omitempty"`
+	hazards  []report.Hazard
 	// Oldest is when the oldest waiting message was stored, and zero if there is none.
 	Oldest time.Time `json:"oldest,omitzero"`
 	// Inflow is messages published a second over the last hour, and DayInflow over the last day.

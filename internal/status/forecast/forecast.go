@@ -34,7 +34,7 @@ type Forecast struct {
 
 // Predict forecasts a backlog. The openings must be in order, and must not overlap. For an empty buffer it returns the
 // zero Forecast. maxAge is 0 if messages do not expire.
-func Predict(r backlog.Reading, maxAge time.Duration, openings iter.Seq[Opening], now time.Time) Forecast {
+func Predict(r backlog.Measurement, maxAge time.Duration, openings iter.Seq[Opening], now time.Time) Forecast {
 	waiting := float64(r.Messages())
 	if waiting == 0 {
 		return Forecast{}

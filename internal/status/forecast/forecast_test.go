@@ -21,14 +21,14 @@ var simulationStart = time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
 
 // simulation moves messages a tick at a time, and shares no arithmetic with the forecast.
 type simulation struct {
-	reading  backlog.Reading
+	reading  backlog.Measurement
 	openings []Opening
 }
 
 func randomSimulation(random *rand.Rand) simulation {
 	ticks := func(most time.Duration) time.Duration { return time.Duration(random.Int64N(int64(most/tick))) * tick }
 	sometimes := func(value float64) float64 { return value * float64(random.IntN(2)) }
-	s := simulation{reading: backlog.Reading{
+	s := simulation{reading: backlog.Measurement{
 		Retention: time.Hour + ticks(12*time.Hour),
 		Inflow:    backlog.Inflow{Hour: sometimes(12 * random.Float64()), Day: sometimes(6 * random.Float64())},
 	}}
@@ -145,7 +145,7 @@ func TestAForecastEndsAtTheHorizon(t *testing.T) {
 			}
 		}
 	}
-	r := backlog.Reading{Cohorts: []backlog.Cohort{{Since: simulationStart, Messages: 1e6}}}
+	r := backlog.Measurement{Cohorts: []backlog.Cohort{{Since: simulationStart, Messages: 1e6}}}
 	for _, r.Retention = range []time.Duration{0, Horizon + time.Hour} {
 		require.Equal(t, Forecast{Capacity: 30 * 3600}, Predict(r, 0, nightly, simulationStart))
 	}

@@ -1,0 +1,105 @@
+package nsqhttp
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
+)
+
+// UserAgent is how BufferBridge's connections name themselves to nsqd.
+const UserAgent = "bufferbridge"
+
+// BufferHazards returns the current hazards of using the topic and the channel as a buffer.
+func (s Stats) BufferHazards() []report.Hazard {
+	var hazards []report.Hazard
+	for _, node := range s.perNode {
+		hazards = append(hazards, node.topicHazards(s.topic)...)
+		c, exists := node.channel(s.channel)
+		if c.Paused {
+			hazards = append(hazards, node.pausedChannel(s.topic, s.channel))
+		}
+		if !exists && len(node.Channels) > 0 {
+			hazards = append(hazards, report.Hazard{
+				fmt.Sprintf("topic %s has other channels on %s but not %s, which misses all that is published there",
+					s.topic, node, s.channel),
+				node.post("/channel/create?topic=" + s.topic + "&channel=" + s.channel),
+			})
+		}
+		if slices.ContainsFunc(c.Clients, func(client clientStats) bool { return client.UserAgent != UserAgent }) {
+			hazards = append(hazards, report.Hazard{
+				fmt.Sprintf("another program reads channel %s on %s, and what it takes is never forwarded", s.channel, node),
+				"give that program a channel of its own",
+			})
+		}
+		if node.inMemory > 0 {
+			hazards = append(hazards, report.Hazard{
+				fmt.Sprintf("%d waiting messages are only in the memory of %s, and a crash would lose them", node.inMemory, node),
+				memQueueFix,
+			})
+		}
+	}
+	return hazards
+}
+
+// TargetHazards returns the current hazards of using the topic as a target. A sampled or ephemeral channel is no hazard if
+// another channel keeps every message.
+func (s Stats) TargetHazards() []report.Hazard {
+	var hazards []report.Hazard
+	for _, node := range s.perNode {
+		hazards = append(hazards, node.topicHazards(s.topic)...)
+		for _, c := range node.Channels {
+			if c.Paused {
+				hazards = append(hazards, node.pausedChannel(s.topic, c.Name))
+			}
+		}
+		switch {
+		case len(node.Channels) == 0: // The topic keeps its messages for its first channel.
+		case !slices.ContainsFunc(node.Channels, channelStats.durable):
+			hazards = append(hazards, report.Hazard{
+				fmt.Sprintf("topic %s has only ephemeral channels on %s, which drop messages when their readers lag or leave", s.topic, node),
+				"give its consumer a channel without #ephemeral",
+			})
+		case !slices.ContainsFunc(node.Channels, channelStats.keepsAll):
+			hazards = append(hazards, report.Hazard{
+				fmt.Sprintf("every non-ephemeral channel of topic %s on %s has a reader with a sample_rate, so nsqd drops the other messages",
+					s.topic, node),
+				"set its consumer's sample_rate to 0",
+			})
+		}
+	}
+	return hazards
+}
+
+func (c channelStats) keepsAll() bool {
+	return c.durable() && !slices.ContainsFunc(c.Clients, func(client clientStats) bool { return client.SampleRate > 0 })
+}
+
+func (s nodeStats) topicHazards(topic string) []report.Hazard {
+	var hazards []report.Hazard
+	if s.Paused {
+		hazards = append(hazards, report.Hazard{
+			fmt.Sprintf("topic %s is paused on %s, so its channels get no messages there", topic, s),
+			s.post("/topic/unpause?topic=" + topic),
+		})
+	}
+	if s.health != "OK" {
+		hazards = append(hazards, report.Hazard{
+			fmt.Sprintf("%s cannot write to its disk (%s), and drops what it cannot pass from a topic to a channel", s, s.health),
+			"free up or repair its --data-path",
+		})
+	}
+	return hazards
+}
+
+func (n Node) pausedChannel(topic, channel string) report.Hazard {
+	return report.Hazard{
+		fmt.Sprintf("channel %s of topic %s is paused on %s, so its readers get no messages there", channel, topic, n),
+		n.post("/channel/unpause?" + url.Values{"topic": {topic}, "channel": {channel}}.Encode()),
+	}
+}
+
+func (n Node) post(path string) string {
+	return fmt.Sprintf("run `curl -X POST 'http://%s%s'`", n.HTTP, path)
+}

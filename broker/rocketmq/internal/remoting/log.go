@@ -1,0 +1,182 @@
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/bufferbridge/bufferbridge/broker/internal/scan"
+)
+
+// toolsGroup is the group in which RocketMQ's own tools read. Every broker has it.
+const toolsGroup = "TOOLS_CONSUMER"
+
+// Log is one queue of a topic, with its offsets at the time when it was listed.
+type Log struct {
+	scan.Span
+	// Lost is how many messages the broker deleted before the group had read them.
+	Lost int64
+
+	queue queue
+	// home is the queue to which Append writes. It differs from queue only for a queue of redeliveries.
+	home  queue
+	group string
+}
+
+// Logs returns a topic's queues on this broker. With a group, it adds the queues in which messages wait to be
+// redelivered to that group.
+func (b Broker) Logs(ctx context.Context, group string) ([]Log, error) {
+	logs := make([]Log, b.Queues)
+	err := b.eachQueue(ctx, func(ctx context.Context, q queue) (err error) {
+		logs[q.id], err = q.log(ctx, group)
+		return err
+	})
+	if err != nil || group == "" {
+		return logs, err
+	}
+	for _, retries := range b.retryLogs(group) {
+		log, err := queue{broker: retries}.log(ctx, group)
+		if ignoreMissingRetries(err) != nil {
+			return nil, err
+		}
+		if err == nil && log.Start < log.End {
+			log.home = queue{broker: b}
+			logs = append(logs, log)
+		}
+	}
+	return logs, nil
+}
+
+func (q queue) log(ctx context.Context, group string) (l Log, err error) {
+	l = Log{queue: q, home: q, group: group}
+	l.Name = fmt.Sprintf("%s/%s/%d", q.broker.topic, q.broker.Name, q.id)
+	if group != "" {
+		p, err := q.position(ctx, group)
+		l.Start, l.Next, l.End, l.Lost = p.First, p.Next, p.End, p.Lost
+		return l, err
+	}
+	l.Start, err = q.offset(ctx, getMinOffset, nil)
+	if err == nil {
+		l.End, err = q.offset(ctx, getMaxOffset, nil)
+	}
+	return l, err
+}
+
+// pull asks for the records from an offset on.
+func (q queue) pull(ctx context.Context, group string, from int64) (frame, error) {
+	// sysFlag 4 says that the request has a subscription, and neither commits an offset nor waits.
+	return q.call(ctx, pullMessages, fields{
+		"consumerGroup": group, "queueOffset": strconv.FormatInt(from, 10), "maxMsgNums": "32", "sysFlag": "4",
+		"commitOffset": "0", "suspendTimeoutMillis": "0", "subscription": "*", "subVersion": "0", "expressionType": "TAG",
+	})
+}
+
+// Read is Peek for a topic that lanes do not read. If the access key may not use the tools' group, it reads as the log's
+// own group.
+func (l Log) Read(ctx context.Context, from int64, visit func([]Record) error) error {
+	return l.read(ctx, cmp.Or(l.group, toolsGroup), from, visit)
+}
+
+// Peek calls visit with the records from an offset up to End, and moves no offset. No batch is empty. It never reads as
+// the log's group: on a broker with popConsumerKVServiceEnable, that group's next pop would begin where the pull ended.
+func (l Log) Peek(ctx context.Context, from int64, visit func([]Record) error) error {
+	return l.read(ctx, toolsGroup, from, visit)
+}
+
+func (l Log) read(ctx context.Context, groupIfDenied string, from int64, visit func([]Record) error) error {
+	group := toolsGroup
+	for from < l.End {
+		answer, err := l.queue.pull(ctx, group, from)
+		if errors.Is(err, ErrDenied) && group != groupIfDenied {
+			group = groupIfDenied
+			continue
+		}
+		if err != nil {
+			return fmt.Errorf("cannot read on from offset %d: %w", from, err)
+		}
+		records, err := decodeRecords(answer.body)
+		if err != nil {
+			return err
+		}
+		if len(records) == 0 || records[len(records)-1].Offset < from {
+			return fmt.Errorf("the broker gave no message at offset %d", from)
+		}
+		from = records[len(records)-1].Offset + 1
+		records = slices.DeleteFunc(records, func(r Record) bool { return r.Offset >= l.End })
+		if len(records) == 0 {
+			return nil
+		}
+		err = visit(records)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Append stores a copy of a record, with the same id and the same Born. The proxy cannot do that for every record,
+// since it refuses some that the broker holds.
+func (l Log) Append(ctx context.Context, r Record) error {
+	var properties strings.Builder
+	for name, value := range r.Properties {
+		properties.WriteString(name + nameEnd + value + valueEnd)
+	}
+	b := l.home.broker
+	_, err := b.callWithBody(ctx, sendMessage, fields{
+		"producerGroup": l.group, "topic": b.topic, "queueId": strconv.Itoa(l.home.id), "defaultTopic": defaultTopic, "defaultTopicQueueNums": "1",
+		"sysFlag": strconv.FormatInt(r.systemFlags&(compressedFlag|codecFlags), 10), "bornTimestamp": strconv.FormatInt(r.Born.UnixMilli(), 10),
+		"flag": strconv.Itoa(int(int32(r.flag))), "properties": properties.String(), //nolint:gosec // It was read from 32 bits.
+	}, r.Body)
+	return err
+}
+
+// CheckAppend fails if Append would be denied. It sends to a queue that no topic has, so nothing is stored.
+func (l Log) CheckAppend(ctx context.Context) error {
+	l.home.id = math.MaxInt32
+	err := l.Append(ctx, Record{Body: []byte(" ")})
+	if _, refused := errors.AsType[*refusal](err); refused && !errors.Is(err, ErrDenied) {
+		return nil
+	}
+	return err
+}
+
+// Commit sets the group's offset.
+func (l Log) Commit(ctx context.Context, next int64) error {
+	_, err := l.queue.call(ctx, updateOffset, fields{"consumerGroup": l.group, "commitOffset": strconv.FormatInt(next, 10)})
+	return err
+}
+
+// Holds reports whether a record from this log's broker is in this log.
+func (l Log) Holds(r Record) bool { return r.Topic == l.queue.broker.topic && r.Queue == l.queue.id }
+
+// Topic is the name of the topic to which the queue belongs.
+func (l Log) Topic() string { return l.queue.broker.topic }
+
+// MaxLookup is the most records that a broker returns for a key, by default.
+const MaxLookup = 64
+
+// CanLookUp reports whether Lookup can be used. A proxy does not forward that call.
+func (b Broker) CanLookUp() bool { return !b.ViaProxy() && b.private() }
+
+// Lookup asks the broker's index for the newest records of a topic that have a key. The index holds hashes, so the
+// result may include other records too.
+func (b Broker) Lookup(ctx context.Context, topic, key string) ([]Record, error) {
+	answer, err := b.call(ctx, queryMessages, fields{
+		"topic": topic, "key": key, "maxNum": strconv.Itoa(MaxLookup), "beginTimestamp": "0", "endTimestamp": strconv.FormatInt(math.MaxInt64, 10),
+	})
+	if refusedWith(err, offsetNotFound) {
+		return nil, nil
+	}
+	if r, refused := errors.AsType[*refusal](err); refused && r.code != noPermission {
+		return nil, fmt.Errorf("%s refused to look up a key, with code %d", b.Name, r.code) // Its remark may quote the key.
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decodeRecords(answer.body)
+}

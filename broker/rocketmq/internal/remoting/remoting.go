@@ -1,0 +1,178 @@
+// Package remoting asks RocketMQ's name servers and brokers for what its gRPC proxy does not expose: offsets, store
+// times, groups, retention and stored messages. It speaks their remoting protocol. With no name server, it asks
+// the proxy's remoting port, which forwards some of the calls.
+//
+// No existing library can do this. Apache's rocketmq-client-go keeps that protocol in internal packages, and its admin
+// package has no call for offsets. Its consumers have such a call, but they join the group.
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/shared"
+)
+
+// settingsTerms bound how long a change to a broker's settings may go unseen.
+var settingsTerms = shared.Terms{FreshFor: time.Minute, RetryErrors: true}
+
+// Client shares one connection to each server among its callers, and closes one that is idle. The zero
+// value is ready, and safe for concurrent use.
+type Client struct {
+	settings shared.Cache[Settings]
+	topics   shared.Cache[Topic]
+	groups   shared.Cache[map[string]*Group]
+	roster   roster
+
+	mu    sync.Mutex
+	conns map[server]*conn
+}
+
+// Close ends the connections at once. A later call opens new ones.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.conns {
+		conn.fail(errors.New("the client was closed"))
+	}
+	c.conns = nil
+}
+
+// Cluster is the ways to reach a cluster, and the credentials for it.
+type Cluster struct {
+	Client *Client
+	// NameServers is host:port, or several joined by semicolons. If it is empty, all calls go to the Proxy.
+	NameServers string
+	// TLS is for the name servers and the brokers.
+	TLS TLS
+	// Proxy is the access point of gRPC clients, in the same form. Namespace is sent with the calls that go there.
+	Proxy, Namespace string
+	ProxyTLS         TLS
+	// AllowPlaintext lets messages cross a plain connection to a broker, although the proxy has TLS.
+	AllowPlaintext bool
+	// AccessKey and SecretKey sign the calls, unless they are empty.
+	AccessKey, SecretKey string
+}
+
+// Address names the servers that are asked first.
+func (c Cluster) Address() string { return cmp.Or(c.NameServers, c.Proxy) }
+
+// TLS has the settings of a verified connection. The zero value means plaintext.
+type TLS struct {
+	Enabled bool
+	secret.PEM
+}
+
+// server is all that a connection depends on.
+type server struct {
+	address string
+	tls     TLS
+	isProxy bool
+}
+
+// Errors that a caller may want to test for.
+var (
+	ErrNoTopic = errors.New("the topic does not exist: create it, or correct its name")
+	ErrDenied  = errors.New("permission denied")
+	// ErrAway marks a server that cannot be reached or does not answer, whatever it is asked.
+	ErrAway = errors.New("no answer")
+)
+
+// callTimeout limits the wait for a server that has gone silent. A caller that needs less sets its own deadline.
+const callTimeout = 10 * time.Second
+
+// call makes one request, and retries it once if the server had closed a reused connection. Every request in this
+// package is safe to repeat, although a repeated Append may store a second copy.
+func (c Cluster) call(ctx context.Context, to server, code int, f fields, body []byte) (frame, error) {
+	request := newRequest(code, c.withNamespace(f), body, c.AccessKey, c.SecretKey)
+	conn, fresh := c.Client.connTo(to)
+	answer, err := conn.call(ctx, request)
+	if err != nil && !fresh && ctx.Err() == nil && conn.wasHungUp() {
+		conn, _ = c.Client.connTo(to)
+		answer, err = conn.call(ctx, request)
+	}
+	if err != nil {
+		return frame{}, err
+	}
+	if answer.Code != success {
+		return frame{}, newRefusal(answer)
+	}
+	return answer, nil
+}
+
+// withNamespace names the namespace as the Java client does.
+func (c Cluster) withNamespace(f fields) fields {
+	if c.Namespace == "" {
+		return f
+	}
+	return f.with(fields{"ns": c.Namespace, "nsd": "true"})
+}
+
+func (c *Client) connTo(to server) (_ *conn, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn := c.conns[to]; conn != nil && conn.life.Err() == nil {
+		return conn, false
+	}
+	if c.conns == nil {
+		c.conns = make(map[server]*conn)
+	}
+	c.conns[to] = dial(to)
+	return c.conns[to], true
+}
+
+func (c *Client) isConnected(to server) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn := c.conns[to]
+	return conn != nil && conn.life.Err() == nil && conn.heard.Load() > 0
+}
+
+// refusal is an answer with any code but success.
+type refusal struct {
+	code   int
+	remark string
+}
+
+// proxyDenial matches the remarks of a failed login or a missing right. A proxy sends them as system errors.
+var proxyDenial = regexp.MustCompile(`has no permission to access|username cannot be null|check signature failed|^User:.* is (not found|disabled)`)
+
+func newRefusal(answer frame) *refusal {
+	const longest = 300
+	line, _, _ := strings.Cut(answer.Remark, "\n") // The rest is a link, or a Java stack trace.
+	if answer.Code == systemError && proxyDenial.MatchString(line) {
+		answer.Code = noPermission
+	}
+	return &refusal{answer.Code, strings.ToValidUTF8(line[:min(len(line), longest)], "")}
+}
+
+func (r *refusal) Error() string {
+	switch r.code {
+	case topicNotFound:
+		return ErrNoTopic.Error()
+	case groupNotFound:
+		return "the consumer group does not exist: create it, or correct its name"
+	case noPermission:
+		return fmt.Sprintf("%v: %s (check the access key and its permissions)", ErrDenied, r.remark)
+	case notSupported:
+		return "the server does not support this call: admin_address must be a name server's (usually port 9876)"
+	default:
+		return fmt.Sprintf("refused with code %d: %s", r.code, r.remark)
+	}
+}
+
+func (r *refusal) Is(target error) bool {
+	return r.code == topicNotFound && target == ErrNoTopic || r.code == noPermission && target == ErrDenied
+}
+
+func refusedWith(err error, code int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.code == code
+}
