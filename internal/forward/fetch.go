@@ -3,18 +3,19 @@ package forward
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
-// fetchState is the loop's state for receiving.
-type fetchState struct {
-	receiving       bool      // a receive is in progress
-	receiveFailures int       // in a row
-	receiveAt       time.Time // the earliest time for the next receive
-	receivedAt      time.Time // when a receive last returned messages
+// intake is how the lane's receives have fared.
+type intake struct {
+	receiving  bool      // a receive is in progress
+	failures   int       // in a row
+	receiveAt  time.Time // the earliest time for the next receive
+	receivedAt time.Time // when a receive last returned messages
 	// largestBody is the size of the largest recent body. It is halved at each receive, so that old sizes fade.
 	largestBody int
 }
@@ -30,29 +31,30 @@ const (
 
 // fetch begins a receive, if none is in progress and the lane has room for more messages.
 func (l *loop) fetch(ctx context.Context, now time.Time) {
-	if l.receiving || !l.dueOrWake(l.receiveAt, now) {
+	if l.intake.receiving || !l.timing.dueOrWake(l.intake.receiveAt, now) {
 		return
 	}
-	n := l.capToPortion(l.fetchSize(now))
+	// Messages that are held up, or are expected to have expired, leave the portion to others.
+	n := l.portion.capFetch(l.fetchSize(now), l.queue.waiting, l.queue.heldUp+l.expiry.ahead)
 	if n <= 0 {
 		return
 	}
-	l.receiving = true
-	l.call(func() func() {
-		if !l.isOpen(time.Now()) {
-			return func() { l.receiving = false }
+	l.intake.receiving = true
+	l.calls.start(func() func() {
+		if !l.timing.isOpen(time.Now()) {
+			return func() { l.intake.receiving = false }
 		}
-		deliveries, err := l.Source.Receive(ctx, n)
+		deliveries, err := l.source.Receive(ctx, n)
 		return func() {
-			l.receiving = false
+			l.intake.receiving = false
 			for _, d := range deliveries {
-				l.inFlight.add(d, l.target.partFor(&d.Message))
+				l.queue.add(d, l.target.partFor(&d.Message))
 			}
-			l.setDeadlines(l.inFlight.waiting[len(l.inFlight.waiting)-len(deliveries):])
+			l.meter.Add(l.expiry.setDeadlines(l.queue.waiting[len(l.queue.waiting)-len(deliveries):], time.Now()))
 			lost, isLoss := errors.AsType[*broker.LostError](err)
 			switch {
 			case isLoss:
-				l.Meter.Add(report.Counts{Lost: lost.Messages})
+				l.meter.Add(report.Counts{Lost: lost.Messages})
 				l.reportError("the buffer has a gap", err)
 			case ctx.Err() != nil:
 				// The lane is stopping, so an error is expected.
@@ -60,12 +62,12 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 					l.noteEmpty(now)
 				}
 			case err != nil:
-				l.receiveFailures++
-				l.receiveAt = time.Now().Add(l.outageBackoff(l.receiveFailures))
+				l.intake.failures++
+				l.intake.receiveAt = time.Now().Add(l.timing.outageBackoff(l.intake.failures))
 				l.reportError("cannot receive from the buffer", err)
 			case len(deliveries) == 0:
-				l.receiveFailures = 0
-				l.receiveAt = now.Add(emptyPause)
+				l.intake.failures = 0
+				l.intake.receiveAt = now.Add(emptyPause)
 				l.noteEmpty(now)
 			default:
 				l.receiveSucceeded(deliveries, n)
@@ -76,22 +78,22 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 
 // receiveSucceeded records a receive that returned at least one message.
 func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
-	l.receiveFailures = 0
-	l.receivedAt = time.Now()
-	l.largestBody /= 2
+	l.intake.failures = 0
+	l.intake.receivedAt = time.Now()
+	l.intake.largestBody /= 2
 	for _, d := range deliveries {
-		l.largestBody = max(l.largestBody, len(d.Body))
+		l.intake.largestBody = max(l.intake.largestBody, len(d.Body))
 	}
 	// A buffer with a backlog returns several messages, and old ones. Otherwise the lane is keeping up.
 	tooFew := len(deliveries) < min(asked, 2)
-	justPublished := l.receivedAt.Sub(deliveries[0].Timestamp) < freshAge
+	justPublished := l.intake.receivedAt.Sub(deliveries[0].Timestamp) < freshAge
 	if tooFew || justPublished {
-		l.unsaturatedAt = l.receivedAt
+		l.bottleneck.unsaturatedAt = l.intake.receivedAt
 	}
-	l.Meter.update(func(r *report.Reading) {
+	l.meter.update(func(r *report.Reading) {
 		switch {
 		case r.EmptiedAt.IsZero() && justPublished:
-			r.EmptiedAt = l.receivedAt
+			r.EmptiedAt = l.intake.receivedAt
 		case r.EmptiedAt.Sub(deliveries[0].Timestamp) > freshAge:
 			r.EmptiedAt = time.Time{} // The message was waiting then, as during a rebalance or on another partition.
 		}
@@ -100,8 +102,8 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 
 // noteEmpty records a receive that began at a time, and found nothing.
 func (l *loop) noteEmpty(at time.Time) {
-	l.Meter.update(func(r *report.Reading) {
-		if r.EmptiedAt.IsZero() && l.inFlight.size == 0 {
+	l.meter.update(func(r *report.Reading) {
+		if r.EmptiedAt.IsZero() && l.queue.size == 0 {
 			r.EmptiedAt = at
 		}
 	})
@@ -114,39 +116,88 @@ func (l *loop) fetchSize(now time.Time) int {
 	if l.can.BatchSink != nil {
 		capacity = maxBatched
 	}
-	waiting := len(l.inFlight.waiting)
+	waiting := len(l.queue.waiting)
 	switch {
-	case l.allowed.Lookahead == 0:
+	case l.pacing.allowed.Lookahead == 0:
 		return 0
-	case l.inFlight.bytes >= maxInFlightBytes || l.inFlight.size >= capacity || l.unpartitionedBlocked >= maxBlocked:
+	case l.queue.bytes >= maxInFlightBytes || l.queue.size >= capacity || l.queue.unpartitionedBlocked >= maxBlocked:
 		return 0
-	case (l.limiterHolding || l.gateHolding) && waiting > l.heldUp:
+	case (l.tokens.holding || l.rules.holding) && l.queue.ready() > 0:
 		// Nothing can be sent. The lane still needs one message that is ready, because it calls the limiter and the
 		// gate only for such a message, and would not otherwise see them recover.
 		return 0
 	case l.target.whole.failing:
 		// An expired message is no probe. If those were cleared one at a time, the lane might never reach a fresh one.
-		return max(l.freshProbesWanted(now), min(l.expiredAhead-waiting, capacity-l.inFlight.size))
+		return max(l.target.freshProbesWanted(l.intake.receivedAt, now), min(l.expiry.ahead-waiting, capacity-l.queue.size))
 	}
 
-	want := min(capacity, l.paceLookahead(now)) + l.expiredAhead
+	want := min(capacity, l.pacing.worthFetching(l.timing.closes.Sub(now), l.target.successes > 0)) + l.expiry.ahead
 	// Messages that cannot be sent use no tokens, so they do not count towards what the lane wants. Those are the
 	// messages that a rule or a failing part holds up, or all of them if none is ready, as during a back-off.
-	room := want - waiting + l.heldUp
-	couldSend := l.sends == 0 || (l.SinkLimits.Slow && l.freeSlots(now) > 0)
+	room := want - l.queue.ready()
+	couldSend := l.target.sends == 0 || (l.target.limits.Slow && l.freeSlots(now) > 0)
 	if waiting > 0 && couldSend && !l.anyReady(now) {
 		room = want
 	}
 	if room < max(want/4, min(want, 2)) {
 		return 0 // A few large receives cost less than many small ones.
 	}
-	roomByCount := capacity - l.inFlight.size
-	roomByBytes := 1 + (maxInFlightBytes-l.inFlight.bytes-1)/max(l.largestBody, 1) // rounded up
+	roomByCount := capacity - l.queue.size
+	roomByBytes := 1 + (maxInFlightBytes-l.queue.bytes-1)/max(l.intake.largestBody, 1) // rounded up
 	return min(room, roomByCount, roomByBytes)
 }
 
 // anyReady reports whether some waiting message is free of back-offs and rules, and is next in its order.
 func (l *loop) anyReady(now time.Time) bool {
-	ready := l.inFlight.next(1, func(m *heldMessage) bool { return l.waitIsOver(m, now) })
+	ready := l.queue.next(1, func(m *heldMessage) bool { return l.retries.waitIsOver(m, now) })
 	return len(ready) > 0
+}
+
+// While one part of the target fails, the lane holds that part's messages and goes on fetching for the other parts.
+// A buffer with partitions delivers only a limited number of messages from each, so those cannot fill the lane.
+// Messages that have no partition could. So the lane gives some of them back to the broker for a while, if they need
+// no order.
+
+const (
+	// These two count the blocked messages that have no partition. The lane gives back those beyond keptBlocked, and
+	// stops fetching at maxBlocked.
+	keptBlocked = maxInFlight / 2
+	maxBlocked  = maxInFlight
+	// blockedDeferral is how long the broker is asked to wait before it redelivers one.
+	blockedDeferral = 30 * time.Second
+	// The lane may give back giveBacksPerSend messages for each that arrives at the target, and one more each second.
+	// This keeps it from spinning through a backlog in which every message is for a failing part.
+	giveBacksPerSend = 8
+)
+
+func (l *loop) earnGiveBacks(n int) { l.giveBacks = min(l.giveBacks+n, maxBlocked) }
+
+// giveBackBlocked gives back the newest of the messages that wait for a failing part, if there are too many.
+func (l *loop) giveBackBlocked(now time.Time) {
+	excess := l.queue.unpartitionedBlocked - keptBlocked
+	if l.queue.unpartitionedBlocked > 1 && l.queue.bytes > maxInFlightBytes/2 {
+		excess = max(excess, l.queue.unpartitionedBlocked/2)
+	}
+	wanted := min(excess, l.giveBacks)
+	var chosen []*heldMessage
+	for _, m := range slices.Backward(l.queue.waiting) {
+		if len(chosen) >= wanted {
+			break
+		}
+		partIsDown := m.part.failing && m.part.blocked()
+		needsNoOrder := m.Partition == "" && (!m.pinned() || m.OrderNotKept)
+		// A message whose send has failed stays, since it has used quota and may have a charge under the rules.
+		if partIsDown && needsNoOrder && m.failures == 0 {
+			chosen = append(chosen, m)
+		}
+	}
+	for _, m := range chosen {
+		// The call counts as a send to the message's part. On the failing part, that would delay the probes.
+		m.part = l.target.whole
+		l.settle(m, outcome{way: givenBack, until: now.Add(blockedDeferral)})
+	}
+	if len(chosen) > 0 {
+		l.giveBacks -= len(chosen)
+		l.queue.countHeldUp(l.target.troubled, now)
+	}
 }

@@ -2,8 +2,8 @@
 // neither Temporal nor any particular broker.
 //
 // The loop receives messages (fetch.go), picks those that may be sent (send.go), checks them against the rules
-// (rules.go) unless they have expired (expiry.go), takes a token for each, sends them (dispatch.go), and acknowledges or dead-letters them (settle.go).
-// These stages overlap. Start reading at loop.step.
+// (rules.go) unless they have expired (expiry.go), takes a token for each (pacing.go), sends them, and
+// acknowledges or dead-letters them (settle.go). These stages overlap. Start reading at loop.step.
 //
 // A message is in flight from when it is received until it is settled, that is, acknowledged, dead-lettered or given
 // back to the broker. docs/architecture.md has a diagram of its states in between.
@@ -98,7 +98,7 @@ func (l Lane) Run(ctx context.Context) error {
 	if !sleepUntil(ctx, l.Opens) {
 		return nil
 	}
-	l.Meter.begin()
+	l.Meter.update(func(r *report.Reading) { r.BeganAt = time.Now() })
 	return newLoop(ctx, l).run(ctx)
 }
 
@@ -113,4 +113,22 @@ func sleepUntil(ctx context.Context, t time.Time) bool {
 		}
 	}
 	return true
+}
+
+// Attempt is one attempt to send a message, with its result.
+type Attempt struct {
+	Message      *broker.Message
+	Began, Ended time.Time
+	broker.Receipt
+}
+
+// SendHook is called after each attempt to send a message. It is called concurrently, and must not block.
+type SendHook func(context.Context, Attempt)
+
+// Failure is a send that failed, or a message that was dead-lettered.
+type Failure struct {
+	Message *broker.Message
+	Err     error
+	// DeadLetters is where the message was dead-lettered to. It is empty for a failed send.
+	DeadLetters string
 }

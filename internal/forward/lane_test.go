@@ -419,12 +419,12 @@ func TestNoSendBeginsOnAStaleToken(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		time.Sleep(time.Until(w.Opens))
 		l := newLoop(w.t.Context(), w.Lane)
-		l.inFlight.add(w.backlog[0], l.target.whole)
-		l.startSends([]*heldMessage{l.inFlight.waiting[0]}, time.Now().Add(-time.Millisecond))
-		l.record(<-l.outcomes)
-		close(l.jobs)
+		l.queue.add(w.backlog[0], l.target.whole)
+		l.startSends([]*heldMessage{l.queue.waiting[0]}, time.Now().Add(-time.Millisecond))
+		l.calls.record(<-l.calls.results)
+		close(l.calls.jobs)
 		require.Empty(t, w.sends)
-		require.Len(t, l.inFlight.waiting, 1)
+		require.Len(t, l.queue.waiting, 1)
 	})
 }
 

@@ -3,6 +3,9 @@ package forward
 import (
 	"cmp"
 	"context"
+	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -11,204 +14,229 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
-// loop is the state of a running lane. One goroutine owns it, so it has no locks.
+// loop is a running lane. One goroutine owns it and all its parts, so they have no locks. Each part keeps its own state,
+// and knows nothing of the loop. The loop's methods are the stages, which take a message from one part to the next.
 //
-// Calls to the buffer and the target run in other goroutines (see call). Each posts back a function that records its
-// outcome, and the loop's goroutine runs that function. The limiter and the gate's Check are called on the loop's
-// goroutine, so the loop waits for them.
+// The limiter and the gate's Check are called on the loop's goroutine, so the loop waits for them.
 type loop struct {
-	Lane
-	can broker.Abilities
+	source    broker.Source
+	sink      broker.Sink
+	can       broker.Abilities
+	onSend    []SendHook
+	onFailure func(context.Context, Failure)
+	meter     *Meter
+	log       *slog.Logger
 
-	// drainCtx is not cancelled when the lane stops, so that a send that has begun is finished and acknowledged.
-	drainCtx context.Context
-	// jobs is read by the goroutines that have finished a call and are idle.
-	jobs chan job
-	// outcomes has the results of finished jobs.
-	outcomes chan func()
-	// calls counts the jobs whose outcome has not been recorded yet.
-	calls int
-	// wake is when the next step runs, unless an outcome arrives first.
-	wake time.Time
-	// fatal is the error that ends the lane early.
-	fatal error
+	calls      *calls
+	timing     *timing
+	queue      *queue
+	target     *target
+	retries    *retries
+	portion    *portion
+	pacing     *pacing
+	tokens     *tokens
+	rules      rules
+	turns      turns
+	expiry     expirer
+	intake     intake
+	acks       acks
+	bottleneck bottleneck
 
-	inFlight inFlight
-	target   health
-
-	// Each of these is declared in the file that uses it most.
-	fetchState
-	sendState
-	paceState
-	expiryState
-	ruleState
-	settleState
-	portionState
-	retryState
-	blockedState
-	reportState
+	// giveBacks is how many blocked messages may be given back now.
+	giveBacks int
+	// leasesCheckAt is when releaseLapsed looks next.
+	leasesCheckAt time.Time
+	// inspectAt is when to look next for slow parts of the target, for blockers and for faults of the buffer.
+	inspectAt    time.Time
+	blockers     []report.Blocker
+	bufferFaults []report.PartFault
+	reportedAt   time.Time
 }
-
-// job is work that may block. It runs outside the loop's goroutine, and so must not change the loop. It returns a
-// function that does run on the loop's goroutine, and records the outcome.
-type job func() (record func())
 
 func newLoop(ctx context.Context, lane Lane) *loop {
 	can := broker.AbilitiesOf(lane.Source, lane.Sink)
+	clock := &timing{opens: lane.Opens, closes: lane.Closes, maxBackoff: lane.MaxBackoff}
+	q := newQueue(can.BatchSink != nil)
+	t := newTarget(can.Router, lane.SinkLimits, q, clock)
 	return &loop{
-		Lane:         lane,
-		drainCtx:     context.WithoutCancel(ctx),
-		jobs:         make(chan job),
-		outcomes:     make(chan func(), maxSends),
-		inFlight:     newInFlight(can.BatchSink != nil),
-		can:          can,
-		paceState:    paceState{pacer: pace.New(lane.Settings)},
-		ruleState:    ruleState{lastSlots: make(map[uint64]keySlots)},
-		portionState: portionState{extendAt: lane.Portion / 2},
-		target:       newHealth(can.Router),
-		reportState:  reportState{unsaturatedAt: time.Now()},
+		source: lane.Source, sink: lane.Sink, can: can,
+		onSend: lane.OnSend, onFailure: lane.OnFailure, meter: lane.Meter, log: lane.Log,
+		calls: newCalls(ctx), timing: clock, queue: q, target: t,
+		retries:    &retries{maxAttempts: lane.MaxAttempts, skip: lane.Skip, queue: q, target: t, timing: clock},
+		portion:    &portion{size: lane.Portion, extend: lane.ExtendPortion, extendAt: lane.Portion / 2},
+		pacing:     &pacing{Pacer: pace.New(lane.Settings), log: lane.Log},
+		tokens:     &tokens{limiter: lane.Limiter, lanes: lane.Lanes, timing: clock},
+		rules:      rules{gate: lane.Gate},
+		turns:      make(turns),
+		expiry:     expirer{policy: lane.Expiry},
+		bottleneck: bottleneck{unsaturatedAt: time.Now()},
 	}
 }
 
 func (l *loop) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	stopPacer := l.startPacer()
-	l.guard(func() { l.forward(ctx) })
+	// The pacer outlasts ctx, because it must keep the lane's claims while the lane drains.
+	var pacer sync.WaitGroup
+	pacerCtx, stopPacer := context.WithCancel(l.calls.ctx)
+	pacer.Go(func() { l.pacing.Run(pacerCtx) })
+	l.calls.guard(func() { l.forward(ctx) })
 
-	ranToEnd := !time.Now().Before(l.Closes) || l.portionUsed()
+	ranToEnd := !time.Now().Before(l.timing.closes) || l.portionUsed()
 	stop()
 	l.drain()
 	stopPacer()
-	l.Meter.update(func(r *report.Reading) { r.PacedRate = l.pacedRate.mean() })
+	pacer.Wait()
+	l.meter.update(func(r *report.Reading) { r.PacedRate = l.pacing.pacedRate.mean() })
 	// A lane that was stopped early keeps no messages, because the next lane may have different rules.
 	if ranToEnd {
-		l.guard(l.keepHeldUp)
+		l.calls.guard(l.keepHeldUp)
 	}
-	return l.fatal
+	return l.calls.fatal
 }
 
 // forward runs steps until the lane must begin no more sends.
 func (l *loop) forward(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for ctx.Err() == nil && l.fatal == nil {
+	for ctx.Err() == nil && l.calls.fatal == nil {
 		now := time.Now()
-		if !now.Before(l.Closes) || l.portionUsed() {
+		if !now.Before(l.timing.closes) || l.portionUsed() {
 			return
 		}
 		l.step(ctx, now)
 
-		timer.Reset(time.Until(l.wake))
+		timer.Reset(time.Until(l.timing.wake))
 		select {
 		case <-ctx.Done():
 		case <-timer.C:
-		case <-l.pacer.Changed():
-		case outcome := <-l.outcomes:
-			l.record(outcome)
-			for range len(l.outcomes) {
-				l.record(<-l.outcomes)
+		case <-l.pacing.Changed():
+		case result := <-l.calls.results:
+			l.calls.record(result)
+			for range len(l.calls.results) {
+				l.calls.record(<-l.calls.results)
 			}
 		}
 	}
 }
 
-// step begins every call that can begin now, and sets l.wake.
+// step begins every call that can begin now, and sets the time of the next step.
 func (l *loop) step(ctx context.Context, now time.Time) {
-	l.wake = now.Add(min(time.Second, l.Closes.Sub(now)))
-	wasThrottled := l.throttled
-	if l.dueOrWake(l.inspectAt, now) {
+	l.timing.beginStep(now)
+	wasShort := l.tokens.short
+	if l.timing.dueOrWake(l.inspectAt, now) {
 		l.inspectAt = now.Add(time.Second)
 		l.target.findSlowParts(now)
 		l.readBufferFaults()
-		l.findBlockers(now)
+		l.blockers = l.retries.blockers(now)
 		l.earnGiveBacks(1)
 	}
-	if l.isOpen(now) {
+	if l.timing.isOpen(now) {
 		l.releaseLapsed(now)
 		l.clearExpired(now)
-		l.hurryIfStalled(now)
+		l.retries.hurryIfStalled(now)
 		l.applyPace(now)
 		l.send(ctx, now)
-		l.extendPortion(ctx)
-		l.countHeldUp(now)
+		l.portion.askForMore(ctx, l.calls)
+		l.queue.countHeldUp(l.target.troubled, now)
 		l.giveBackBlocked(now)
 		l.fetch(ctx, now)
 	}
 	l.ack()
-	l.report(now, wasThrottled)
+	l.report(now, wasShort)
+}
+
+// applyPace asks the pacer what the lane may do in this step.
+func (l *loop) applyPace(now time.Time) {
+	err := l.pacing.consult(l.state(now), l.queue.ready(), l.tokens.short, now)
+	if err != nil {
+		l.reportError("cannot share the pace with the other lanes", err)
+	}
+}
+
+// portionUsed reports whether the lane should end because its portion is spent and it has nothing left to send.
+func (l *loop) portionUsed() bool {
+	return l.portion.isSpent() && l.target.sends == 0 && !slices.ContainsFunc(l.queue.waiting, l.retries.worthStayingFor)
 }
 
 // drain waits for the calls in progress, and acknowledges the messages that they have sent.
 func (l *loop) drain() {
-	l.Meter.SetState(report.Draining)
+	l.meter.SetState(report.Draining)
 	l.ack()
-	for l.calls > 0 {
-		l.guard(func() { l.record(<-l.outcomes) })
+	for l.calls.pending > 0 {
+		l.calls.guard(func() { l.calls.record(<-l.calls.results) })
 		l.ack()
 	}
-	close(l.jobs)
-	l.reportSpent()
+	close(l.calls.jobs)
+	l.meter.update(l.portion.show)
 }
 
-// call runs a job on an idle goroutine, or on a new one if none is idle. It does not wait.
-func (l *loop) call(work job) {
-	l.calls++
+// calls runs the loop's calls to the buffer and the target in other goroutines. Each posts back a function that records
+// its result, and the loop's goroutine runs that function.
+type calls struct {
+	// ctx is not cancelled when the lane stops, so that a send that has begun is finished and acknowledged.
+	ctx context.Context
+	// jobs is read by the goroutines that have finished a call and are idle.
+	jobs chan job
+	// results has the results of finished jobs.
+	results chan func()
+	// pending counts the jobs whose result has not been recorded yet.
+	pending int
+	// fatal is the error that ends the lane early.
+	fatal error
+}
+
+// job is work that may block. It runs outside the loop's goroutine, and so must not change the loop. It returns a
+// function that does run on the loop's goroutine, and records the result.
+type job func() (record func())
+
+func newCalls(ctx context.Context) *calls {
+	return &calls{ctx: context.WithoutCancel(ctx), jobs: make(chan job), results: make(chan func(), maxSends)}
+}
+
+// start runs a job on an idle goroutine, or on a new one if none is idle. It does not wait.
+func (c *calls) start(work job) {
+	c.pending++
 	select {
-	case l.jobs <- work:
+	case c.jobs <- work:
 	default:
-		go l.serve(work)
+		go c.serve(work)
 	}
+}
+
+// startTimed is like start, for a job that gets callTimeout.
+func (c *calls) startTimed(work func(context.Context) (record func())) {
+	c.start(func() func() {
+		ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
+		defer cancel()
+		return work(ctx)
+	})
 }
 
 // serve runs a job and then waits for more. Reusing the goroutine saves growing a new stack for each call.
-func (l *loop) serve(first job) {
-	l.outcomes <- l.outcomeOf(first)
-	for work := range l.jobs {
-		l.outcomes <- l.outcomeOf(work)
+func (c *calls) serve(first job) {
+	c.results <- c.resultOf(first)
+	for work := range c.jobs {
+		c.results <- c.resultOf(work)
 	}
 }
 
-// outcomeOf runs a job. If the job panics, its outcome is to abort the lane.
-func (l *loop) outcomeOf(work job) (record func()) {
+// resultOf runs a job. If the job panics, its result is to abort the lane.
+func (c *calls) resultOf(work job) (record func()) {
 	err := panics.Catch(func() { record = work() })
 	if err != nil {
-		return func() { l.abort(err) }
+		return func() { c.abort(err) }
 	}
 	return record
 }
 
-func (l *loop) record(outcome func()) {
-	l.calls--
-	outcome()
+func (c *calls) record(result func()) {
+	c.pending--
+	result()
 }
 
 // guard runs f on the loop's goroutine, and aborts the lane if f panics.
-func (l *loop) guard(f func()) { l.abort(panics.Catch(f)) }
+func (c *calls) guard(f func()) { c.abort(panics.Catch(f)) }
 
 // abort ends the lane with err, unless err is nil. The first error wins. Calls in progress are still finished.
-func (l *loop) abort(err error) { l.fatal = cmp.Or(l.fatal, err) }
-
-// dueOrWake reports whether t has come. If it has not, the loop is set to wake by then.
-func (l *loop) dueOrWake(t, now time.Time) bool {
-	l.wakeBy(t, now)
-	return !t.After(now)
-}
-
-// wakeBy makes the next step run no later than t, if t is in the future.
-func (l *loop) wakeBy(t, now time.Time) {
-	if t.After(now) && t.Before(l.wake) {
-		l.wake = t
-	}
-}
-
-// isOpen reports whether now is inside the send period. It goes by the wall clock, because a window is a promise about
-// the time of day.
-func (l *loop) isOpen(now time.Time) bool { return !now.Before(l.Opens) && now.Before(l.Closes) }
-
-// backoff is the wait after the nth failure in a row. It doubles with each failure.
-func (l *loop) backoff(n int) time.Duration { return min(firstBackoff<<min(n-1, 20), l.MaxBackoff) }
-
-// outageBackoff is the wait after the nth failed receive or probe in a row. It stays short, because a proxy that has
-// lost a broker must be called several times before it finds the broker again.
-func (l *loop) outageBackoff(n int) time.Duration { return min(l.backoff(n), 2*time.Second) }
+func (c *calls) abort(err error) { c.fatal = cmp.Or(c.fatal, err) }

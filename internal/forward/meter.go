@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -50,8 +51,6 @@ func (m *Meter) SetState(state report.State) {
 	})
 }
 
-func (m *Meter) begin() { m.update(func(r *report.Reading) { r.BeganAt = time.Now() }) }
-
 // ForgetEmptied lets EmptiedAt be set anew, for another day.
 func (m *Meter) ForgetEmptied() { m.update(func(r *report.Reading) { r.EmptiedAt = time.Time{} }) }
 
@@ -67,4 +66,100 @@ func (m *Meter) update(change func(*report.Reading)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change(&m.reading)
+}
+
+// bottleneck works out what keeps a lane that has a backlog from going faster.
+type bottleneck struct {
+	// unsaturatedAt is when the lane was last seen waiting for messages, for tokens, or for a fault to end.
+	unsaturatedAt time.Time
+	// slotsFullAt is when the lane last had as many sends in flight as it may.
+	slotsFullAt time.Time
+	// orderBoundAt is when the lane last had room for a send, and every waiting message was behind one being sent.
+	orderBoundAt time.Time
+}
+
+func (b *bottleneck) show(r *report.Reading, now time.Time) {
+	saturated := now.Sub(b.unsaturatedAt) >= ratePeriod
+	r.AtMaxInFlight = saturated && now.Sub(b.slotsFullAt) < ratePeriod
+	r.AtOrder = saturated && !r.AtMaxInFlight && now.Sub(b.orderBoundAt) < ratePeriod
+	r.Saturated = saturated && !r.AtMaxInFlight && !r.AtOrder
+}
+
+// maxFaults bounds the faults of each side in a Reading, because readings are sent in heartbeats.
+const maxFaults = 8
+
+// reportError logs an error, and shows it as the lane's last error.
+func (l *loop) reportError(what string, err error) {
+	l.log.Warn(what, "error", err)
+	l.meter.Fail(what, err)
+}
+
+// report updates the meter at the end of a step. wasShort is whether the lane waited for tokens before this step.
+func (l *loop) report(now time.Time, wasShort bool) {
+	state := l.state(now)
+	// A lane that sends faster than it receives is idle between receives, although the buffer has a backlog.
+	betweenReceives := state == report.Idle && now.Sub(l.intake.receivedAt) < time.Second
+	onlyRetrying := l.queue.heldByFailures > 0 && l.queue.size == l.queue.heldUp
+	if (state != report.Forwarding && !betweenReceives) || onlyRetrying {
+		l.bottleneck.unsaturatedAt = now
+	}
+	if l.freeSlots(now) == 0 {
+		l.bottleneck.slotsFullAt = now
+	}
+	faults := slices.Concat(l.target.faults(), l.bufferFaults)
+	l.meter.update(func(r *report.Reading) {
+		r.State = state
+		r.Blocking = l.blockers
+		r.Faults = faults
+		l.bottleneck.show(r, now)
+		l.pacing.show(r, now)
+		l.portion.show(r)
+		if wasShort && (state == report.Forwarding || state == report.Degraded) {
+			r.TokenWait += report.Seconds(now.Sub(l.reportedAt).Seconds())
+		}
+	})
+	l.reportedAt = now
+}
+
+// state returns what the lane is doing. If several states apply, the first case below wins.
+func (l *loop) state(now time.Time) report.State {
+	idle := l.queue.size == 0
+	switch {
+	case l.target.waitsForThrottle(l.pacing.allowed.ResumeAt, now):
+		return report.Throttled
+	case l.target.failing():
+		return report.TargetFailing
+	case l.queue.stuck > 0:
+		return report.Stuck
+	case l.tokens.holding || (l.rules.holding && !idle) || l.pacing.holding():
+		return report.LimiterHolding
+	case l.pacing.latest.Holding() != nil:
+		return report.Held
+	case l.pacing.allowed.BoardErr != nil:
+		return report.LimiterFailing
+	case (l.tokens.failing || l.rules.failing) && (!idle || now.Sub(l.tokens.askAt) < ratePeriod):
+		// An idle lane calls neither of them and would not see a recovery, so it soon stops reporting the failure.
+		return report.LimiterFailing
+	case l.intake.failures > 0:
+		return report.BufferFailing
+	case len(l.bufferFaults) > 0 || len(l.target.failingParts()) > 0:
+		return report.Degraded
+	case idle:
+		return report.Idle
+	case l.queue.size == l.queue.heldUp && l.queue.heldByFailures == 0:
+		return report.Deferring
+	default:
+		return report.Forwarding
+	}
+}
+
+func (l *loop) readBufferFaults() {
+	if l.can.FaultReporter == nil {
+		return
+	}
+	faults := l.can.FaultReporter.Faults()
+	l.bufferFaults = nil
+	for _, f := range faults[:min(len(faults), maxFaults)] {
+		l.bufferFaults = append(l.bufferFaults, report.NewPartFault(report.SideBuffer, f.Part, 0, f.Err))
+	}
 }

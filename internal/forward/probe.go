@@ -33,48 +33,33 @@ const (
 func (p *part) intermittent(now time.Time) bool { return now.Sub(p.recoveredAt) < relapseTime }
 
 // messageSuspected reports whether a part's last failure could be the fault of the message that was sent.
-func (l *loop) messageSuspected(p *part) bool {
-	if l.SinkLimits.RunsCode {
+func (t *target) messageSuspected(p *part) bool {
+	if t.limits.RunsCode {
 		return p.lastFailure.kind != throttled
 	}
 	return p.lastFailure.mayBeOwnFault()
 }
 
-// probeBegan keeps probes to their share of the rate.
-func (l *loop) probeBegan(p *part, now time.Time) {
-	p.nextProbe = nil
-	l.target.probePriorityAt = now.Add(l.probeGap())
-}
-
-// probeGap returns the time in which the lane's probes have earned one token.
-func (l *loop) probeGap() time.Duration {
-	if l.allowed.Limit.Rate == 0 {
-		return 0
-	}
-	gap := min(float64(l.Lanes)/(probeShare*l.allowed.Limit.Rate), longestProbeGap.Seconds())
-	return time.Duration(gap * float64(time.Second))
-}
-
 // probeFailed sets the time of the part's next probe.
-func (l *loop) probeFailed(m *heldMessage, now time.Time) {
+func (t *target) probeFailed(m *heldMessage, now time.Time) {
 	p := m.part
-	p.nextProbe = l.probeBehindRefusals(m)
+	p.nextProbe = t.probeBehindRefusals(m)
 	if p.nextProbe != nil {
 		return
 	}
 	p.failedProbes++
-	p.probeAt = now.Add(l.probeWait(p, now))
+	p.probeAt = now.Add(t.probeWait(p, now))
 }
 
 // probeWait returns the back-off after a part's probe has failed.
-func (l *loop) probeWait(p *part, now time.Time) time.Duration {
+func (t *target) probeWait(p *part, now time.Time) time.Duration {
 	switch {
 	case p.lastFailure.kind == unconfirmed: // Each probe may make a duplicate.
-		return l.backoff(p.failedProbes)
+		return t.timing.backoff(p.failedProbes)
 	case p.intermittent(now) && p.failedProbes <= quickProbes:
 		return 0
 	default:
-		return l.outageBackoff(p.failedProbes)
+		return t.timing.outageBackoff(p.failedProbes)
 	}
 }
 
@@ -83,13 +68,13 @@ func (l *loop) probeWait(p *part, now time.Time) time.Duration {
 // The lane repeats a probe only if it has no untried order. Then nothing but a later message of the same order can show
 // that the target works. If that one arrives, the refused ones must be dead-lettered, as they could only follow it out
 // of order. So it is sent right after a refusal, which leaves a broken target almost no time to be mended between them.
-func (l *loop) probeBehindRefusals(probe *heldMessage) *heldMessage {
+func (t *target) probeBehindRefusals(probe *heldMessage) *heldMessage {
 	if !probe.evidence.refused() || probe.evidence.failures == 1 || probe.part.streak >= longestRefusedRun {
 		return nil
 	}
-	next := l.inFlight.nextOfOrder(probe)
+	next := t.queue.nextOfOrder(probe)
 	for next != nil && next.evidence.refused() {
-		next = l.inFlight.nextOfOrder(next)
+		next = t.queue.nextOfOrder(next)
 	}
 	if next == nil || next.evidence != nil || next.part != probe.part {
 		return nil
@@ -98,8 +83,8 @@ func (l *loop) probeBehindRefusals(probe *heldMessage) *heldMessage {
 }
 
 // believeRefusalsAhead gives up on the refused messages that a successful probe has overtaken in its order.
-func (l *loop) believeRefusalsAhead(probe *heldMessage) {
-	for _, m := range l.inFlight.waiting[:l.inFlight.position(probe)] {
+func (t *target) believeRefusalsAhead(probe *heldMessage) {
+	for _, m := range t.queue.waiting[:t.queue.position(probe)] {
 		if probe.Order() != "" && m.Order() == probe.Order() && m.evidence.refused() {
 			m.defect = m.evidence.err
 		}
@@ -107,25 +92,23 @@ func (l *loop) believeRefusalsAhead(probe *heldMessage) {
 }
 
 // dueProbe returns the message to send as the next probe, or nil if no probe is due.
-func (l *loop) dueProbe(now time.Time) *heldMessage {
+func (t *target) dueProbe(isReady func(*heldMessage) bool, now time.Time) *heldMessage {
 	due := make(map[*part]bool)
-	for p := range l.target.troubled {
-		if p.failing && p.sends == 0 && l.dueOrWake(p.probeAt, now) {
+	for p := range t.troubled {
+		if p.failing && p.sends == 0 && t.timing.dueOrWake(p.probeAt, now) {
 			due[p] = true
 		}
 	}
 	if len(due) == 0 {
 		return nil
 	}
-	fitsPortion := l.portionFilter()
-	isReady := func(m *heldMessage) bool { return l.waitIsOver(m, now) && fitsPortion(m) }
 	for p := range due {
-		if slices.Contains(l.inFlight.waiting, p.nextProbe) && isReady(p.nextProbe) {
+		if slices.Contains(t.queue.waiting, p.nextProbe) && isReady(p.nextProbe) {
 			return p.nextProbe
 		}
 	}
 	var probe *heldMessage
-	for _, m := range l.inFlight.heads(isReady) {
+	for _, m := range t.queue.heads(isReady) {
 		if due[m.part] && (probe == nil || probesBefore(m, probe)) {
 			probe = m
 		}
@@ -147,28 +130,28 @@ func probesBefore(a, b *heldMessage) bool {
 	}
 }
 
-// freshProbesWanted is the fetch size while the whole target is failing.
+// freshProbesWanted is the fetch size while the whole target is failing. receivedAt is when messages last came.
 //
 // If every message that could be sent has failed, either the target is down or all those messages are bad. Only a new
 // message can show which. Without one, a few bad messages would look like an outage for ever.
-func (l *loop) freshProbesWanted(now time.Time) int {
-	whole := l.target.whole
+func (t *target) freshProbesWanted(receivedAt, now time.Time) int {
+	whole := t.whole
 	if whole.sends > 0 {
 		return 0
 	}
-	heads := l.inFlight.heads(func(m *heldMessage) bool { return m.part == whole && !m.heldUntil.After(now) })
+	heads := t.queue.heads(func(m *heldMessage) bool { return m.part == whole && !m.heldUntil.After(now) })
 	newestIsUntried := len(heads) > 0 && heads[len(heads)-1].failures == 0
 	switch {
 	case newestIsUntried:
 		return 0
-	case l.SinkLimits.RunsCode && whole.lastFailure.mayBeOwnFault():
+	case t.limits.RunsCode && whole.lastFailure.mayBeOwnFault():
 		// Each fetch doubles what the lane holds, so a few probes get past a long run.
-		return min(max(l.inFlight.size, 1), longestBadRun-l.inFlight.size)
+		return min(max(t.queue.size, 1), longestBadRun-t.queue.size)
 	case slices.ContainsFunc(heads, func(m *heldMessage) bool { return m.failures == 0 }):
 		return 0
 	case len(heads) < quickFreshProbes:
 		return 1
-	case len(heads) < maxFreshProbes && l.messageSuspected(whole) && l.dueOrWake(l.receivedAt.Add(l.MaxBackoff), now):
+	case len(heads) < maxFreshProbes && t.messageSuspected(whole) && t.timing.dueOrWake(receivedAt.Add(t.timing.maxBackoff), now):
 		return 1
 	default:
 		return 0

@@ -2,30 +2,76 @@ package forward
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
-// ruleState is the loop's state for applying the rules.
-type ruleState struct {
+// Gate applies a scheduler's rules. It is safe for concurrent use.
+//
+// A message that passes is charged: it is counted towards the limit of each rule that applies to it.
+type Gate interface {
+	// Check returns a ruling for each message, judging them in order, and charges each that passes. A message that
+	// was charged by an earlier Check is not charged again.
+	//
+	// If the gate's store has failed, Check returns an error. If the gate has a fallback, it returns rulings as well.
+	Check(ctx context.Context, messages []*broker.Delivery) (rulings []Ruling, refund Refund, err error)
+	// Arrived moves the time of the messages' charges to now. The lane calls it once the target has confirmed them.
+	// Otherwise a slow send and then a fast one could arrive closer together than a rule allows.
+	Arrived(ctx context.Context, messages []*broker.Delivery)
+}
+
+// Refund takes back charges that a Check made. The indexes refer to the messages of that Check. It may be called
+// concurrently for different messages.
+type Refund func(ctx context.Context, indexes []int)
+
+// Action is what the lane must do with a message.
+type Action int
+
+const (
+	// Pass sends the message, once it has a token.
+	Pass Action = iota
+	// Undecided leaves the message to be checked again. For example, it may have been refused only because of another
+	// message's charge, which has since been refunded.
+	Undecided
+	// Defer makes the message wait until its key has room.
+	Defer
+	// Divert publishes the message to another topic, instead of the target.
+	Divert
+	// Drop acknowledges the message without sending it.
+	Drop
+)
+
+// Ruling is a Gate's answer for one message.
+type Ruling struct {
+	Action Action
+	// Rules has the hits and the skips to add to the lane's counts.
+	Rules []report.RuleCounts
+
+	// FreesAt, for Defer, is when the message's key will have room. It is zero if the key never will.
+	FreesAt time.Time
+	// Pace, for Defer, is the average time between messages that the rule allows for one key.
+	Pace time.Duration
+	// Key, for Defer, is a hash that identifies the rule and the key.
+	Key uint64
+
+	// Topic and Explanation are for Divert: where the message goes, and the reason that it carries.
+	Topic, Explanation string
+}
+
+// rules asks the gate, and keeps track of its health.
+type rules struct {
+	// gate is nil if there are no rules.
+	gate Gate
 	// checkSize is how many messages to give to the next Gate.Check. It follows the number that the last check could
 	// use, because a message that passes and then gets no token must be refunded and checked again.
 	checkSize int
-	// gateFailing is set if the last check returned an error.
-	gateFailing bool
-	// gateHolding is set if the last check returned no rulings, so that nothing can be sent.
-	gateHolding bool
-
-	// lastSlots is indexed by Ruling.Key. See postpone.
-	lastSlots map[uint64]keySlots
-	// heldUp counts the waiting messages that cannot use a token. See countHeldUp.
-	heldUp int
-	// lastHeldUntil is the latest heldUntil that any message was given. After it, no rule holds up a message.
-	lastHeldUntil time.Time
+	// failing is set if the last check returned an error.
+	failing bool
+	// holding is set if the last check returned no rulings, so that nothing can be sent.
+	holding bool
 }
 
 const (
@@ -34,6 +80,33 @@ const (
 	// maxCheckSize keeps each check short, because the loop does nothing else meanwhile.
 	maxCheckSize = 512
 )
+
+// check returns a ruling for each of the first few messages, or none if the rules are holding.
+func (r *rules) check(ctx context.Context, ready []*heldMessage) ([]Ruling, Refund, error) {
+	messages := make([]*broker.Delivery, min(len(ready), max(r.checkSize, 1), maxCheckSize))
+	for i := range messages {
+		messages[i] = ready[i].Delivery
+	}
+	rulings, refund, err := r.gate.Check(ctx, messages)
+	r.failing = err != nil
+	r.holding = rulings == nil
+	if r.failing {
+		r.checkSize = len(messages) / 2 // The batch may have been too large for the store's timeout.
+	}
+	return rulings, refund, err
+}
+
+// resize sizes the next check by how many of the last one's rulings were carried out.
+func (r *rules) resize(used, unused int, outOfTokens bool) {
+	switch {
+	case outOfTokens:
+		r.checkSize = used + 1
+	case unused > 0:
+		r.checkSize = max(r.checkSize/2, 2*used)
+	default:
+		r.checkSize = max(r.checkSize, 2*used)
+	}
+}
 
 // checkAgainLater replaces a ruling that cannot be carried out for now.
 func checkAgainLater(now time.Time) Ruling {
@@ -46,14 +119,17 @@ func checkAgainLater(now time.Time) Ruling {
 // second, until the tokens run out. So a refused message uses no token, and a message that waits for a token does not
 // count towards a rule's limit.
 func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now time.Time) {
-	ready = ready[:min(len(ready), max(l.checkSize, 1), maxCheckSize)]
-	rulings, refund := l.askGate(ctx, ready)
-	if l.gateFailing {
-		l.checkSize = len(ready) / 2 // The batch may have been too large for the store's timeout.
+	// A stop does not cancel the check, because the charges of a cancelled check could not be refunded.
+	rulings, refund, err := l.rules.check(l.calls.ctx, ready)
+	if err != nil && ctx.Err() == nil {
+		l.reportError("the rules' store is failing", err)
 	}
-	if l.gateHolding {
+	if l.rules.holding {
+		l.tokens.askAt = time.Now().Add(gateRetry)
+		l.timing.wakeAt(l.tokens.askAt)
 		return
 	}
+	ready = ready[:len(rulings)]
 	for i, v := range rulings {
 		// While a part is failing, the key's limit may be used up by a message that will never arrive. That is no
 		// reason to drop or divert another message.
@@ -62,7 +138,7 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 		}
 	}
 	passing := keepOrder(ready, rulings)
-	tokens, staleAt := l.takeTokens(ctx, passing, now)
+	granted, staleAt := l.takeTokens(ctx, passing, now)
 
 	var (
 		passed      []*heldMessage
@@ -72,7 +148,7 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 	)
 	for i, m := range ready {
 		v := rulings[i]
-		if v.Action == Pass && tokens == 0 {
+		if v.Action == Pass && granted == 0 {
 			outOfTokens = true
 		}
 		if outOfTokens || v.Action == Undecided {
@@ -84,56 +160,26 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 		}
 		switch v.Action {
 		case Pass:
-			tokens--
-			m.refundRules = func() { refund(l.drainCtx, []int{i}) }
+			granted--
+			m.refundRules = func() { refund(l.calls.ctx, []int{i}) }
 			passed = append(passed, m)
 		case Defer:
 			counts.Deferred++
 			l.postpone(m, v, now)
 		case Divert:
-			l.divert(m, v)
+			l.settle(m, outcome{way: diverted, topic: v.Topic, explanation: v.Explanation})
 		case Drop:
-			counts.Dropped++
-			l.inFlight.activate(m)
-			l.queueAck(m)
+			l.settle(m, outcome{way: dropped})
 		}
 	}
 	l.startSends(passed, staleAt)
-	l.Meter.Add(counts)
-	refund(l.drainCtx, unused)
+	l.meter.Add(counts)
+	refund(l.calls.ctx, unused)
 
-	// Size the next check. It follows at once, unless the lane must wait for tokens.
-	used := len(ready) - len(unused)
-	switch {
-	case outOfTokens:
-		l.checkSize = used + 1
-	case len(unused) > 0:
-		l.checkSize = max(l.checkSize/2, 2*used)
-		l.wake = now
-	default:
-		l.checkSize = max(l.checkSize, 2*used)
-		l.wake = now
+	l.rules.resize(len(ready)-len(unused), len(unused), outOfTokens)
+	if !outOfTokens {
+		l.timing.wakeAt(now)
 	}
-}
-
-// askGate calls Gate.Check, and records the gate's health.
-func (l *loop) askGate(ctx context.Context, ready []*heldMessage) ([]Ruling, Refund) {
-	messages := make([]*broker.Delivery, len(ready))
-	for i, m := range ready {
-		messages[i] = m.Delivery
-	}
-	// A stop does not cancel the check, because the charges of a cancelled check could not be refunded.
-	rulings, refund, err := l.Gate.Check(l.drainCtx, messages)
-	l.gateFailing = err != nil
-	l.gateHolding = rulings == nil
-	if err != nil && ctx.Err() == nil {
-		l.reportError("the rules' store is failing", err)
-	}
-	if l.gateHolding {
-		l.askAt = time.Now().Add(gateRetry)
-		l.wakeBy(l.askAt, time.Now())
-	}
-	return rulings, refund
 }
 
 // keepOrder changes to Undecided the rulings that would break the messages' order, and returns how many messages still
@@ -165,33 +211,90 @@ func keepOrder(ready []*heldMessage, rulings []Ruling) (passing int) {
 	return passing
 }
 
-// divert publishes a waiting message to the ruling's topic, and then acknowledges it.
-func (l *loop) divert(m *heldMessage, v Ruling) {
-	l.inFlight.activate(m)
-	l.callFor(m, func(ctx context.Context) func() {
-		if !l.isOpen(time.Now()) {
-			return func() { l.putBack(m) }
+// A rule may defer many messages of one key. If they all came back when the key next has room, one would pass and the
+// rest would be deferred again, over and over. So each gets a turn: its own time at which to come back. The turns of a
+// key are one Ruling.Pace apart.
+
+// turns has the latest turns of each key. It is indexed by Ruling.Key.
+type turns map[uint64]keyTurns
+
+// keyTurns has the latest turns that were given to the messages of one key.
+type keyTurns struct {
+	inLane   time.Time // to a message that waits in the lane
+	atBroker time.Time // to a message that was given back to the broker
+}
+
+const (
+	// A message waits in the lane if its turn is within longestHold. A round trip through the broker would take about as
+	// long, and a message that came back a moment too early would lose its turn.
+	longestHold = 5 * time.Second
+	// No turn is given beyond turnHorizon. A key's remaining messages come back then, and are checked against the rules
+	// that apply at that time.
+	turnHorizon = time.Hour
+	// maxTurnKeys bounds the memory for turns. Forgetting them only makes some messages come back too early.
+	maxTurnKeys = 1 << 16
+)
+
+// reserve gives a message the next turn of its key, and says whether it waits for that in the lane. It may do so only
+// if mayHold accepts the time.
+func (t turns) reserve(v Ruling, mayHold func(time.Time) bool, now time.Time) (at time.Time, waitsInLane bool) {
+	if len(t) == maxTurnKeys {
+		clear(t)
+	}
+	last := t[v.Key]
+	inLane := window.Later(v.FreesAt, last.inLane.Add(v.Pace))
+	atBroker := window.Later(inLane, last.atBroker.Add(v.Pace))
+	switch {
+	case inLane.Sub(now) <= longestHold && mayHold(inLane):
+		t[v.Key] = keyTurns{inLane: inLane, atBroker: last.atBroker}
+		return inLane, true
+	case atBroker.Sub(now) <= turnHorizon:
+		t[v.Key] = keyTurns{inLane: last.inLane, atBroker: atBroker}
+		return window.Later(atBroker, now.Add(time.Second)), false
+	default:
+		return window.Later(v.FreesAt, now.Add(turnHorizon)), false
+	}
+}
+
+// postpone carries out a Defer ruling on a waiting message. The message waits in the lane if it is pinned or the wait
+// is short. Otherwise it is given back to the broker.
+func (l *loop) postpone(m *heldMessage, v Ruling, now time.Time) {
+	if v.FreesAt.IsZero() { // The key will never have room under the present rules.
+		if m.pinned() {
+			v.FreesAt = now.AddDate(2, 0, 0) // later than any send period ends
+		} else {
+			v.FreesAt = now.Add(turnHorizon)
 		}
-		err := l.can.Diverter.Divert(ctx, m.Delivery, v.Topic, v.Explanation)
-		return func() {
-			switch {
-			case err == nil && m.expired:
-				l.Meter.Add(report.Counts{Expired: 1})
-				l.queueAck(m)
-			case err == nil:
-				l.Meter.Add(report.Counts{Diverted: 1})
-				l.queueAck(m)
-			case errors.Is(err, broker.ErrRefused):
-				m.defect = fmt.Errorf("it was to be diverted to %s: %w", v.Topic, err)
-				l.deadLetter(m)
-			case m.expired:
-				l.reportError("cannot divert an expired message", err)
-				l.retryLater(m)
-			default:
-				l.reportError("cannot divert a message", err)
-				l.putBack(m)
-				l.postpone(m, checkAgainLater(time.Now()), time.Now())
-			}
+	}
+	// Each send takes a moment, so a key has room slightly after the turn that was planned. If it has room only much
+	// later, another message has used the turn, and this one needs a new turn.
+	tolerance := min(max(2*v.Pace, tokenLife), longestHold)
+	keepsTurn := v.FreesAt.Sub(m.turn) <= tolerance
+	if m.pinned() || keepsTurn {
+		l.queue.holdUp(m, v.FreesAt)
+		return
+	}
+
+	// An ordered message that waited in the lane would hold up the messages behind it.
+	hasRoom := !m.ordered() && l.queue.heldUp < maxInFlight/4 && l.queue.bytes < maxInFlightBytes/2
+	at, waitsInLane := l.turns.reserve(v, func(at time.Time) bool { return hasRoom && at.Before(l.timing.closes) }, now)
+	if !waitsInLane {
+		l.settle(m, outcome{way: givenBack, until: at})
+		return
+	}
+	m.turn = at
+	l.queue.holdUp(m, at)
+}
+
+// keepHeldUp asks the source not to give back, when it closes, the pinned messages that a rule still holds up. Such a
+// message would otherwise use up a delivery attempt at every close until its key has room.
+func (l *loop) keepHeldUp() {
+	if l.can.Keeper == nil {
+		return
+	}
+	for _, m := range l.queue.waiting {
+		if m.pinned() && m.heldUntil.After(time.Now()) {
+			l.can.Keeper.Keep(m.Delivery, m.heldUntil)
 		}
-	})
+	}
 }

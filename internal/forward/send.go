@@ -2,62 +2,42 @@ package forward
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
-
-// sendState is the loop's state for sending.
-type sendState struct {
-	// sends counts the active messages, over all parts of the target. See part.sends.
-	sends int
-	// lastSend is the number of the latest call to the sink.
-	lastSend uint64
-	// orderBoundAt is when the lane last had room for a send, and every waiting message was behind one being sent.
-	orderBoundAt time.Time
-
-	// askAt is the earliest time at which to call the limiter or the gate again.
-	askAt time.Time
-	// throttled is set if the limiter last granted fewer tokens than there were messages ready.
-	throttled bool
-	// limiterFailing is set if the limiter's last call returned an error. Its fallback may still grant tokens.
-	limiterFailing bool
-	// limiterHolding is set if the limiter has granted nothing since it began to fail.
-	limiterHolding bool
-	// lateSends is also used outside the loop's goroutine.
-	lateSends pace.LateSends
-}
 
 // send begins as many sends as the messages' order, the target, the rules and the rate limit allow.
 //
 // Tokens are taken last, and only for messages that are ready. Tokens that were taken earlier and kept during a wait
 // would be spent together with the next burst, and exceed the limit.
 func (l *loop) send(ctx context.Context, now time.Time) {
-	if l.allowed.Sends == 0 {
-		l.throttled = len(l.inFlight.waiting) > l.heldUp
-		l.unsaturatedAt = now
-		// The limiter is not called meanwhile, so the lane would not see it recover.
-		l.limiterHolding = false
-		l.limiterFailing = false
+	if l.pacing.allowed.Sends == 0 {
+		l.tokens.skip(l.queue.ready() > 0)
+		l.bottleneck.unsaturatedAt = now
 		return
 	}
-	slots := min(l.freeSlots(now), l.allowed.Sends)
-	if slots == 0 || !l.dueOrWake(l.askAt, now) {
+	slots := min(l.freeSlots(now), l.pacing.allowed.Sends)
+	if slots == 0 || !l.timing.dueOrWake(l.tokens.askAt, now) {
 		return
 	}
 	ready := l.candidates(slots, now)
 
 	// Stop at the first message that must not be sent. Those behind it must not overtake it before it is settled.
 	unsendable := slices.IndexFunc(ready, func(m *heldMessage) bool {
-		return m.defect != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || l.leaseExpired(m)
+		return m.defect != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || l.leaseLapsed(m)
 	})
 	if unsendable == 0 && ready[0].expiresBy(now) {
 		return // clearExpired takes it as soon as it can.
 	}
 	if unsendable == 0 {
 		l.settleUnsendable(ready[0], now)
-		l.wake = now
+		l.timing.wakeAt(now)
 		return
 	}
 	if unsendable > 0 {
@@ -65,70 +45,62 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 	}
 
 	if len(ready) == 0 {
-		l.throttled = false
-		if l.SinkLimits.Slow && len(l.inFlight.waiting) > l.heldUp {
-			l.orderBoundAt = now
+		l.tokens.short = false
+		if l.target.limits.Slow && l.queue.ready() > 0 {
+			l.bottleneck.orderBoundAt = now
 		}
 		return
 	}
-	if l.Gate != nil {
+	if l.rules.gate != nil {
 		l.sendThroughGate(ctx, ready, now)
 		return
 	}
-	tokens, staleAt := l.takeTokens(ctx, len(ready), now)
-	l.startSends(ready[:tokens], staleAt)
+	granted, staleAt := l.takeTokens(ctx, len(ready), now)
+	l.startSends(ready[:granted], staleAt)
 }
 
-// settleUnsendable takes a waiting message that has a defect, whose refusal stands, or whose lease has expired.
-func (l *loop) settleUnsendable(m *heldMessage, now time.Time) {
-	l.inFlight.activate(m)
-	switch {
-	case m.defect != nil:
-		l.deadLetter(m)
-	case m.evidence.refusalStands(m.part, now):
-		m.evidence.refusedAgain = false // If it cannot be dead-lettered, it is sent again.
-		l.giveUp(m, m.evidence.err)
-	default:
-		l.releaseExpired(m)
+// freeSlots returns how many more messages the target can have in flight now.
+func (l *loop) freeSlots(now time.Time) int {
+	if !l.timing.dueOrWake(l.pacing.allowed.ResumeAt, now) {
+		return 0
 	}
+	return max(l.pacing.allowed.Slots-l.target.sends, 0)
 }
 
-// leaseExpired reports whether the broker has taken the message back, and will redeliver it.
-func (l *loop) leaseExpired(m *heldMessage) bool {
+// leaseLapsed reports whether the broker has taken the message back, and will redeliver it.
+func (l *loop) leaseLapsed(m *heldMessage) bool {
 	return l.can.Lender != nil && l.can.Lender.Expired(m.Delivery)
-}
-
-// waitIsOver reports whether neither a back-off nor a rule delays the message. If one does, the loop is set to wake
-// when that delay ends.
-func (l *loop) waitIsOver(m *heldMessage, now time.Time) bool {
-	return l.retryDue(m, now) && l.dueOrWake(m.retryAt, now) && l.dueOrWake(m.heldUntil, now)
 }
 
 // candidates returns up to n messages that could be sent now, if they had tokens. They are either messages for healthy
 // parts of the target, or a single probe for a failing part.
 func (l *loop) candidates(n int, now time.Time) []*heldMessage {
-	healthy := l.healthyCandidates(n, func(m *heldMessage) bool { return l.deservesToken(m, now) && l.waitIsOver(m, now) })
-	if len(healthy) == 0 && len(l.inFlight.failed) > 0 {
-		healthy = l.healthyCandidates(n, func(m *heldMessage) bool { return l.waitIsOver(m, now) })
+	probeGap := l.pacing.probeGap()
+	healthy := l.healthyCandidates(n, func(m *heldMessage) bool {
+		return l.retries.deservesToken(m, probeGap, now) && l.retries.waitIsOver(m, now)
+	})
+	if len(healthy) == 0 && len(l.queue.failed) > 0 {
+		healthy = l.healthyCandidates(n, func(m *heldMessage) bool { return l.retries.waitIsOver(m, now) })
 	}
 	healthyGoFirst := len(healthy) > 0 && now.Before(l.target.probePriorityAt)
 	if len(l.target.troubled) == 0 || healthyGoFirst {
 		return healthy
 	}
-	probe := l.dueProbe(now)
+	fitsPortion := l.portion.filter()
+	probe := l.target.dueProbe(func(m *heldMessage) bool { return l.retries.waitIsOver(m, now) && fitsPortion(m) }, now)
 	if probe == nil {
 		return healthy
 	}
-	l.wake = now // The other messages are sent in the next step.
+	l.timing.wakeAt(now) // The other messages are sent in the next step.
 	return []*heldMessage{probe}
 }
 
 // healthyCandidates returns the due messages for the parts that are not failing, as far as those parts have room for
 // more sends and the portion covers them.
 func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMessage {
-	fitsPortion := l.portionFilter()
+	fitsPortion := l.portion.filter()
 	if l.can.BatchSink != nil {
-		return l.inFlight.next(n, func(m *heldMessage) bool {
+		return l.queue.next(n, func(m *heldMessage) bool {
 			hasRoom := m.Partition != "" || m.part.unpartitionedBatches < maxUnpartitionedBatches
 			return !m.part.failing && hasRoom && due(m) && fitsPortion(m)
 		})
@@ -137,11 +109,11 @@ func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMess
 	totalFree := 0
 	for _, p := range l.target.parts {
 		if !p.failing {
-			free[p] = l.freeSends(p)
+			free[p] = l.target.freeSends(p)
 			totalFree += free[p]
 		}
 	}
-	return l.inFlight.next(min(totalFree, n), func(m *heldMessage) bool {
+	return l.queue.next(min(totalFree, n), func(m *heldMessage) bool {
 		eligible := free[m.part] > 0 && due(m) && fitsPortion(m)
 		if eligible {
 			free[m.part]--
@@ -152,47 +124,210 @@ func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMess
 
 // takeTokens takes up to n tokens. It returns how many it got, and the time after which they must not be used. The
 // caller must begin a send for each.
-func (l *loop) takeTokens(ctx context.Context, n int, now time.Time) (tokens int, staleAt time.Time) {
-	tokens = l.askLimiter(ctx, n)
-	grantedAt := time.Now()
-	tokens = l.pacer.Begin(tokens, grantedAt)
-	l.throttled = tokens < n
-	if l.throttled {
-		l.unsaturatedAt = now
-	}
-	return tokens, grantedAt.Add(tokenLife)
-}
-
-// askLimiter returns how many of n sends may begin now. It records the limiter's health, and when to ask again.
-func (l *loop) askLimiter(ctx context.Context, n int) int {
-	rateLimiter := l.rateLimiter()
-	if rateLimiter == nil || n == 0 {
-		return n
-	}
-	grant, err := l.lateSends.Take(ctx, rateLimiter, l.allowed.Tokens, n)
-	if ctx.Err() != nil {
-		return 0
-	}
-	tokens := min(max(grant.Tokens, 0), n)
-
-	// A fallback limiter also grants nothing whenever its bucket is empty. Once it has granted a token during this
-	// outage, an empty grant no longer means that the lane is holding.
-	fallbackWorks := l.limiterFailing && !l.limiterHolding
-	l.limiterHolding = err != nil && tokens == 0 && !fallbackWorks
-	l.limiterFailing = err != nil
+func (l *loop) takeTokens(ctx context.Context, n int, now time.Time) (granted int, staleAt time.Time) {
+	granted, err := l.tokens.take(ctx, l.pacing.allowed, n)
 	if err != nil {
 		l.reportError("the rate limiter is failing", err)
 	}
+	grantedAt := time.Now()
+	granted = l.pacing.Begin(granted, grantedAt)
+	l.tokens.short = granted < n
+	if l.tokens.short {
+		l.bottleneck.unsaturatedAt = now
+	}
+	return granted, grantedAt.Add(tokenLife)
+}
 
-	if tokens == 0 {
-		grant.RetryAfter = max(grant.RetryAfter, 100*time.Microsecond) // A plug-in may leave it zero.
+// startSends begins to send waiting messages. Each has a token, which is valid until staleAt.
+func (l *loop) startSends(messages []*heldMessage, staleAt time.Time) {
+	if len(messages) == 0 {
+		return
 	}
-	if l.allowed.LoweredBy != "" {
-		grant.RetryAfter = min(grant.RetryAfter, loweredRetry)
+	l.queue.activate(messages...)
+	if l.can.BatchSink == nil {
+		for one := range slices.Chunk(messages, 1) {
+			l.dispatch(one, staleAt)
+		}
+		return
 	}
-	l.askAt = time.Now().Add(grant.RetryAfter)
-	if tokens < n && l.askAt.Before(l.wake) {
-		l.wake = l.askAt
+	batches := make(map[batchKey][]*heldMessage)
+	for _, m := range messages {
+		key := batchKeyOf(m)
+		batches[key] = append(batches[key], m)
 	}
-	return tokens
+	for _, batch := range batches {
+		l.dispatch(batch, staleAt)
+	}
+}
+
+// batchKey separates messages that must not wait for each other. A batch has the messages of one partition of the
+// buffer. Messages that have no partition are batched by the part of the target that they go to.
+type batchKey struct {
+	partition string
+	part      *part
+}
+
+func batchKeyOf(m *heldMessage) batchKey {
+	if m.Partition != "" {
+		return batchKey{partition: m.Partition}
+	}
+	return batchKey{part: m.part}
+}
+
+// dispatch begins one call to the sink. The batch has a single message unless the sink takes batches.
+func (l *loop) dispatch(batch []*heldMessage, staleAt time.Time) {
+	for _, m := range batch {
+		l.portion.charge(m)
+	}
+	call := l.target.callBegan(batch, l.pacing.probeGap(), time.Now())
+	l.calls.start(func() func() {
+		call.began = time.Now()
+		receipts, err := l.transmit(batch, staleAt)
+		call.ended = time.Now()
+		return func() {
+			l.target.callEnded(batch, receipts, call)
+			l.pacing.callEnded(len(batch), receipts, call)
+			if err != nil {
+				l.calls.abort(err)
+				return
+			}
+			l.recordReceipts(batch, receipts, call)
+		}
+	})
+}
+
+// transmit calls the sink, outside the loop's goroutine. It returns nil receipts if it sent nothing, because the send
+// period has closed, the tokens are stale or a message has expired. It returns an error only if the sink breaks its contract.
+func (l *loop) transmit(batch []*heldMessage, staleAt time.Time) ([]broker.Receipt, error) {
+	messages := make([]*broker.Message, len(batch))
+	for i, m := range batch {
+		messages[i] = m.Stamped()
+	}
+	ctx, cancel := context.WithTimeout(l.calls.ctx, l.pacing.SendTimeout())
+	defer cancel()
+	if l.pacing.IsStrict() {
+		ctx = l.tokens.lateSends.Watch(ctx, staleAt.Add(-tokenLife))
+	}
+
+	var receipts []broker.Receipt
+	now := time.Now()
+	pastDeadline := func(m *heldMessage) bool { return !m.deadline.IsZero() && now.After(m.deadline) }
+	switch {
+	case !l.timing.isOpen(now) || now.After(staleAt) || slices.ContainsFunc(batch, pastDeadline):
+		// Too late. This check, just before the call, keeps every send inside the window, the rate and its expiry.
+	case l.can.BatchSink != nil:
+		receipts = l.can.BatchSink.SendBatch(ctx, messages)
+		if len(receipts) != len(messages) {
+			return nil, fmt.Errorf("the sink's SendBatch returned %d receipts for %d messages", len(receipts), len(messages))
+		}
+	default:
+		attempt := max(batch[0].Attempt, 1) + batch[0].failures
+		id, err := l.sink.Send(broker.WithAttempt(ctx, attempt), messages[0])
+		receipts = []broker.Receipt{{ID: id, Err: err}}
+	}
+
+	l.callSendHooks(ctx, messages, receipts, now)
+
+	var failures []Failure
+	for i, m := range batch {
+		// After any other error the target may have stored the message, so its charge under the rules stays.
+		surelyNotStored := receipts == nil || errors.Is(receipts[i].Err, broker.ErrRefused)
+		if surelyNotStored && m.refundRules != nil {
+			m.refundRules()
+		}
+		if receipts != nil && receipts[i].Err != nil {
+			failures = append(failures, Failure{Message: messages[i], Err: receipts[i].Err})
+		}
+	}
+	l.callFailureHook(failures...)
+	return receipts, nil
+}
+
+func (l *loop) callSendHooks(ctx context.Context, messages []*broker.Message, receipts []broker.Receipt, began time.Time) {
+	if len(l.onSend) == 0 {
+		return
+	}
+	ended := time.Now()
+	for _, hook := range l.onSend {
+		for i, receipt := range receipts {
+			hook(ctx, Attempt{Message: messages[i], Began: began, Ended: ended, Receipt: receipt})
+		}
+	}
+}
+
+// callFailureHook calls OnFailure, outside the loop's goroutine. All the failures share one timeout. With a timeout for
+// each, a large batch could delay its lane for minutes.
+func (l *loop) callFailureHook(failures ...Failure) {
+	if l.onFailure == nil || len(failures) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(l.calls.ctx, hookTimeout)
+	defer cancel()
+	for _, failure := range failures {
+		l.onFailure(ctx, failure)
+	}
+}
+
+// recordReceipts decides what becomes of each message after transmit: an ack, a dead letter or a retry.
+func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, call sendCall) {
+	var counts report.Counts
+	for i, m := range batch {
+		switch {
+		case receipts == nil: // The send never began.
+			l.portion.refund(m)
+			l.putBack(m)
+		case receipts[i].Err == nil:
+			counts.Forwarded++
+			l.sendSucceeded(m, receipts[i].ID, call)
+		default:
+			l.sendFailed(m, failureOf(receipts[i].Err, l.pacing.LongestRetryAfter()), call)
+		}
+	}
+	l.meter.Add(counts)
+}
+
+func (l *loop) sendSucceeded(m *heldMessage, targetID string, call sendCall) {
+	if m.part.failedProbes > 0 && !m.part.intermittent(call.ended) {
+		l.log.Info("the target takes messages again", "part", m.part.name)
+	}
+	l.target.succeeded(m, call)
+	l.earnGiveBacks(giveBacksPerSend)
+	l.queueAck(m)
+	if l.rules.gate != nil {
+		l.acks.arrived = append(l.acks.arrived, m.Delivery)
+	}
+	if l.log.Enabled(l.calls.ctx, slog.LevelDebug) {
+		l.log.Debug("forwarded", "source_id", m.SourceID(), "target_id", targetID,
+			"attempt", m.Attempt, "age", time.Since(m.Timestamp).Round(time.Millisecond).String())
+	}
+}
+
+// sendFailed dead-letters a message if it is surely at fault, and otherwise keeps it for a retry.
+func (l *loop) sendFailed(m *heldMessage, f failure, call sendCall) {
+	m.keepAnswer(f)
+	if f.kind == refused {
+		l.portion.refund(m)
+	}
+	if f.kind == refused && !l.target.limits.DoubtRefusals {
+		m.defect = f.err
+		l.deadLetter(m, outcome{way: deadLettered})
+		return
+	}
+
+	m.failures++
+	throttlesAll := l.target.failed(m, f, call)
+	if throttlesAll {
+		l.pacing.Throttled(call.began, call.ended, f.retryAfter, l.pacing.allowed.Limit.Rate)
+	}
+	// A doubted refusal is no failure of the target, until the target refuses everything.
+	if f.kind != refused || m.part.failing {
+		l.reportError("cannot send to the target", f.err)
+		l.meter.Add(report.Counts{SendFailures: 1})
+	}
+
+	if reason := l.retries.reasonToGiveUp(m); reason != nil {
+		l.giveUp(m, reason)
+		return
+	}
+	l.putBack(m)
 }

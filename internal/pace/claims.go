@@ -54,14 +54,6 @@ func (p *Pacer) settleSlots(claim int, now time.Time) { p.ownSlots = min(claim, 
 //
 // Consumers only lower the lag. So this holds whichever lane took the reading, and however late a lane learns of it.
 
-// creditState is the pacer's state for its credit.
-type creditState struct {
-	// creditLimit is how many sends the lane may have begun, counted from its start.
-	creditLimit int64
-	// unclaimed is how much credit no lane had claimed at the last exchange.
-	unclaimed int64
-}
-
 // credit returns how many sends the lane may begin. It asks for more before that runs out.
 func (p *Pacer) credit(now time.Time) int {
 	if !p.needsCredit(now) {

@@ -90,7 +90,10 @@ type Pacer struct {
 
 	boardState
 	ownSlots int
-	creditState
+	// creditLimit is how many sends the lane may have begun, counted from its start.
+	creditLimit int64
+	// unclaimed is how much credit no lane had claimed at the last exchange.
+	unclaimed int64
 }
 
 // New returns a pacer. If the settings have a Board, the pacer allows no send until Run has been called.
