@@ -57,11 +57,11 @@ func (s *sideExits) Divert(_ context.Context, d *broker.Delivery, _, _ string) e
 // admitAll records the messages that rules are charged for.
 type admitAll struct{ charged map[string]bool }
 
-func (g *admitAll) Check(_ context.Context, messages []*broker.Delivery) ([]Verdict, Refund, error) {
+func (g *admitAll) Check(_ context.Context, messages []*broker.Delivery) ([]Ruling, Refund, error) {
 	for _, m := range messages {
 		g.charged[m.ID] = true
 	}
-	return make([]Verdict, len(messages)), func(context.Context, []int) {}, nil
+	return make([]Ruling, len(messages)), func(context.Context, []int) {}, nil
 }
 
 func (*admitAll) Arrived(context.Context, []*broker.Delivery) {}

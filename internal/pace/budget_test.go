@@ -268,7 +268,7 @@ func TestSharesOnEachKindOfRedis(t *testing.T) {
 }
 
 func TestAShareIsWhatAMemberWouldGetWithABacklog(t *testing.T) {
-	member := func(name string, priority int, weight, minRate, rate float64) Share {
+	member := func(name string, priority int, weight, minRate, rate float64) report.Share {
 		return report.Share{Member: report.Member{Scheduler: name, Priority: priority, Weight: weight, MinRate: minRate}, Rate: rate}
 	}
 	shares := report.Shares{Name: "sms", Rate: 200, Members: []report.Share{
