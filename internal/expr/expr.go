@@ -119,7 +119,7 @@ func (e expression) describeFailure(err error) error {
 // Condition is an expression that is true or false.
 type Condition struct{ expression }
 
-// CompileCondition's error says where in the text the fault is.
+// CompileCondition returns an error that says where in the text the fault is.
 func CompileCondition(text string) (*Condition, error) {
 	compiled, err := compile(text, cel.BoolType)
 	if err != nil {

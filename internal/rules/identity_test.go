@@ -13,7 +13,7 @@ import (
 )
 
 func TestMessagesThatShareAnIDAreEachCharged(t *testing.T) {
-	for _, rule := range []string{perUser(2, "10s", "drop"), perApp(2, "drop")} {
+	for _, rule := range []string{perUser(2, "10s", "drop"), perApp(2)} {
 		for _, identical := range []bool{false, true} {
 			inWorld(t, func(w *world) {
 				for i := range 10 {

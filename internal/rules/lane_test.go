@@ -26,9 +26,9 @@ func perUser(threshold int, period, action string) string {
 		"rules": [{"name": "r", "code": 7, "threshold": %d, "period": %q, "fields": ["uid"], "action": %q}]}`, threshold, period, action)
 }
 
-func perApp(limit int, action string) string {
-	return fmt.Sprintf(`"api_rules": {"app_field": "app", "url_field": "url", "action": %q,
-		"configs": [{"appId": "a", "limits": [{"api": "/order", "limit": %d}]}]}`, action, limit)
+func perApp(limit int) string {
+	return fmt.Sprintf(`"api_rules": {"app_field": "app", "url_field": "url", "action": "drop",
+		"configs": [{"appId": "a", "limits": [{"api": "/order", "limit": %d}]}]}`, limit)
 }
 
 func TestManyMessagesOfOneKeyLeaveAtItsPaceWithoutRepeatedDeferrals(t *testing.T) {
@@ -97,7 +97,7 @@ func TestWaitingForATokenUsesNoneOfAKeysRoom(t *testing.T) {
 			w.publish(2, `"app": "a", "url": "/order/7"`)
 			w.publish(3, `"app": "b", "url": "/order/7"`)
 		}
-		require.Equal(t, forward.Counts{Forwarded: 2500}, w.run(perApp(45, "drop")))
+		require.Equal(t, forward.Counts{Forwarded: 2500}, w.run(perApp(45)))
 	})
 }
 
@@ -120,7 +120,7 @@ func TestDotSegmentsDoNotEscapeAnAPILimit(t *testing.T) {
 		for _, url := range []string{"/order/7", "/cart/../order", "https://shop/./order#top", "/cart/%2e%2e/order?a=1"} {
 			w.publish(1, `"app": "a", "url": %q`, url)
 		}
-		counts := w.run(perApp(1, "drop"))
+		counts := w.run(perApp(1))
 		require.EqualValues(t, 1, counts.Forwarded)
 		require.EqualValues(t, 3, counts.Dropped)
 	})
@@ -250,7 +250,7 @@ func TestAMessageIsChargedToBothKindsOfRuleOrToNeither(t *testing.T) {
 		w.publish(1, `"uid": 3, "app": "a", "url": "no URL"`)
 		require.Equal(t, forward.Counts{Forwarded: 3, Dropped: 2, Rules: []forward.RuleCounts{
 			{Rule: "a /order", Hits: 1}, {Rule: "api_rules", Skipped: 1}, {Rule: "r", Hits: 1},
-		}}, w.run(perUser(1, "1h", "drop")+", "+perApp(1, "drop")))
+		}}, w.run(perUser(1, "1h", "drop")+", "+perApp(1)))
 		require.Len(t, w.times("/other"), 1)
 	})
 }

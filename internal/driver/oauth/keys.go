@@ -50,7 +50,7 @@ func Read(v config.Value) *config.OAuth2 {
 }
 
 // ownKeys gives the key of the block that sets a parameter.
-var ownKeys = map[string]string{"client_id": "client_id", "client_secret": "client_secret_ref", "scope": "scopes"} //nolint:gosec // Names of keys.
+var ownKeys = map[string]string{"client_id": "client_id", "client_secret": "client_secret_ref", "scope": "scopes"}
 
 func readParams(v config.Value) map[string]string {
 	b := v.Block()

@@ -2,5 +2,4 @@
 
 package disk
 
-// A slim build has no data folder, and so leaves SQLite out.
-import _ "modernc.org/sqlite"
+import _ "modernc.org/sqlite" // A slim build has no data folder, and so leaves SQLite out.
