@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
@@ -208,4 +210,17 @@ func (l *Limiter) standingOf(index int, r sliding.Reading, at time.Time) Standin
 		s.Events = append(s.Events, Recorded{Time: entry.At, Fields: fieldsOf(entry.Note)})
 	}
 	return s
+}
+
+// Store holds the counts. InMemory and InRedis create one. Many limiters may share a store, including those of
+// package apilimit. The entries of a key are bounded by the thresholds, and they expire.
+type Store = sliding.Handle
+
+// InMemory returns a store in this process. It holds about 1 GiB, and fails past that.
+func InMemory() Store { return sliding.Wrap(sliding.NewMemory()) }
+
+// InRedis returns a store in Redis or Redis Cluster. It uses Redis's clock. In a cluster, all keys of a resource
+// are in one hash slot. Every key begins with prefix. The timeout bounds each round trip, and 0 means 100 ms.
+func InRedis(client redis.Scripter, prefix string, timeout time.Duration) Store {
+	return sliding.Wrap(sliding.NewRedis(client, prefix, timeout))
 }

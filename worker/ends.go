@@ -67,7 +67,8 @@ const (
 
 // SourceType adds a value for the type key of a source block. It can be used with a target of any type.
 //
-// The options block inside the source block is decoded as for SchedulerType.
+// The options block inside the source block is decoded into an O, by its JSON tags, and unknown keys are refused.
+// If O has a method Validate() error, a config that fails it is refused too.
 func SourceType[O any](name string, source Source[O]) Plugin {
 	return driverPlugin(driver.Driver{
 		Type:   name,
@@ -81,7 +82,7 @@ func SourceType[O any](name string, source Source[O]) Plugin {
 // TargetType adds a value for the type key of a target block. It can be used with a buffer of any type, and may have
 // the name of a SourceType.
 //
-// The options block inside the target block is decoded as for SchedulerType.
+// The options block inside the target block is decoded as for SourceType.
 func TargetType[O any](name string, target Target[O]) Plugin {
 	return driverPlugin(driver.Driver{
 		Type:   name,

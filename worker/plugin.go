@@ -13,6 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/builtin"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -62,11 +63,10 @@ func laneOf(l driver.Lane, secrets secret.Resolver) Lane {
 	return Lane{Scheduler: l.Config.Name, Window: l.Window, Index: l.Index, Count: l.Config.Lanes, secrets: secrets}
 }
 
-// SchedulerType adds a value for a scheduler's type key. open is called for each lane, and again after
-// an error.
+// SchedulerType adds a value for a scheduler's type key, which stands for both of its ends. Prefer SourceType and
+// TargetType, whose ends can be mixed with the built-in ones.
 //
-// The scheduler's options block is decoded into an O, by its JSON tags, and unknown keys are refused.
-// If O has a method Validate() error, a config that fails it is refused too.
+// open is called for each lane, and again after an error. The scheduler's options block is decoded as for SourceType.
 func SchedulerType[O any](name string, open func(ctx context.Context, lane Lane, options O) (broker.Source, broker.Sink, error)) Plugin {
 	t := plugin.SchedulerType{
 		Check: checkOptions[O],
@@ -84,7 +84,7 @@ func SchedulerType[O any](name string, open func(ctx context.Context, lane Lane,
 // LimiterType adds a value for a window's rate_limiter_type key. open is called for each lane, and the
 // limiter is given the window's whole limit. If it is an io.Closer, its lane closes it.
 //
-// The options block inside rate_limiter_config is decoded as for SchedulerType.
+// The options block inside rate_limiter_config is decoded as for SourceType.
 func LimiterType[O any](name string, open func(ctx context.Context, lane Lane, options O) (limiter.Limiter, error)) Plugin {
 	t := plugin.LimiterType{
 		Check: checkOptions[O],
@@ -104,7 +104,7 @@ func LimiterType[O any](name string, open func(ctx context.Context, lane Lane, o
 // RuleSource adds a value for the source key of api_rules. The source is read by the command that applies the
 // config, and never by a worker. If it is an io.Closer, it is closed.
 //
-// The options block beside that key is decoded as for SchedulerType. It is not sent to Temporal.
+// The options block beside that key is decoded as for SourceType. It is not sent to Temporal.
 func RuleSource[O any](name string, open func(options O) (apilimit.Source, error)) Plugin {
 	t := plugin.RuleSourceType{
 		Check: checkOptions[O],
@@ -163,4 +163,26 @@ func newRegistry(plugins []Plugin) (plugin.Registry, error) {
 		}
 	}
 	return registry, nil
+}
+
+// Failure is a send that failed, or a message that was dead-lettered.
+type Failure struct {
+	Scheduler string
+	// Message must not be changed.
+	Message *broker.Message
+	// Err wraps broker.ErrRefused if the target will never take the message.
+	Err error
+	// DeadLetters, unless empty, is where the message has been put. While it is empty, the lane still holds the message.
+	DeadLetters string
+}
+
+// FailureHook adds a function that every lane calls for each send that fails, and again for each message that is
+// dead-lettered. Calls are concurrent. The message waits until the hook returns, so the hook should respect ctx, which
+// ends after 5 seconds. A panic in the hook is logged.
+func FailureHook(name string, hook func(ctx context.Context, failure Failure)) Plugin {
+	return Plugin{name, func(r *plugin.Registry) bool {
+		return register(&r.FailureHooks, name, func(ctx context.Context, scheduler string, f forward.Failure) {
+			hook(ctx, Failure{Scheduler: scheduler, Message: f.Message, Err: f.Err, DeadLetters: f.DeadLetters})
+		})
+	}}
 }

@@ -3,6 +3,7 @@
 package connect
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
+	"github.com/bufferbridge/bufferbridge/internal/panics"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
@@ -90,3 +92,14 @@ func New(options Options) *Connector {
 
 // Close returns to their brokers the messages that were received but that no lane has taken, and disconnects.
 func (c *Connector) Close() { c.Clients.Close() }
+
+// OnFailure returns a function that calls the build's failure hooks for a scheduler.
+func (c *Connector) OnFailure(scheduler string) func(context.Context, forward.Failure) {
+	return func(ctx context.Context, failure forward.Failure) {
+		for name, hook := range c.Plugins.FailureHooks {
+			if err := panics.Catch(func() { hook(ctx, scheduler, failure) }); err != nil {
+				c.Log.Error("a failure hook panicked", "hook", name, "error", err)
+			}
+		}
+	}
+}

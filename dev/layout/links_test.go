@@ -1,5 +1,5 @@
-// Package links checks that the manual and the code refer only to files and headings that exist.
-package links
+// Package layout checks that the manual and the code refer only to what exists, and that imports run one way.
+package layout
 
 import (
 	"io/fs"
