@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	sasloauth "github.com/twmb/franz-go/pkg/sasl/oauth"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/keys"
@@ -145,7 +145,7 @@ func (l bearerLogin) Authenticate(ctx context.Context, host string) (sasl.Sessio
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot get an OAuth token: %w", err)
 	}
-	_, greeting, err := oauth.Auth{Token: token.Value, Extensions: token.Extensions}.AsMechanism().Authenticate(ctx, host)
+	_, greeting, err := sasloauth.Auth{Token: token.Value, Extensions: token.Extensions}.AsMechanism().Authenticate(ctx, host)
 	return l, greeting, err
 }
 

@@ -40,6 +40,9 @@ func endOf(types map[string]EndType) keys.Type[readEnd] {
 
 func (r *reader) rocketMQBlock() keys.Type[[2]readEnd] {
 	return keys.BlockOf(func(ends *[2]readEnd) keys.Set {
+		if r.catalog.SourceTypes[rocketMQ].New == nil {
+			return nil
+		}
 		ends[0], ends[1] = newReadEnd(rocketMQ, r.catalog.SourceTypes), newReadEnd(rocketMQ, r.catalog.TargetTypes)
 		return ends[0].RocketMQBlock(ends[0].settings, ends[1].settings)
 	})

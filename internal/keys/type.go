@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -245,7 +246,7 @@ func Choice[T ~string](options ...T) Type[T] {
 		default:
 			return options[i], true
 		}
-	}}.Or(options[0])
+	}}.Or(cmp.Or(options...))
 }
 
 // ChoiceUnlessFirst is like Choice, but reads the first option as "". A config then has one digest whether it names the

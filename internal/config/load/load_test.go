@@ -97,7 +97,7 @@ func TestTheDigestIsStable(t *testing.T) {
 }
 
 func TestTheSamples(t *testing.T) {
-	set := Loader{Path: "../../conf/conf.yml", Timezone: "UTC", Catalog: builtIn}.Load()
+	set := Loader{Path: "../../../conf/conf.yml", Timezone: "UTC", Catalog: builtIn}.Load()
 	require.Empty(t, set.Problems)
 	var got []string
 	for _, e := range set.Entries {

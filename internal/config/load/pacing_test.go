@@ -3,6 +3,7 @@ package load
 import (
 	"encoding/json"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -35,12 +36,12 @@ func setBudgets(t *testing.T, budgets string) {
 	require.NoError(t, os.WriteFile("conf/conf.yml", []byte(schedulers+"budgets: "+budgets+"\n"), 0o600))
 }
 
-// requireRoundTrip checks that a worker reads the config as the file's reader did, and that an older worker refuses it.
-func requireRoundTrip(t *testing.T, s *config.Scheduler, newKey string) {
+// requireRoundTrip checks that a worker reads the config as the file's reader did.
+func requireRoundTrip(t *testing.T, s *config.Scheduler, key string) {
 	t.Helper()
 	text, err := json.Marshal(s)
 	require.NoError(t, err)
-	require.Contains(t, string(text), " with "+newKey)
+	require.Contains(t, string(text), strconv.Quote(key))
 	require.NotContains(t, string(text), "hunter2")
 	again, problems := config.ParseJSON(text, s.Name, "", builtIn)
 	require.Empty(t, problems.Errors())
