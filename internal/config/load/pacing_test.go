@@ -132,6 +132,6 @@ func TestWhatCannotWorkIsRefusedWithTheReason(t *testing.T) {
 	require.Contains(t, withEnds(t, ", rate_limiter_config: {rate: 1}}]", "}]\nbackpressure: [{type: prometheus, url: 'http://p', query: up, max: 1}]").
 		Load().Problems.String(), `window "1" has no rate`)
 
-	requireRoundTrip(t, mustLoad(t, last, last+"\n    spread: true").Scheduler, "time_windows.spread")
+	requireRoundTrip(t, mustLoad(t, last, last+"\n    spread: true").Scheduler, "spread")
 	require.Contains(t, loadEdited(t, last, last+"\nbudget: sms", `"burst": 300`, `"script_path": "my.lua"`).Problems.String(), "cannot have a script")
 }
