@@ -84,7 +84,8 @@ func (e *AnswerError) Unwrap() error { return e.Err }
 // body reports a failure. Each retry may make a duplicate, so the lane retries slowly.
 var ErrUnconfirmed = errors.New("the message may have arrived")
 
-// LimitedSink is a Sink whose target has limits or habits that the lane must allow for.
+// LimitedSink is a Sink whose target has limits or habits that the lane must allow for. It may also ask the whole
+// scheduler to slow down, with a ThrottledError.
 type LimitedSink interface {
 	Limits() SinkLimits
 }
@@ -102,8 +103,6 @@ type SinkLimits struct {
 	// RunsCode says that the target runs code of its own for each message, as an HTTP endpoint does. One message can then
 	// cause any error, and the target can fail at random. So the lane needs more evidence to blame either.
 	RunsCode bool
-	// Throttles says that the target may ask the whole scheduler to slow down, with a ThrottledError.
-	Throttles bool
 	// MaxRetryAfter caps the RetryAfter of a ThrottledError. 0 stands for an hour.
 	MaxRetryAfter time.Duration
 	// DoubtRefusals says that the target refuses good messages too while it is broken, as after a bad deploy. The lane
@@ -111,9 +110,12 @@ type SinkLimits struct {
 	DoubtRefusals bool
 }
 
-// ThrottledError is the error of a sink whose target asks for fewer messages. With SinkLimits.Throttles, all of the
-// scheduler's lanes wait for RetryAfter, and then resume at a lower rate. It matches ErrUnavailable, so the message uses
-// no attempt. If the target throttles one message and takes the others, only that message waits.
+// IsZero reports whether no limit is set, as for a sink that is not a LimitedSink.
+func (l SinkLimits) IsZero() bool { return l == SinkLimits{} }
+
+// ThrottledError is the error of a LimitedSink whose target asks for fewer messages. All of the scheduler's lanes wait
+// for RetryAfter, and then resume at a lower rate. It matches ErrUnavailable, so the message uses no attempt. If the
+// target throttles one message and takes the others, only that message waits.
 type ThrottledError struct {
 	// RetryAfter is 0 if the target names no time.
 	RetryAfter time.Duration

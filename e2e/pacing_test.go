@@ -55,7 +55,7 @@ func TestALagStaysUnderItsMaxOnEveryBroker(t *testing.T) {
 			system.Pin(t, p.Target, group)
 			consumer := testenv.StartConsumer(t, system, p.Target, group)
 			s.Await("it holds for a stalled consumer", heldBy(report.KindLag, false))
-			require.Regexp(t, `in force +[\d.]+ of 500 msg/s: the lag of \w+ is \d+ of 100\n`, s.Do("status"))
+			require.Regexp(t, `in force +[\d.]+ of 500 msg/s: the lag of \w+ is \d+ of 100\b`, s.Do("status"))
 			report, _, _ := s.Execute(s.Binary, "doctor")
 			require.Regexp(t, `WARNING +backpressure 1 \(lag\).* allows only about`, report)
 			require.LessOrEqual(t, p.Count(), most+consumer.Prefetch)

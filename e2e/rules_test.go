@@ -66,7 +66,7 @@ frequency_rules:
 	require.Regexp(t, `(?s)ok +divert topic.*ok +frequency rules' store`, checks)
 
 	page := chromium.Open(t, process.URL(), 1280)
-	page.Await(".panel.rules td", "<b>daily</b>")
+	page.Await(".panel.rules", "<b>daily</b>")
 	page.Photograph("rules")
 	metrics := get(t, process.URL()+"/metrics")
 	require.EqualValues(t, 3, testenv.Series(t, metrics)[fmt.Sprintf(`bufferbridge_worker_rule_hits_total{rule="spam",scheduler=%q}`, s.Name)])

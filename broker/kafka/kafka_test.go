@@ -101,9 +101,10 @@ func TestConformance(t *testing.T) {
 	conformance.Run(t, func(t *testing.T, _ bool) conformance.Topic {
 		b := newBuffer(t)
 		b.DeadLetterTopic, b.DeferTopic = b.TopicWith(t, 1), b.TopicWith(t, 4)
+		// A partition that is wanted elsewhere is held for this long. It outlasts the suite's waits on a busy machine too.
+		b.HandoverWait = 30 * time.Second
 		return conformance.Topic{
-			// A partition that is wanted elsewhere is held for handoverWait.
-			Sink: b.sink(b.topic()), Lease: handoverWait / 2, DeadLetters: func() int { return b.Count(t, b.DeadLetterTopic) },
+			Sink: b.sink(b.topic()), Lease: 2 * time.Second, DeadLetters: func() int { return b.Count(t, b.DeadLetterTopic) },
 			AddSideTopics: func() (string, string) {
 				b.DivertTopics = []string{b.TopicWith(t, 1)}
 				return b.DeadLetterTopic, b.DivertTopics[0]

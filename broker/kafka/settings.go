@@ -55,6 +55,7 @@ type bufferSettings struct{ settings }
 var bufferType = config.EndType{
 	New:   func() config.Settings { return new(bufferSettings) },
 	Topic: topicName, NeedsDeadLetterTopic: true,
+	Suggestion: "{type: kafka, address: HOST:9092, topic: orders-buffer, group: bridge}",
 	Example: `address: 127.0.0.1:9092
 topic: orders-buffer
 group: orders-bridge # no other program may use this group`,
@@ -104,8 +105,9 @@ func (s *bufferSettings) Check(top *keys.Block, scheduler *config.Scheduler, tar
 type targetSettings struct{ settings }
 
 var targetType = config.EndType{
-	New:      func() config.Settings { return new(targetSettings) },
-	LagGroup: keys.Text,
+	New:        func() config.Settings { return new(targetSettings) },
+	LagGroup:   keys.Text,
+	Suggestion: "{type: kafka, address: HOST:9092, topic: orders}",
 	Example: `address: 127.0.0.1:9092
 topic: orders`,
 }

@@ -120,7 +120,7 @@ func NewSink(options Options) (*Sink, error) {
 func (s *Sink) Limits() broker.SinkLimits {
 	return broker.SinkLimits{
 		MaxInFlight: s.options.MaxInFlight, Timeout: s.options.Timeout, MaxRetryAfter: s.options.MaxRetryAfter,
-		Slow: true, RunsCode: true, Throttles: true, DoubtRefusals: !s.options.AlwaysRefuse,
+		Slow: true, RunsCode: true, DoubtRefusals: !s.options.AlwaysRefuse,
 	}
 }
 

@@ -80,7 +80,7 @@ func (r *reader) lagKeys(entry *Backpressure) keys.Set {
 		group = keys.Text
 	}
 	return keys.Set{
-		keys.Required(&entry.Group, "group", group, "orders-db", "A consumer group of the target, or an NSQ channel."),
+		keys.Required(&entry.Group, "group", group, "orders-db", "A consumer group, or channel, of the target."),
 		keys.Required(&entry.Max, "max", keys.As(whole, func(v keys.Value) float64 { return float64(whole.Read(v)) }), "5000",
 			"The most messages that the group may be behind."),
 		keys.Check(func(b *keys.Block) {

@@ -88,6 +88,8 @@ type EndType struct {
 	New func() Settings
 	// Example has the lines that `bufferbridge init` writes into the block, after the type.
 	Example string
+	// Suggestion is set for the one type that an error suggests if the block is missing. It is a whole block, on one line.
+	Suggestion string
 
 	// Topic reads the names of the topics beside a buffer, such as that for dead letters.
 	Topic keys.Type[string]

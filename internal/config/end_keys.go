@@ -32,10 +32,25 @@ func (e readEnd) facts() (facts Facts) {
 }
 
 func endOf(types map[string]EndType) keys.Type[readEnd] {
-	return keys.ByType(slices.Sorted(maps.Keys(types)), "kafka", func(end *readEnd, typeName string) keys.Set {
+	example, _ := suggested(types)
+	return keys.ByType(slices.Sorted(maps.Keys(types)), example, func(end *readEnd, typeName string) keys.Set {
 		*end = newReadEnd(typeName, types)
 		return end.settings.Keys()
 	})
+}
+
+func requireEnd(top *keys.Block, key string, types map[string]EndType) readEnd {
+	_, example := suggested(types)
+	return endOf(types).Read(top.Require(key, example))
+}
+
+func suggested(types map[string]EndType) (typeName, block string) {
+	for name, t := range types {
+		if t.Suggestion != "" {
+			return name, t.Suggestion
+		}
+	}
+	return "", ""
 }
 
 func (r *reader) rocketMQBlock() keys.Type[[2]readEnd] {
@@ -75,8 +90,8 @@ func (r *reader) readEnds(top *keys.Block) {
 	case top.Get("rocketmq").Given():
 		top.Get("rocketmq").Redacted().Fail("give this block, or source and target; not both")
 	default:
-		ends[0] = endOf(r.catalog.SourceTypes).Read(top.Require("source", "{type: kafka, address: HOST:9092, topic: orders-buffer, group: bridge}"))
-		ends[1] = endOf(r.catalog.TargetTypes).Read(top.Require("target", "{type: kafka, address: HOST:9092, topic: orders}"))
+		ends[0] = requireEnd(top, "source", r.catalog.SourceTypes)
+		ends[1] = requireEnd(top, "target", r.catalog.TargetTypes)
 	}
 	if ends[0].settings == nil || ends[1].settings == nil {
 		return

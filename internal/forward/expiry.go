@@ -97,8 +97,8 @@ func (e *expirer) due(waiting []*heldMessage, clock *timing, now time.Time) []*h
 	return expired
 }
 
-// errExpired begins the reason of a dead letter that has expired.
-var errExpired = errors.New("expired")
+// errTooOld begins the reason of a dead letter that has expired.
+var errTooOld = errors.New("expired")
 
 // outcomeFor says how an expired message leaves. One that has a defect is dead-lettered for that, whatever the policy.
 func (e *expirer) outcomeFor(m *heldMessage) outcome {
@@ -111,7 +111,7 @@ func (e *expirer) outcomeFor(m *heldMessage) outcome {
 	case e.policy.Drop:
 		return outcome{way: dropped, expired: true}
 	default:
-		m.defect = fmt.Errorf("%w at %s", errExpired, deadline)
+		m.defect = fmt.Errorf("%w at %s", errTooOld, deadline)
 	}
 	return outcome{way: deadLettered, expired: true}
 }

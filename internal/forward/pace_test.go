@@ -20,7 +20,7 @@ import (
 
 // endpointLimits are those of an HTTP target.
 func endpointLimits(maxInFlight int, timeout time.Duration) broker.SinkLimits {
-	return broker.SinkLimits{MaxInFlight: maxInFlight, Timeout: timeout, Slow: true, RunsCode: true, Throttles: true}
+	return broker.SinkLimits{MaxInFlight: maxInFlight, Timeout: timeout, Slow: true, RunsCode: true}
 }
 
 // runLanes runs several lanes on the world's buffer and target. They share its limiter and its board. A maxInFlight of

@@ -227,7 +227,7 @@ func (l *loop) deadLetter(m *heldMessage, o outcome) {
 		}
 		return func() {
 			switch {
-			case err == nil && errors.Is(m.defect, errExpired):
+			case err == nil && errors.Is(m.defect, errTooOld):
 				l.meter.Add(report.Counts{Expired: 1})
 			case err == nil:
 				l.meter.Add(report.Counts{DeadLettered: 1})

@@ -229,7 +229,7 @@ func (t *target) throttlesAll(m *heldMessage, f failure) bool {
 	again := e != nil && e.kind == throttled && (e.isolated || e.overtaken(m.part.results))
 	// A busy target throttles a message twice now and then, but it throttles others in between.
 	singledOut := again && (t.lastThrottled == m || e.failures > 2)
-	if singledOut || !t.limits.Throttles {
+	if singledOut || t.limits.IsZero() {
 		return false
 	}
 	followsAnother := t.successes < t.loneThrottleUntil
@@ -294,7 +294,7 @@ func (t *target) failingParts() []*part {
 // waitsForThrottle reports whether the lane is held only because the target has asked for a pause, which ends
 // at resumeAt.
 func (t *target) waitsForThrottle(resumeAt, now time.Time) bool {
-	if !t.limits.Throttles {
+	if t.limits.IsZero() {
 		return false
 	}
 	paused := now.Before(resumeAt)

@@ -66,9 +66,9 @@ func TestAProbeIsTheLeastTriedMessageAndWaitsForItsBackOff(t *testing.T) {
 	require.Same(t, m[2], h.dueProbe(anyMessage, h.timing.wake))
 }
 
-func TestAThrottleSlowsTheSchedulerOnlyIfTheSinkSaysItMay(t *testing.T) {
+func TestAThrottleSlowsTheSchedulerOfAnyLimitedSink(t *testing.T) {
 	pause := &broker.ThrottledError{RetryAfter: time.Second}
-	for limits, want := range map[broker.SinkLimits]bool{{MaxInFlight: 8}: false, {Throttles: true}: true} {
+	for limits, want := range map[broker.SinkLimits]bool{{}: false, {MaxInFlight: 8}: true} {
 		h, m := targetWith(limits, 1)
 		require.Equal(t, want, h.answer(m[0], pause), "%+v", limits)
 		require.Equal(t, want, h.waitsForThrottle(noon.Add(time.Second), noon), "%+v", limits)
@@ -76,7 +76,7 @@ func TestAThrottleSlowsTheSchedulerOnlyIfTheSinkSaysItMay(t *testing.T) {
 }
 
 func TestAThrottleThatNamesNoTimeNeedsASecond(t *testing.T) {
-	h, m := targetWith(broker.SinkLimits{Throttles: true, RunsCode: true}, 2)
+	h, m := targetWith(broker.SinkLimits{RunsCode: true}, 2)
 	require.False(t, h.answer(m[0], new(broker.ThrottledError)))
 	require.True(t, h.answer(m[1], new(broker.ThrottledError)))
 }

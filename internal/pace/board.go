@@ -226,7 +226,7 @@ func (p *Pacer) takeIn(notes []Note, asked time.Time) {
 			lane.Gone = lane.Gone || n.Age > claimValidity
 			p.lanes[id] = lane
 		}
-		if strings.HasPrefix(n.Name, throttlePrefix) && p.SinkLimits.Throttles {
+		if strings.HasPrefix(n.Name, throttlePrefix) && !p.SinkLimits.IsZero() {
 			p.throttling.merge(decode[throttle](n))
 		}
 		for _, m := range p.monitors {

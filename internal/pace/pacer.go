@@ -44,7 +44,7 @@ type Settings struct {
 
 // NeedsBoard reports whether the lanes have anything to agree on: slots, throttles or readings.
 func (s *Settings) NeedsBoard() bool {
-	return s.SinkLimits.MaxInFlight > 0 || s.SinkLimits.Throttles || len(s.Monitors) > 0
+	return !s.SinkLimits.IsZero() || len(s.Monitors) > 0
 }
 
 // SendTimeout bounds one call to the sink. A sink that has its own timeout gets the time to report it.

@@ -179,9 +179,7 @@ func (cs *concerns) addBuffer(s Scheduler) {
 	if b.Expiry != "" {
 		cs.add(messagesWillExpire.repeating(b.Expiry).advising(Advice(s)))
 	}
-	for _, hazard := range b.hazards {
-		cs.add(bufferSetting.repeating(hazard.Problem).advising(hazard.Fix))
-	}
+	cs.addHazards(b.hazards)
 	if b.DeadLettersLost > 0 {
 		madeNone := s.Counts.DeadLettered+s.Counts.Expired == 0 // They may have been another scheduler's, in a shared topic.
 		cs.add(deadLettersLost.repeating(b.DeadLetterLoss()).levelIf(madeNone, Warning))
@@ -232,4 +230,15 @@ func messageOf(fault *report.Fault) string {
 		return ""
 	}
 	return fault.Message
+}
+
+func (cs *concerns) addHazards(hazards []report.Hazard) {
+	var problems, fixes []string
+	for _, hazard := range hazards {
+		problems = append(problems, hazard.Problem)
+		fixes = append(fixes, hazard.Fix)
+	}
+	if len(hazards) > 0 {
+		cs.add(bufferSetting.repeating(strings.Join(problems, "\n")).advising(strings.Join(fixes, "\n")))
+	}
 }

@@ -70,3 +70,11 @@ func TestACodeIsItsTitleInLowerCase(t *testing.T) {
 		require.Equal(t, strings.ToLower(concern.Title), spaced(code))
 	}
 }
+
+func TestEveryHazardIsTold(t *testing.T) {
+	now := time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
+	var s Scheduler
+	hazards := []report.Hazard{{Problem: "a", Fix: "mend a"}, {Problem: "b", Fix: "mend b"}}
+	s.Backlog.Known = Assess(&config.Scheduler{Timezone: "UTC"}, s, backlog.Measurement{Hazards: hazards}, now)
+	require.Equal(t, []Concern{bufferSetting.repeating("a\nb").advising("mend a\nmend b")}, s.Completed(now).Concerns)
+}

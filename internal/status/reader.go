@@ -236,6 +236,9 @@ func (r *Reader) config(ctx context.Context, s *Scheduler, m *memory) (*config.S
 		r.queries <- struct{}{}
 		c, err = r.queue.Config(ctx, s.Scheduler)
 		<-r.queries
+		if errors.Is(err, taskqueue.ErrNoConfig) {
+			return nil, err
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", errConfigQuery, err)
 		}

@@ -83,7 +83,7 @@ func (r *rows) addLanes(s Scheduler) {
 	if s.Counts.Lost > 0 {
 		r.add("LOST", "%s", describeLoss(s.Counts.Lost))
 	}
-	r.addRules(s.Counts)
+	r.list = append(r.list, ruleRows(s.Counts, r.Clock)...)
 	for _, lane := range s.Lanes {
 		r.add(fmt.Sprintf("lane %d", lane.Lane), "%s", lane.describe(r.now))
 	}
@@ -93,7 +93,8 @@ func (r *rows) addLanes(s Scheduler) {
 	r.list = append(r.list, s.capRows()...)
 }
 
-func (r *rows) addRules(counts report.Counts) {
+func ruleRows(counts report.Counts, clock Clock) []Row {
+	r := rows{Clock: clock}
 	if len(counts.Rules) > 0 {
 		r.add("rules", "%s, %d diverted, %d dropped", Plural(counts.Deferred, "deferral"), counts.Diverted, counts.Dropped)
 	}
@@ -107,6 +108,7 @@ func (r *rows) addRules(counts report.Counts) {
 	if counts.DeferredUntil.After(r.now) {
 		r.add("deferred", "messages that the backlog may not count come back until %s", r.At(counts.DeferredUntil))
 	}
+	return r.list
 }
 
 // addPace shows the rate in force, every other link that has something to say, and the budget's shares.
@@ -132,12 +134,14 @@ func (r *rows) addPace(s Scheduler) {
 			r.list = append(r.list, s.linkRow(v))
 		}
 	}
-	if b := s.Pace.Budget; b != nil {
-		r.addShares(b)
-	}
+	r.list = append(r.list, shareRows(s.Pace.Budget)...)
 }
 
-func (r *rows) addShares(b *report.Shares) {
+func shareRows(b *report.Shares) []Row {
+	if b == nil {
+		return nil
+	}
+	var r rows
 	var used float64
 	for _, m := range b.Members {
 		used += m.Rate
@@ -153,6 +157,7 @@ func (r *rows) addShares(b *report.Shares) {
 	if text := b.Disagreement(); text != "" {
 		r.add("warning", "%s", text)
 	}
+	return r.list
 }
 
 func (r *rows) addControls(s Scheduler) {
@@ -189,9 +194,8 @@ func (r *rows) addBacklog(s Scheduler) {
 	b := s.Backlog
 	if b.Known == nil {
 		r.add("backlog", "unknown: %s", b.Unknown)
-	} else {
-		r.addWaiting(b.Known)
 	}
+	r.list = append(r.list, waitingRows(b.Known, r.Clock)...)
 	if risk := b.RetentionRisk(); risk != nil {
 		r.add("AT RISK", "%s", risk.Text)
 	}
@@ -215,7 +219,11 @@ func (r *rows) addBacklog(s Scheduler) {
 	}
 }
 
-func (r *rows) addWaiting(b *Known) {
+func waitingRows(b *Known, clock Clock) []Row {
+	if b == nil {
+		return nil
+	}
+	r := rows{Clock: clock}
 	waiting := Plural(b.Messages, "message")
 	if b.partial() {
 		waiting = "at least " + waiting
@@ -236,6 +244,7 @@ func (r *rows) addWaiting(b *Known) {
 	for _, warning := range b.Warnings {
 		r.add("warning", "%s", warning)
 	}
+	return r.list
 }
 
 func (r *rows) addTrouble(s Scheduler) {

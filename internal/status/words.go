@@ -115,6 +115,9 @@ type Words struct {
 	// InForce says what has lowered the rate. Links has all that can.
 	InForce string `json:"in_force,omitempty"`
 	Links   []Row  `json:"links,omitempty"`
+	Shares  []Row  `json:"shares,omitempty"`
+	Waiting []Row  `json:"waiting,omitempty"`
+	Rules   []Row  `json:"rules,omitempty"`
 	Caps    []Row  `json:"caps,omitempty"`
 	Setup   []Row  `json:"setup,omitempty"`
 }
@@ -127,9 +130,11 @@ var causes = map[report.LinkKind]string{
 
 // Words puts the scheduler into words.
 func (s Scheduler) Words(now time.Time) Words {
+	clock := NewClock(s.Timezone, now)
 	w := Words{
 		State: Mark{s.StateTone(), spaced(s.State)}, Next: s.nextChange(), Outlook: s.Backlog.outlook(now),
 		Notices: s.notices(now), Sent: s.sent(), Caps: s.capRows(), Setup: s.setupRows(),
+		Waiting: waitingRows(s.Backlog.Known, clock), Rules: ruleRows(s.Counts, clock),
 	}
 	for _, c := range s.Concerns {
 		w.ReasonHasCard = w.ReasonHasCard || s.restatesReason(c)
@@ -150,6 +155,7 @@ func (s Scheduler) Words(now time.Time) Words {
 		w.Badges = append(w.Badges, Mark{ToneQuiet, causes[v.Kind]})
 	}
 	if s.Pace != nil {
+		w.Shares = shareRows(s.Pace.Budget)
 		for _, v := range s.Pace.Verdicts {
 			w.Links = append(w.Links, s.linkRow(v))
 		}

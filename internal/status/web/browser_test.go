@@ -221,7 +221,9 @@ func testRateInForce(t *testing.T, open openFunc) {
 	require.Equal(t, []string{"held", "limit 40"}, v.Texts(".cell.rate .caption"))
 	v.expandAll()
 	require.Equal(t, []string{"0 of 100 msg/s: the query gives NaN", "40 of 100 msg/s: " + lag.Reason}, v.Texts(".panel.rate .in-force"))
-	require.Subset(t, v.Texts(".panel.pace td"), []string{"only observed; would set 0 of 100 msg/s: " + tried.Reason, "80 msg/s", "priority 2, weight 3, at least 10 msg/s"})
+	require.Subset(t, v.Texts(".panel.pace dd"), []string{
+		"only observed; would set 0 of 100 msg/s: " + tried.Reason, "backfill: 39.0 msg/s (priority 2, weight 3, min_rate 10)",
+	})
 	v.Photograph("pace")
 	v.Do(chromedp.EmulateViewport(phone, 800))
 	v.requireFit(t)

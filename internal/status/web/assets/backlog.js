@@ -1,8 +1,8 @@
 // What waits in a scheduler's buffer, and what will become of it.
 
 import { h } from "./dom.js";
-import { count, duration, rate, relative, second } from "./format.js";
-import { facts, panel, phrase, progress, quoted, unseen } from "./widgets.js";
+import { count, duration, relative, second } from "./format.js";
+import { facts, pairsOf, panel, phrase, progress, quoted, unseen } from "./widgets.js";
 
 export function backlogCell({ backlog: b, words }, now) {
   const outlook = phrase(words.outlook, (at) => relative(Math.max(Date.parse(at), now + second), now));
@@ -28,7 +28,6 @@ export function backlogPanel(s, now) {
   return panel("backlog", "Backlog", h("p", { class: "muted" }, `read ${relative(Math.min(Date.parse(b.read_at), now), now)}`),
     h("p", { class: "figure" }, count(b.messages), h("small", null, b.messages === 1 ? " message" : " messages")),
     facts(
-      ["Forecast", quoted(b.forecast)],
-      ["Inflow", `${rate(b.inflow)} msg/s over the last hour`],
-      ["Oldest", b.oldest && age(b, now)]));
+      ...pairsOf(s.words.waiting),
+      ["Longest wait", b.oldest && age(b, now)]));
 }

@@ -6,9 +6,7 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { historyPanel } from "./history.js";
 import { lanesPanel } from "./lanes.js";
-import { pacePanel } from "./pace.js";
 import { ratePanel } from "./rate.js";
-import { rulesPanel } from "./rules.js";
 import { badge, facts, pairsOf, panel, prose, quoted, unseen, when } from "./widgets.js";
 import { windowsPanel } from "./windows.js";
 
@@ -31,6 +29,10 @@ function errorsPanel(s, now) {
   return panel("errors", "Errors and refusals", null,
     faults.length > 0 ? h("ul", null, faults) : h("p", { class: "muted" }, "None since the workflow was started."));
 }
+
+const pacePanel = ({ pace, words }) => pace && panel("pace", "What can lower the rate", null, facts(...pairsOf(words.links), ...pairsOf(words.shares)));
+
+const rulesPanel = ({ words }) => words.rules && panel("rules", "Rules", null, facts(...pairsOf(words.rules)));
 
 function countsPanel(s) {
   return panel("counts", "Since it was started", null, facts(
@@ -55,7 +57,7 @@ export function details(s, times) {
     h("div", { class: "panels" },
       answered && [windowsPanel(s, now), ratePanel(s, times)],
       (answered || !s.backlog.unknown) && backlogPanel(s, now),
-      answered && [pacePanel(s), historyPanel(s, times), lanesPanel(s), rulesPanel(s, now), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
+      answered && [pacePanel(s), historyPanel(s, times), lanesPanel(s), rulesPanel(s), errorsPanel(s, now), recentControls(s, now), countsPanel(s)]),
     s.history_url && h("p", { class: "history" },
       h("a", { href: s.history_url, target: "_blank", rel: "noreferrer" }, "History in Temporal", unseen(", in a new tab"))));
 }
