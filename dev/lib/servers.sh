@@ -32,10 +32,11 @@ offer_servers() {
   TEST_KUBECTL=$(dev/stack tool kubectl) || true
   TEST_NSQD=$(dev/stack tool nsqd) || true
   TEST_NSQLOOKUPD=$(dev/stack tool nsqlookupd) || true
+  TEST_NGINX=$(dev/stack tool nginx) || true
   TEST_CHROMIUM=${TEST_CHROMIUM:-$(command -v chromium || command -v google-chrome)} || true
   TEST_KCAT=${TEST_KCAT:-$(command -v kcat || command -v kafkacat)} || true
   export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE TEST_PROMTOOL TEST_PROMETHEUS TEST_KUBECTL
-  export TEST_NSQD TEST_NSQLOOKUPD TEST_CHROMIUM TEST_KCAT
+  export TEST_NSQD TEST_NSQLOOKUPD TEST_NGINX TEST_CHROMIUM TEST_KCAT
 }
 
 # jars_folder SERVER prints where dev/stack keeps a server's jars, which have its Java clients too.
@@ -51,8 +52,7 @@ jars_folder() (
 require_servers() {
   export STACK_JAVA_OPTIONS=${STACK_JAVA_OPTIONS:--XX:TieredStopAtLevel=4}
   offer_servers "$@"
-  TEST_NGINX=$(dev/stack tool nginx)
-  export TEST_NGINX TEST_NO_SKIP=1
+  export TEST_NO_SKIP=1
 }
 
 # leave_servers stops the services that were not running before.

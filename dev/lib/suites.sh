@@ -15,12 +15,13 @@ show_progress() {
 }
 
 # suite NAME ARGUMENT... runs `go test`. It succeeds even if tests fail, so that the other suites run too.
+# dev/lint runs go vet, which would otherwise analyse every dependency again for each set of build flags.
 suite() {
   local name=$1 began=$SECONDS verdict=passed
   local log=$results/$name.log
   shift
   say "$name: started"
-  if ! go test -v -count=1 -timeout 40m "$@" 2>&1 | tee "$log" | show_progress "$name"; then
+  if ! go test -v -vet=off -count=1 -timeout 40m "$@" 2>&1 | tee "$log" | show_progress "$name"; then
     verdict=FAILED
     grep -avE '^(=== |[[:space:]]*--- PASS)' "$log" || true
     # A build error, a panic or a timeout may name no test, and must still count as a failure.
