@@ -10,7 +10,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
 func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
@@ -37,8 +36,8 @@ func (c *client) clusterOf(end *settings) (remoting.Cluster, error) {
 	cluster := remoting.Cluster{Client: &c.admin, NameServers: end.AdminAddress, Proxy: e.Address, Namespace: e.Namespace}
 	cluster.AccessKey = e.AccessKey
 	cluster.SecretKey = e.SecretKey
-	cluster.TLS = remoting.TLS{Enabled: e.UseAdminTLS, PEM: secret.PEM(e.AdminTLS)}
-	cluster.ProxyTLS = remoting.TLS{Enabled: e.UseTLS, PEM: secret.PEM(e.TLS)}
+	cluster.TLS = remoting.TLS{Enabled: e.UseAdminTLS, PEM: e.AdminTLS}
+	cluster.ProxyTLS = remoting.TLS{Enabled: e.UseTLS, PEM: e.TLS}
 	return cluster, err
 }
 

@@ -66,8 +66,8 @@ func endpointOf(end *settings, secrets secret.Resolver) (Endpoint, error) {
 	proxy, errProxy := secret.ResolveCredentials(secrets, "", end.TLS)
 	admin, errAdmin := secret.ResolveCredentials(secrets, "", end.AdminTLS)
 	endpoint := Endpoint{
-		Address: end.Address, Namespace: end.Namespace, UseTLS: end.TLS != nil, TLS: TLS(proxy.PEM),
-		UseAdminTLS: end.AdminTLS != nil, AdminTLS: TLS(admin.PEM), AdminPlaintext: end.AdminPlaintext,
+		Address: end.Address, Namespace: end.Namespace, UseTLS: end.TLS != nil, TLS: proxy.PEM,
+		UseAdminTLS: end.AdminTLS != nil, AdminTLS: admin.PEM, AdminPlaintext: end.AdminPlaintext,
 	}
 	if errKey == nil {
 		endpoint.AccessKey = end.AccessKey

@@ -19,8 +19,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
-
-	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
 // link owns the gRPC connections of one RocketMQ client, which serves one topic. The client's calls reach the link
@@ -60,7 +58,7 @@ func newLink(endpoint Endpoint, topic string) (*link, error) {
 		accepted: make(chan struct{}), started: make(chan struct{}), peers: make(map[string]*peer),
 	}
 	if endpoint.UseTLS {
-		config, err := secret.PEM(endpoint.TLS).Config()
+		config, err := endpoint.TLS.Config()
 		if err != nil {
 			return nil, fmt.Errorf("TLS for %s: %w", endpoint.Address, err)
 		}

@@ -25,18 +25,13 @@ type Endpoint struct {
 	// UseTLS turns on TLS, with the settings in the field TLS. The proxy's certificate is verified. The default is
 	// plaintext.
 	UseTLS bool
-	TLS    TLS
+	TLS    secret.PEM
 	// UseAdminTLS and AdminTLS are the same for the name server and the brokers.
 	UseAdminTLS bool
-	AdminTLS    TLS
+	AdminTLS    secret.PEM
 	// AdminPlaintext lets messages cross plain connections to the brokers although UseTLS is set. Without it, dead
 	// letters are read and searches are made through the proxy.
 	AdminPlaintext bool
-}
-
-// TLS holds certificates and a key in PEM form. The zero value trusts the system's authorities.
-type TLS struct {
-	CA, Cert, Key, ServerName string
 }
 
 // SourceOptions describes a buffer topic.
@@ -105,7 +100,7 @@ func (s *Source) admin() remoting.Cluster {
 func (p *Pool) cluster(e Endpoint, adminAddress string) remoting.Cluster {
 	return remoting.Cluster{
 		Client: &p.admin, AccessKey: e.AccessKey, SecretKey: e.SecretKey,
-		NameServers: adminAddress, TLS: remoting.TLS{Enabled: e.UseAdminTLS, PEM: secret.PEM(e.AdminTLS)}, AllowPlaintext: e.AdminPlaintext,
-		Proxy: e.Address, Namespace: e.Namespace, ProxyTLS: remoting.TLS{Enabled: e.UseTLS, PEM: secret.PEM(e.TLS)},
+		NameServers: adminAddress, TLS: remoting.TLS{Enabled: e.UseAdminTLS, PEM: e.AdminTLS}, AllowPlaintext: e.AdminPlaintext,
+		Proxy: e.Address, Namespace: e.Namespace, ProxyTLS: remoting.TLS{Enabled: e.UseTLS, PEM: e.TLS},
 	}
 }

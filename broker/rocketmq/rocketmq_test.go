@@ -13,6 +13,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -283,7 +284,7 @@ func TestTLSAndAccessKeys(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.SecureRocketMQ(t)
 	options := newBuffer(t, cluster, false)
-	good := Endpoint{Address: cluster.Proxy, AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey, UseTLS: true, TLS: TLS{CA: cluster.CA}}
+	good := Endpoint{Address: cluster.Proxy, AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey, UseTLS: true, TLS: secret.PEM{CA: cluster.CA}}
 
 	// One pool, so that a good connection to the address cannot serve a bad endpoint.
 	pool := newPool(t)
