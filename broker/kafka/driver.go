@@ -85,12 +85,21 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 	}
 	return NewSource(SourceOptions{
 		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, Ordering: buffer.Ordering,
-		CommitInterval: time.Duration(buffer.CommitInterval), PollPeriod: time.Duration(buffer.PollPeriod),
+		CommitInterval: commitInterval(buffer, c.Catalog.Target(s)), PollPeriod: time.Duration(buffer.PollPeriod),
 		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders,
 		HandoverWait: laneHandoverWait, MaxPerKey: maxPerKey(c.Catalog.TargetTypes[s.Target.Type]),
 		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: buffer.DeferTopic, DivertTopics: s.DivertTopics(),
 		Log: c.Log.With("scheduler", s.Name),
 	}), nil
+}
+
+// commitInterval is short by default for an API. A request that a crash repeats may be one more SMS or payment, and an
+// API is slow enough that the commits cost little.
+func commitInterval(buffer settings, target config.Facts) time.Duration {
+	if buffer.CommitInterval == 0 && target.FailsSingly {
+		return 50 * time.Millisecond
+	}
+	return time.Duration(buffer.CommitInterval)
 }
 
 // maxPerKey is small for a target that takes one message of a key at a time. It is enough that the next is at hand.

@@ -67,7 +67,7 @@ func (s *bufferSettings) Keys() keys.Set {
 		keys.Optional(&s.Ordering, "ordering", keys.Choice(ByPartition, ByKey, Unordered).WithoutDefault(), "Which records are sent in sequence.").
 			ByDefault("`key` for an HTTP target, else `partition`"),
 		keys.Optional(&s.CommitInterval, "commit_interval", keys.Length(10*time.Millisecond, time.Hour).Implying(keys.Duration(defaultCommitInterval)),
-			"How often offsets are committed. A crash repeats up to one interval."),
+			"How often offsets are committed. A crash repeats up to one interval. For an HTTP target, the default stands for 50ms."),
 		keys.Optional(&s.PollPeriod, "poll_period", keys.Length(0, time.Hour), "The least time between two polls that return records."),
 		keys.Optional(&s.DeferTopic, "defer_topic", topicName, "Where records wait while a rule defers them."),
 	)
@@ -96,7 +96,7 @@ func (s *bufferSettings) Check(top *keys.Block, scheduler *config.Scheduler, tar
 	switch {
 	case s.DeferTopic == "" && scheduler.Defers():
 		block.Fail("has no defer_topic, and a rule defers, which would hold up a whole partition: " +
-			"add a line such as defer_topic: orders-deferred, or give the rule another action")
+			"add to this block a line such as defer_topic: orders-deferred, or give the rule another action")
 	case s.DeferTopic != "" && (s.DeferTopic == s.Topic || isTarget):
 		block.Fail("give defer_topic a topic that is neither the buffer nor the target")
 	}

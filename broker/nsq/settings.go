@@ -133,6 +133,7 @@ func (s *targetSettings) Check(top *keys.Block, _ *config.Scheduler, buffer conf
 	target := top.Get("target").Redacted()
 	switch {
 	case !target.Peek("envelope").Absent(): // Someone who writes none has made the choice.
+	case target.Report().File == "": // A stored config leaves that choice out, so only a file can tell.
 	case buffer.BodyOnly:
 		target.Warn("has no envelope, so only bodies arrive, with no source id by which to tell a duplicate; for that add envelope: json, " +
 			"or else envelope: none")

@@ -134,7 +134,7 @@ func judgeByConvention(e *exchange) error {
 	field := reportedFailure(e.body.data, e.message.Body)
 	switch {
 	case field != "":
-		return e.unconfirmed("its field " + field + " reports a failure: give the target a response.success_if that tells success from failure")
+		return e.unconfirmed("its field " + field + " reports a failure (if that is how a success looks, give the target a response.success_if)")
 	case e.body.broken:
 		return e.brokeOff()
 	default:

@@ -109,7 +109,7 @@ func withExplainableRules(s config.Scheduler, values map[string]string) (_ *conf
 	}
 	if !s.HasRules() {
 		lines := append([]string{fmt.Sprintf("scheduler %q has no rules in Redis", s.Name)}, notes...)
-		return nil, nil, errors.New(strings.Join(lines, "\n"))
+		return nil, nil, errors.New(strings.Join(lines, ";\n"))
 	}
 	for name := range values {
 		if !slices.Contains(known, name) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -124,6 +125,8 @@ var (
 	calendarRunsOut  = declare("calendar_runs_out", Warning, "Calendar runs out", "")
 	expiryUnreadable = declare("expiry_unreadable", Warning, "Expiry unreadable",
 		"Have the producer write a time with its offset from UTC. Until then `max_age` applies, or without it such a message is dead-lettered.")
+	ruleSkipped = declare("rule_skipped", Warning, "Rule skipped",
+		"Compare the rule's `fields` with a message that `bufferbridge tail` shows.")
 	lateOpening = declare("late_opening", Warning, "Late opening",
 		"Unless the last error names a broker, Temporal or the workers were away or could not keep up.")
 	configRefused = declare("config_refused", Warning, "Config refused", "The last good config stays in force.")
@@ -165,6 +168,8 @@ func Advice(s Scheduler) string {
 		return mendFirst
 	case s.Pause != nil:
 		return "End the pause with `bufferbridge resume NAME`."
+	case slices.ContainsFunc(s.Calendars, func(c config.CalendarEnd) bool { return c.Holds && c.Warning != "" }):
+		return "Extend the calendar that runs out, since its windows stay closed from then on."
 	case s.Quota != nil && s.Quota.Left() == 0:
 		return "Raise the window's `max_messages`, or let some through now with `bufferbridge release NAME N`."
 	case lowered != nil && (lowered.Kind.IsBackpressure() || lowered.Kind == report.KindBudget):

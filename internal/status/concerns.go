@@ -17,8 +17,8 @@ const (
 	LongPauseAfter = time.Hour
 	// unreadableShownFor lets the morning see what a night's window met.
 	unreadableShownFor = 24 * time.Hour
-	// fewestWithoutExpiry is enough messages to suspect the config, and not a few messages that are meant to last.
-	fewestWithoutExpiry = 20
+	// fewestWithoutField is enough messages to suspect the config, and not a few that are meant to lack a field.
+	fewestWithoutField = 20
 )
 
 // concerns has at most one of each code, the worst first. Within a level they stay in the order in which they were added.
@@ -43,6 +43,7 @@ func concernsOf(s Scheduler, now time.Time) []Concern {
 	}
 	cs.addCalendars(s.Calendars, now)
 	cs.addExpiry(s.Counts, now)
+	cs.addSkippedRules(s.Counts)
 	lost := s.Counts.Lost
 	if s.Backlog.Known != nil {
 		lost = max(lost, s.Backlog.Lost) // Both may count the same messages, until the lane has committed.
@@ -109,6 +110,9 @@ func (cs *concerns) addLane(s Scheduler, lane Lane) {
 		cs.add(concern)
 	case len(lane.Faults) > 0 && (lane.State == report.Degraded || lane.State == report.TargetFailing):
 		cs.add(concern.repeating(joined(s.Faults())))
+	case lane.State == report.TargetFailing && len(lane.Blockers) > 0:
+		cs.add(concern.repeating(messageOf(lane.LastError)).
+			advising("Only a few messages are left to try, so it may be they that are bad: see Message blocking. " + askDoctor))
 	case lane.LastError == s.LastError:
 		cs.add(concern.repeating(messageOf(lane.LastError)))
 	default:
@@ -206,10 +210,19 @@ func (cs *concerns) addExpiry(c report.Counts, now time.Time) {
 	switch {
 	case now.Sub(c.ExpiryUnreadableAt) < unreadableShownFor:
 		cs.add(expiryUnreadable.with(fmt.Sprintf("%d had no time of expiry that could be read", c.ExpiryUnreadable)))
-	case c.ExpiryUnreadableAt.IsZero() && c.Forwarded >= fewestWithoutExpiry && c.ExpiryUnreadable >= c.Forwarded+c.Expired:
+	case c.ExpiryUnreadableAt.IsZero() && c.Forwarded >= fewestWithoutField && c.ExpiryUnreadable >= c.Forwarded+c.Expired:
 		cs.add(expiryUnreadable.
 			with(fmt.Sprintf("none of %d messages has had a time of expiry", c.Forwarded+c.Expired)).
 			advising("Compare the expiry's `field` with a message that `bufferbridge tail` shows."))
+	}
+}
+
+// addSkippedRules tells of a rule that has applied to no message, as after a mistake in the name of a field.
+func (cs *concerns) addSkippedRules(c report.Counts) {
+	for _, rule := range c.Rules {
+		if rule.Hits == 0 && c.Forwarded >= fewestWithoutField && rule.Skipped >= c.Forwarded {
+			cs.add(ruleSkipped.with(fmt.Sprintf("none of %d messages has had the fields of %s", c.Forwarded, rule.Rule)))
+		}
 	}
 }
 

@@ -78,3 +78,11 @@ func TestEveryHazardIsTold(t *testing.T) {
 	s.Backlog.Known = Assess(&config.Scheduler{Timezone: "UTC"}, s, backlog.Measurement{Hazards: hazards}, now)
 	require.Equal(t, []Concern{bufferSetting.repeating("a\nb").advising("mend a\nmend b")}, s.Completed(now).Concerns)
 }
+
+func TestARuleThatSkipsEveryMessageIsAConcern(t *testing.T) {
+	for rule, concerns := range map[report.RuleCounts]int{{Skipped: 50}: 1, {Skipped: 49}: 0, {Skipped: 50, Hits: 1}: 0} {
+		var s Scheduler
+		s.Counts = report.Counts{Forwarded: 50, Rules: []report.RuleCounts{rule}}
+		require.Len(t, concernsOf(s, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)), concerns, "%+v", rule)
+	}
+}

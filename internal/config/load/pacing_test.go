@@ -52,9 +52,12 @@ func TestEachMemberGetsACopyOfItsBudget(t *testing.T) {
 	set := withBudgets(t, `{SMS: {rate: "200", burst: 20, on_error: Local, redis_address: "r:1", redis_password: hunter2}, x-spare: 1}`,
 		"budget: {name: sms, priority: 1, weight: 2.5, min_rate: 10}", "budget: Sms").Load()
 	require.Empty(t, set.Problems)
-	settings := config.BudgetSettings{limiter.Limit{Rate: 200, Burst: 20}, config.Redis{OnError: config.OnErrorLocal, Mode: config.RedisSingle, Address: "r:1", PasswordInFile: true}}
-	require.Equal(t, &config.Budget{"SMS", 1, 2.5, 10, settings}, set.Entries[0].Scheduler.Budget)
-	require.Equal(t, &config.Budget{"SMS", 3, 1, 0, settings}, set.Entries[1].Scheduler.Budget)
+	settings := config.BudgetSettings{
+		Limit: limiter.Limit{Rate: 200, Burst: 20},
+		Redis: config.Redis{OnError: config.OnErrorLocal, Mode: config.RedisSingle, Address: "r:1", PasswordInFile: true},
+	}
+	require.Equal(t, &config.Budget{Name: "SMS", Priority: 1, Weight: 2.5, MinRate: 10, BudgetSettings: settings}, set.Entries[0].Scheduler.Budget)
+	require.Equal(t, &config.Budget{Name: "SMS", Priority: 3, Weight: 1, BudgetSettings: settings}, set.Entries[1].Scheduler.Budget)
 	require.Equal(t, "hunter2", set.Entries[1].Passwords[config.OwnerBudget])
 	requireRoundTrip(t, set.Entries[0].Scheduler, "budget")
 }

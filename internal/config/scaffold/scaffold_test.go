@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/builtin"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 )
@@ -25,6 +27,11 @@ func TestEveryPairOfEndsGivesAConfigWithNoWarning(t *testing.T) {
 			entry, err := set.Entry("007")
 			require.NoError(t, err)
 			require.Equal(t, target, entry.Scheduler.Target.Type)
+
+			sent, err := json.Marshal(entry.Scheduler)
+			require.NoError(t, err)
+			_, problems := config.ParseJSON(sent, "007", "", catalog)
+			require.Empty(t, problems, "the worker's warnings, %s to %s", source, target)
 		}
 	}
 }

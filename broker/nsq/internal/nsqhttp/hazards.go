@@ -24,21 +24,21 @@ func (s Stats) BufferHazards() []report.Hazard {
 		}
 		if !exists && len(node.Channels) > 0 {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("topic %s has other channels on %s but not %s, which misses all that is published there",
+				Problem: fmt.Sprintf("topic %s has other channels on %s but not %s, which misses all that is published there",
 					s.topic, node, s.channel),
-				node.post("/channel/create?topic=" + s.topic + "&channel=" + s.channel),
+				Fix: node.post("/channel/create?topic=" + s.topic + "&channel=" + s.channel),
 			})
 		}
 		if slices.ContainsFunc(c.Clients, func(client clientStats) bool { return client.UserAgent != UserAgent }) {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("another program reads channel %s on %s, and what it takes is never forwarded", s.channel, node),
-				"give that program a channel of its own",
+				Problem: fmt.Sprintf("another program reads channel %s on %s, and what it takes is never forwarded", s.channel, node),
+				Fix:     "give that program a channel of its own",
 			})
 		}
 		if node.inMemory > 0 {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("%d waiting messages are only in the memory of %s, and a crash would lose them", node.inMemory, node),
-				memQueueFix,
+				Problem: fmt.Sprintf("%d waiting messages are only in the memory of %s, and a crash would lose them", node.inMemory, node),
+				Fix:     memQueueFix,
 			})
 		}
 	}
@@ -60,14 +60,14 @@ func (s Stats) TargetHazards() []report.Hazard {
 		case len(node.Channels) == 0: // The topic keeps its messages for its first channel.
 		case !slices.ContainsFunc(node.Channels, channelStats.durable):
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("topic %s has only ephemeral channels on %s, which drop messages when their readers lag or leave", s.topic, node),
-				"give its consumer a channel without #ephemeral",
+				Problem: fmt.Sprintf("topic %s has only ephemeral channels on %s, which drop messages when their readers lag or leave", s.topic, node),
+				Fix:     "give its consumer a channel without #ephemeral",
 			})
 		case !slices.ContainsFunc(node.Channels, channelStats.keepsAll):
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("every non-ephemeral channel of topic %s on %s has a reader with a sample_rate, so nsqd drops the other messages",
+				Problem: fmt.Sprintf("every non-ephemeral channel of topic %s on %s has a reader with a sample_rate, so nsqd drops the other messages",
 					s.topic, node),
-				"set its consumer's sample_rate to 0",
+				Fix: "set its consumer's sample_rate to 0",
 			})
 		}
 	}
@@ -82,14 +82,14 @@ func (s nodeStats) topicHazards(topic string) []report.Hazard {
 	var hazards []report.Hazard
 	if s.Paused {
 		hazards = append(hazards, report.Hazard{
-			fmt.Sprintf("topic %s is paused on %s, so its channels get no messages there", topic, s),
-			s.post("/topic/unpause?topic=" + topic),
+			Problem: fmt.Sprintf("topic %s is paused on %s, so its channels get no messages there", topic, s),
+			Fix:     s.post("/topic/unpause?topic=" + topic),
 		})
 	}
 	if s.health != "OK" {
 		hazards = append(hazards, report.Hazard{
-			fmt.Sprintf("%s cannot write to its disk (%s), and drops what it cannot pass from a topic to a channel", s, s.health),
-			"free up or repair its --data-path",
+			Problem: fmt.Sprintf("%s cannot write to its disk (%s), and drops what it cannot pass from a topic to a channel", s, s.health),
+			Fix:     "free up or repair its --data-path",
 		})
 	}
 	return hazards
@@ -97,8 +97,8 @@ func (s nodeStats) topicHazards(topic string) []report.Hazard {
 
 func (n Node) pausedChannel(topic, channel string) report.Hazard {
 	return report.Hazard{
-		fmt.Sprintf("channel %s of topic %s is paused on %s, so its readers get no messages there", channel, topic, n),
-		n.post("/channel/unpause?" + url.Values{"topic": {topic}, "channel": {channel}}.Encode()),
+		Problem: fmt.Sprintf("channel %s of topic %s is paused on %s, so its readers get no messages there", channel, topic, n),
+		Fix:     n.post("/channel/unpause?" + url.Values{"topic": {topic}, "channel": {channel}}.Encode()),
 	}
 }
 
@@ -147,16 +147,16 @@ func (s Stats) SettingHazards(ctx context.Context, maxMessageBytes int) ([]repor
 		}
 		if settings[memQueueSize] > 0 {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("%s keeps up to %d messages of each topic and channel only in memory, and a crash would lose them",
+				Problem: fmt.Sprintf("%s keeps up to %d messages of each topic and channel only in memory, and a crash would lose them",
 					node, settings[memQueueSize]),
-				memQueueFix,
+				Fix: memQueueFix,
 			})
 		}
 		if settings[maxMsgSize] < int64(maxMessageBytes) {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("%s takes messages of up to %d bytes, and max_message_bytes is %d. "+
+				Problem: fmt.Sprintf("%s takes messages of up to %d bytes, and max_message_bytes is %d. "+
 					"It closes the connection on a larger one, which may look like an outage", node, settings[maxMsgSize], maxMessageBytes),
-				fmt.Sprintf("set max_message_bytes: %d, or raise nsqd's --max-msg-size", settings[maxMsgSize]),
+				Fix: fmt.Sprintf("set max_message_bytes: %d, or raise nsqd's --max-msg-size", settings[maxMsgSize]),
 			})
 		}
 		if s.channel == "" {
@@ -165,15 +165,15 @@ func (s Stats) SettingHazards(ctx context.Context, maxMessageBytes int) ([]repor
 		longest := time.Duration(settings[maxMsgTimeout])
 		if longest < DefaultMaxMessageTimeout {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("%s takes a message back after %s, so a longer outage of the target repeats messages", node, longest),
-				"run nsqd with --max-msg-timeout=15m or more",
+				Problem: fmt.Sprintf("%s takes a message back after %s, so a longer outage of the target repeats messages", node, longest),
+				Fix:     "run nsqd with --max-msg-timeout=15m or more",
 			})
 		}
 		other, taken := nodesByID[settings[nodeID]]
 		if taken {
 			hazards = append(hazards, report.Hazard{
-				fmt.Sprintf("%s and %s have one node id, so two messages with one body can get one dedup id", other, node),
-				"give each nsqd a --node-id of its own",
+				Problem: fmt.Sprintf("%s and %s have one node id, so two messages with one body can get one dedup id", other, node),
+				Fix:     "give each nsqd a --node-id of its own",
 			})
 		}
 		nodesByID[settings[nodeID]] = node.Node
