@@ -110,7 +110,7 @@ func (cs *concerns) addLane(s Scheduler, lane Lane) {
 		cs.add(concern)
 	case len(lane.Faults) > 0 && (lane.State == report.Degraded || lane.State == report.TargetFailing):
 		cs.add(concern.repeating(joined(s.Faults())))
-	case lane.State == report.TargetFailing && len(lane.Blockers) > 0:
+	case lane.State == report.TargetFailing && len(s.Blockers()) > 0:
 		cs.add(concern.repeating(messageOf(lane.LastError)).
 			advising("Only a few messages are left to try, so it may be they that are bad: see Message blocking. " + askDoctor))
 	case lane.LastError == s.LastError:
