@@ -26,7 +26,7 @@ func (c *Connector) Budget(ctx context.Context, lane driver.Lane) (_ *pace.Budge
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	total := report.BudgetLimit{Rate: b.Limit.Rate, Burst: b.Limit.Burst, Strict: b.Limit.Strict}
+	total := report.BudgetLimit{Rate: b.Rate, Burst: b.Burst, Strict: b.Strict}
 	member := report.Member{Scheduler: lane.Config.Name, Priority: b.Priority, Weight: b.Weight, MinRate: b.MinRate, Total: total}
 	budget := pace.NewBudget(ctx, client, b.Name, member, lane.Index, limiter.RedisOptions{
 		Key: c.BudgetKey(b), LoadTimeout: c.Redis.LoadTimeout, CheckTimeout: c.Redis.CheckTimeout,

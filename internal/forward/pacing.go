@@ -186,7 +186,7 @@ func (t *tokens) take(ctx context.Context, allowed pace.Allowance, n int) (int, 
 	}
 	grant, err := t.lateSends.Take(ctx, rateLimiter, allowed.Tokens, n)
 	if ctx.Err() != nil {
-		return 0, nil
+		return 0, nil //nolint:nilerr // The lane is stopping, which is no failure of the limiter.
 	}
 	granted := min(max(grant.Tokens, 0), n)
 

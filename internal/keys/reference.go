@@ -15,7 +15,7 @@ func Reference(files ...File) string {
 		r.write("##", section{title: file.Title, keys: file.Keys})
 	}
 	r.page.WriteString("\n## Keys that several blocks share\n")
-	for i := 0; i < len(r.shared); i++ { // Writing one can add another.
+	for i := 0; i < len(r.shared); i++ { //nolint:intrange // Writing one can add another.
 		r.write("###", r.shared[i])
 	}
 	return r.page.String()

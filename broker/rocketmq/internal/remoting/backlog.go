@@ -74,9 +74,7 @@ func (b Broker) backlog(ctx context.Context, group string, assumed, maxAge time.
 	reading.RetentionAssumed = errSettings != nil
 	groups := b.cluster.Client.groups.Get(ctx, b.Address(), settingsTerms, b.Groups).Value // Most groups are not orderly.
 	reading.OmitsDelivered = groups[group] == nil || !groups[group].Orderly
-	for _, hazard := range b.hazards(ctx, group) {
-		reading.Hazards = append(reading.Hazards, hazard)
-	}
+	reading.Hazards = append(reading.Hazards, b.hazards(ctx, group)...)
 	return reading, nil
 }
 
