@@ -127,3 +127,11 @@ func (c *paced) reportFairness(b *testing.B) {
 	under(b, name+": longest wait of a lane", longest, rig.Invisible)
 	rig.Record(b, rig.Figure{Measure: name + ": messages that outlived a lease", Value: fmt.Sprint(outlived), Target: "0", Met: outlived == 0})
 }
+
+func BenchmarkStrictRate(b *testing.B) {
+	for _, workers := range []int{1, 3} {
+		c := &paced{Limit: limiter.PerSecond(500), workers: workers, lasts: 20 * time.Second, tolerance: 0.03}
+		c.start(b)
+		c.report(b)
+	}
+}

@@ -193,6 +193,7 @@ func TestHTTPPoison(t *testing.T) {
 		}
 		f := tr.add(load{name: name, from: from, to: endpoint, fifo: name != "nsq", lanes: 1, rate: 200, lasts: 45 * time.Second, edit: poison})
 		deadLetters[f] = from.Topic(t, false)
+		from.Count(t, deadLetters[f]) // On NSQ, this starts the consumer that records arrivals.
 		f.TopLevel += "\ndead_letter_topic: " + deadLetters[f]
 		all := len(f.published)
 		f.published = slices.DeleteFunc(f.published, func(m testenv.Stored) bool { return m.Tag == "poison" })
