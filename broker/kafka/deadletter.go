@@ -18,7 +18,7 @@ var errNoDeadLetterTopic = errors.New("there is no dead_letter_topic")
 func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason string) (where string, err error) {
 	sink := s.sinks[s.options.DeadLetterTopic]
 	switch {
-	case s.Expired(delivery):
+	case s.inFlightOf(delivery).from.gone.Load(): // Until then, a handover waits for this as it does for a send.
 		return "", s.release(delivery)
 	case sink == nil:
 		err = fmt.Errorf("there is no dead_letter_topic, so %s holds up those behind it: %s", delivery.ID, reason)
