@@ -42,7 +42,7 @@ func TestAllNinePairs(t *testing.T) {
 	s.Do("apply")
 	worker := s.Worker()
 	for _, p := range pipes {
-		p.AwaitMore()
+		p.AwaitArrivals(20)
 	}
 	worker.Stop(syscall.SIGTERM)
 	s.Worker()

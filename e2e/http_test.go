@@ -154,7 +154,7 @@ func TestRunCallsOnlyTheHostsThatItsFilesName(t *testing.T) {
 	p.To = otherEndpoint
 	s.Write("other/s.yml", p.YAML(rig.AllDay("local", "rate: 100")))
 	s.Write("other/conf.yml", fmt.Sprintf("{timezone: UTC, schedulers: [{name: %s, config_file: s.yml}]}", s.Name))
-	s.Do("apply", "-c", "other/conf.yml")
+	s.Workflow("signal", "--name", "update-config", "--input", s.Do("render", s.Name, "-c", "other/conf.yml"))
 	s.Await("the host is refused", lastErrorHas("no config file here names its host"))
 	p.Publish(1, nil)
 	require.Empty(t, other.Requests())

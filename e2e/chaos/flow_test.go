@@ -107,9 +107,13 @@ func (f *flow) judge(t *testing.T, inFlight time.Duration) (duplicates int) {
 		openings = []judge.Opening{{Closes: time.Now()}}
 	}
 	require.NoError(t, f.CheckWindows(openings...), f.name)
+	limit := f.limit
+	if f.Undated && !*full {
+		limit.Burst += limit.Rate // Beside other trials, a new lane's first sends can take a second longer to arrive.
+	}
 	for _, o := range openings { // Each window has a bucket of its own.
 		if !f.ownRateCheck {
-			require.NoError(t, f.CheckRate(f.Sends(o.Opens, o.Closes), f.limit), f.name)
+			require.NoError(t, f.CheckRate(f.Sends(o.Opens, o.Closes), limit), f.name)
 		}
 	}
 	return tally.Duplicated

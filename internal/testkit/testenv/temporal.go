@@ -34,7 +34,11 @@ func NewTemporal(tb testing.TB, args ...string) *Temporal {
 	tb.Helper()
 	address := FreeAddress(tb)
 	_, port, _ := net.SplitHostPort(address)
-	return &Temporal{Address: address, args: append([]string{"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port}, args...)}
+	return &Temporal{Address: address, args: append([]string{
+		"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port,
+		// Otherwise deleting a workflow that has just closed can take minutes.
+		"--dynamic-config-value", "history.transferProcessorEnsureCloseBeforeDelete=false",
+	}, args...)}
 }
 
 // Start returns once the server answers.
