@@ -58,6 +58,9 @@ func (a activities) plan(ctx context.Context, in PlanInput) (Plan, error) {
 		return Plan{Refusal: problems.Errors().String()}, nil
 	}
 	schedule, err := s.Schedule()
+	if err == nil && in.New {
+		err = a.connector.CheckCanRun(s)
+	}
 	if err != nil {
 		return Plan{Refusal: err.Error()}, nil //nolint:nilerr // A refusal is a result. An error would be retried.
 	}

@@ -70,6 +70,9 @@ type Delivery struct {
 	// Movable means that Defer moves the message elsewhere, such as to another topic. The message then loses its place
 	// in its order, and does not block later ones. If Defer fails, the message is still in flight.
 	Movable bool
+	// KeepsPlace means that a deferred message keeps its place in its order. Defer takes back the later messages of that
+	// order too, and the Source, which must be a Lender, reports them as Expired.
+	KeepsPlace bool
 	// OrderNotKept means that the broker itself delivers the messages of a group in any order. The lane may then return
 	// some of them to the broker, to make room for other messages.
 	OrderNotKept bool
@@ -78,6 +81,8 @@ type Delivery struct {
 	Defect error
 	// Answer is set by the lane just before Reject, if the target has answered. Reject should store it with the letter.
 	Answer *Answer
+	// Outcome is set by the lane just before Ack. It is Sent, Diverted or Dropped.
+	Outcome State
 }
 
 // queueSequencePrefix cannot begin a Kafka partition's Sequence, since no topic has a colon in its name.

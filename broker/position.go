@@ -59,6 +59,15 @@ const (
 	Diverted State = "diverted"
 	// Arrived is a copy at the target.
 	Arrived State = "arrived"
+
+	// The others are only for a buffer that remembers what became of each message.
+
+	// Sending is a message that a lane holds.
+	Sending   State = "sending"
+	Sent      State = "sent"
+	Dropped   State = "dropped"
+	Cancelled State = "cancelled"
+	Discarded State = "discarded"
 )
 
 // Seeker is a Source whose read position can be set. Seek may be called without Open, and no lane runs during the call.

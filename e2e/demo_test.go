@@ -54,7 +54,7 @@ func TestDemo(t *testing.T) {
 	page.Photograph("demo")
 
 	demo.AwaitCleanExit()
-	require.Contains(t, demo.Log(), "STAND-IN")
+	require.Contains(t, demo.Log(), "in front of the store")
 	require.Regexp(t, `published [1-9]\d+, delivered [1-9]\d+, lost 0, duplicated 0`, demo.Log())
 	page.Await("#verdict", "The demo is over")
 	require.Equal(t, []string{""}, page.Texts("#notice"))

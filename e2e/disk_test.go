@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -18,11 +17,7 @@ import (
 func TestAFullDiskIsNamed(t *testing.T) {
 	s := newOfflineSite(t)
 	const diskBytes = 32 << 20
-	disk := t.TempDir()
-	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk).CombinedOutput(); err != nil {
-		t.Skipf("needs Linux and root, to mount a small disk: %s", output)
-	}
-	t.Cleanup(func() { require.NoError(t, exec.Command("umount", disk).Run()) })
+	disk := testenv.SmallDisk(t, diskBytes>>20)
 	dataDir := filepath.Join(disk, "data")
 	p := rig.NewPipe(t, testenv.StartStandIn(t), false)
 	s.Save(p, rig.AllDay("local", "rate: 20"))

@@ -11,7 +11,7 @@ func TestAFirstConfigWithACalendar(t *testing.T) {
 	s := newOfflineSite(t)
 	const main = "first/conf.yml"
 	require.Contains(t, s.Refuse("run", "-c", main), "bufferbridge init")
-	require.Contains(t, s.Do("init", "-c", main, "--target", "HTTP", "--timezone", "Asia/Shanghai"), `bufferbridge -c "first/conf.yml" doctor`)
+	require.Contains(t, s.Do("init", "-c", main, "--source", "Kafka", "--target", "HTTP", "--timezone", "Asia/Shanghai"), `bufferbridge -c first/conf.yml doctor`)
 	s.Do("validate", "orders", "--strict", "-c", main)
 	require.Contains(t, s.Refuse("init", "-c", main), "overwrites nothing")
 	for _, file := range []string{"main", "scheduler"} {

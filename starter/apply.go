@@ -59,6 +59,10 @@ type ApplyOptions struct {
 	Force bool
 	// Prune stops the schedulers that came from files and are not among the entries.
 	Prune bool
+	// PauseFor, unless empty, is the reason for a pause with which each new workflow starts.
+	PauseFor string
+	// Paused, unless nil, is called when Watch has started all the workflows that PauseFor is for.
+	Paused func()
 	// Backlogs gives the warning for a scheduler that is removed. It may be nil.
 	Backlogs Backlogs
 	// Retention refuses a new config whose closed stretches outlast the broker's retention. It may be nil.
@@ -103,7 +107,7 @@ func (s Starter) applySteps(ctx context.Context, steps []step, options ApplyOpti
 		group.Go(func() error {
 			call, cancel := context.WithTimeout(ctx, taskqueue.CallTimeout)
 			defer cancel()
-			outcome, err := s.applyOne(call, step, options.Retention)
+			outcome, err := s.applyOne(call, step, options)
 			if err != nil {
 				outcome = Outcome{Action: Failed, Detail: err.Error()}
 			}
@@ -119,7 +123,7 @@ func (s Starter) applySteps(ctx context.Context, steps []step, options ApplyOpti
 	return outcomes
 }
 
-func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) (Outcome, error) {
+func (s Starter) applyOne(ctx context.Context, step step, options ApplyOptions) (Outcome, error) {
 	e, err := s.Describe(ctx, step.Name)
 	known := err == nil
 	if known {
@@ -155,8 +159,8 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 			return Outcome{Action: Unchanged, Detail: "it keeps the config that was sent by signal"}, err
 		}
 	}
-	if !sameFile && !reread && guard != nil {
-		err := guard.CheckConfig(ctx, &scheduler, func() *config.Scheduler {
+	if !sameFile && !reread && options.Retention != nil {
+		err := options.Retention.CheckConfig(ctx, &scheduler, func() *config.Scheduler {
 			current, _ := s.Config(ctx, step.Name) // Without an answer, the config is judged as a first one.
 			return current
 		})
@@ -179,12 +183,15 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 	}
 	if outcome.Action != Unchanged && e.Memo(workflows.MemoBuffer) != step.Buffer {
 		outcome.Warning = step.NewBufferWarning
+		if e.Running() && options.Backlogs != nil {
+			outcome.Warning = cmp.Or(options.Backlogs.FormerBufferWarning(ctx, step.Name), outcome.Warning)
+		}
 	}
 	if e.Running() {
 		// A plain signal cannot start the workflow again, if it has been stopped since.
 		err := s.Client.SignalWorkflow(ctx, workflows.ID(step.Name), "", workflows.SignalUpdateConfig, input)
 		if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
-			return s.applyOne(ctx, step, guard)
+			return s.applyOne(ctx, step, options)
 		}
 		return outcome, err
 	}
@@ -194,7 +201,10 @@ func (s Starter) applyOne(ctx context.Context, step step, guard RetentionGuard) 
 			return Outcome{}, err
 		}
 	}
-	if input.Pause != nil {
+	switch {
+	case options.PauseFor != "":
+		input.Pause = &workflows.KeptPause{Pause: workflows.Pause{Since: time.Now()}, Reason: options.PauseFor}
+	case input.Pause != nil:
 		outcome.Detail = "its pause still holds; `bufferbridge resume " + step.Name + "` ends it"
 	}
 	if err := s.start(ctx, input, workflows.SignalUpdateConfig, input); err != nil {

@@ -13,6 +13,8 @@ import (
 type Backlogs interface {
 	// RemovalWarning says what a removed scheduler leaves in its buffer, or returns "" if it leaves nothing.
 	RemovalWarning(ctx context.Context, name string) string
+	// FormerBufferWarning is the same for a scheduler that is about to get another buffer.
+	FormerBufferWarning(ctx context.Context, name string) string
 }
 
 // unlisted returns a removal step for each scheduler that is not among the entries, and still shows in the status.

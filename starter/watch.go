@@ -11,15 +11,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config/load"
 )
 
-// Files are polled and compared by content, and not watched by event. Events follow an inode, so they lose a file whose
-// folder or link is swapped, as Kubernetes and git-sync do. Nor do events cross network mounts.
-const (
-	pollPeriod = 250 * time.Millisecond
-	// quietPeriod is how long files must stay the same before they count as saved.
-	quietPeriod = 500 * time.Millisecond
-	// The back-off after a failed apply doubles from firstRetry up to longestRetry.
-	firstRetry, longestRetry = time.Second, 30 * time.Second
-)
+// The back-off after a failed apply doubles from firstRetry up to longestRetry.
+const firstRetry, longestRetry = time.Second, 30 * time.Second
 
 // WatchObserver is notified of what Watch does.
 type WatchObserver interface {
@@ -30,8 +23,8 @@ type WatchObserver interface {
 	Applied(settled bool)
 }
 
-// Watch applies the loaded files, and then every change to them, until ctx ends. Force affects only the first apply. A
-// scheduler that is removed from the main file while Watch runs is stopped, even without Prune.
+// Watch applies the loaded files, and then every change to them, until ctx ends. Force and PauseFor affect only the first
+// apply. A scheduler that is removed from the main file while Watch runs is stopped, even without Prune.
 func (s Starter) Watch(
 	ctx context.Context, loader load.Loader, loaded *load.Set, options ApplyOptions, log *slog.Logger, observer WatchObserver,
 ) {
@@ -40,12 +33,9 @@ func (s Starter) Watch(
 		applied: make(map[string]load.Entry), undecidedFiles: make(map[string]bool),
 	}
 	w.accept(loaded)
-	var (
-		seen      = loaded.Snapshot
-		changedAt time.Time // zero while there is no change to read
-		retryAt   time.Time
-	)
-	ticks := time.Tick(pollPeriod)
+	var retryAt time.Time
+	files := loader.Follow(loaded)
+	ticks := time.Tick(load.PollPeriod)
 	for {
 		if !w.settled && !time.Now().Before(retryAt) {
 			w.apply(ctx)
@@ -58,23 +48,9 @@ func (s Starter) Watch(
 			return
 		case <-ticks:
 		}
-		current := loader.Again(seen)
-		if !maps.Equal(current, seen) {
-			seen = current
-			changedAt = time.Now()
-		}
-		if changedAt.IsZero() || time.Since(changedAt) < quietPeriod {
-			continue
-		}
-		// The reload may find a file that is newly named, or was written just now. That file must also stay unchanged
-		// for quietPeriod.
-		set := loader.Reload(w.set)
-		if maps.Equal(set.Snapshot, seen) {
+		if set := files.Poll(); set != nil {
 			w.accept(set)
-			changedAt, retryAt = time.Time{}, time.Time{}
-		} else {
-			seen = set.Snapshot
-			changedAt = time.Now()
+			retryAt = time.Time{}
 		}
 	}
 }
@@ -126,6 +102,7 @@ func (w *watcher) apply(ctx context.Context) {
 		steps = append(steps, unlisted...)
 	}
 	var refusals []string
+	reachedAll := true // A refused file may stay so for ever, and must not keep the others starting paused.
 	for i, outcome := range w.applySteps(ctx, steps, w.options) {
 		if outcome.unsafe {
 			refusals = append(refusals, fmt.Sprintf("scheduler %q: %s", outcome.Scheduler, outcome.Detail))
@@ -136,6 +113,7 @@ func (w *watcher) apply(ctx context.Context) {
 			return
 		case outcome.Action == Failed:
 			w.settled = false
+			reachedAll = reachedAll && outcome.unsafe
 			w.applied[outcome.Scheduler] = load.Entry{} // The signal may have arrived, so the workflow's config is unknown.
 			delete(w.undecidedFiles, outcome.Scheduler)
 			log.Warn("cannot apply the config; trying again", "error", outcome.Detail)
@@ -156,6 +134,12 @@ func (w *watcher) apply(ctx context.Context) {
 		w.observer.Loaded(slices.Concat(w.fileErrors, refusals))
 	}
 	w.options.Force = w.options.Force && !w.settled
+	if reachedAll && w.options.PauseFor != "" {
+		w.options.PauseFor = ""
+		if w.options.Paused != nil {
+			w.options.Paused()
+		}
+	}
 	w.settled = w.settled && len(w.undecidedFiles) == 0
 }
 

@@ -20,6 +20,8 @@ type spreader struct {
 
 	// reductions carries the time by which the latest activity shortens the current delay.
 	reductions chan time.Duration
+	// after, unless nil, puts off the first poll until it is closed.
+	after <-chan struct{}
 }
 
 func newSpreader() *spreader { return &spreader{reductions: make(chan time.Duration, 1)} }
@@ -34,6 +36,13 @@ func pollDelay(running int) time.Duration {
 
 // ReserveSlot is called before each poll, just as the previous poll's activity begins.
 func (s *spreader) ReserveSlot(ctx context.Context, info worker.SlotReservationInfo) (*worker.SlotPermit, error) {
+	if s.after != nil {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-s.after:
+		}
+	}
 	until := time.Now().Add(pollDelay(info.NumIssuedSlots()))
 	for {
 		select {

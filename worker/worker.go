@@ -39,6 +39,7 @@ func run(ctx context.Context, temporal client.Client, taskQueue string, options 
 	defer connector.Close()
 
 	spreader := newSpreader()
+	spreader.after = options.ActivitiesAfter
 	tuner, err := spreader.tuner()
 	if err != nil {
 		return fmt.Errorf("set up the worker: %w", err)

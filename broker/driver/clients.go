@@ -5,14 +5,16 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
 // Clients has a client for each driver. It is safe for concurrent use.
 type Clients struct {
-	Catalog config.Catalog
+	Environment
 
 	all     []Client
 	sources map[string]SourceClient
@@ -22,7 +24,7 @@ type Clients struct {
 // NewClients returns clients that have no connection yet.
 func NewClients(drivers []Driver, env Environment) *Clients {
 	env.Catalog = Catalog(drivers)
-	c := &Clients{Catalog: env.Catalog, sources: make(map[string]SourceClient), targets: make(map[string]TargetClient)}
+	c := &Clients{Environment: env, sources: make(map[string]SourceClient), targets: make(map[string]TargetClient)}
 	for _, d := range drivers {
 		client := d.NewClient(env)
 		c.all = append(c.all, client)
@@ -57,6 +59,19 @@ func (c *Clients) For(s *config.Scheduler) (SourceClient, TargetClient, error) {
 	default:
 		return c.sources[source.Type], c.targets[target.Type], nil
 	}
+}
+
+// NewPublisher returns a sink that writes to a scheduler's buffer, and does not open it.
+func (c *Clients) NewPublisher(s *config.Scheduler, secrets secret.Resolver) (broker.Sink, error) {
+	source, _, err := c.For(s)
+	if err != nil {
+		return nil, fmt.Errorf("cannot publish to scheduler %q: %w", s.Name, err)
+	}
+	publisher, ok := source.(Publisher)
+	if !ok {
+		return nil, fmt.Errorf("cannot publish to a buffer of type %s", s.Source.Type)
+	}
+	return publisher.NewPublisher(s.Source, secrets)
 }
 
 // BacklogReader returns the reader of a scheduler's backlog, or an error that says why it cannot be read. Its readings

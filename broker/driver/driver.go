@@ -36,6 +36,7 @@ func Catalog(drivers []Driver) config.Catalog {
 		if d.Source != nil {
 			buffer := *d.Source
 			buffer.CannotDivert = d.Abilities != nil && d.Abilities.Diverter == nil
+			buffer.CannotPublish = d.Abilities == nil
 			catalog.SourceTypes[d.Type] = buffer
 		}
 		if d.Target != nil {
@@ -53,6 +54,8 @@ type Environment struct {
 	// Egress has the hosts that a client may call over HTTP.
 	Egress egress.Policy
 	Log    *slog.Logger
+	// DataDir is the data folder of `run`, or empty if this process has none.
+	DataDir string
 	// Catalog tells a client the facts of a scheduler's other end. NewClients sets it.
 	Catalog config.Catalog
 }
@@ -82,10 +85,10 @@ type TargetClient interface {
 	CheckTarget(ctx context.Context, c *Checkup)
 }
 
-// Publisher is a SourceClient that the publish command can use.
+// Publisher is a SourceClient that the publish command and the ingress can use.
 type Publisher interface {
-	// NewPublisher makes a sink that writes to the buffer, and does not open it.
-	NewPublisher(buffer *config.End) (broker.Sink, error)
+	// NewPublisher makes a sink that writes to the buffer, and does not open it. The sink may also be an Inbox.
+	NewPublisher(buffer *config.End, secrets secret.Resolver) (broker.Sink, error)
 }
 
 // Tailer is a TargetClient that the tail command can use.

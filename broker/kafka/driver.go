@@ -114,8 +114,8 @@ func (c *client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Res
 	return c.sinkTo(settingsOf(lane.Config.Target), secrets)
 }
 
-func (c *client) NewPublisher(buffer *config.End) (broker.Sink, error) {
-	return c.sinkTo(settingsOf(buffer), c.Secrets)
+func (c *client) NewPublisher(buffer *config.End, secrets secret.Resolver) (broker.Sink, error) {
+	return c.sinkTo(settingsOf(buffer), secrets)
 }
 
 func (c *client) sinkTo(end settings, secrets secret.Resolver) (broker.Sink, error) {

@@ -80,7 +80,7 @@ func (s *bufferSettings) Facts() config.Facts {
 // Complete gives no default dead-letter topic, since Kafka often does not create a topic on first use.
 func (s *bufferSettings) Complete(top *keys.Block, scheduler *config.Scheduler, target config.Facts) {
 	ordering := ByPartition
-	if target.FailsSingly {
+	if target.FailsSingly || target.Relays {
 		ordering = ByKey // One failing request would otherwise hold up every other key of its partition.
 	}
 	s.Ordering = cmp.Or(s.Ordering, ordering)

@@ -69,8 +69,8 @@ func (client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Resolv
 	return sinkTo(settingsOf(lane.Config.Target), secrets)
 }
 
-func (c client) NewPublisher(buffer *config.End) (broker.Sink, error) {
-	return sinkTo(settingsOf(buffer), c.Secrets)
+func (client) NewPublisher(buffer *config.End, secrets secret.Resolver) (broker.Sink, error) {
+	return sinkTo(settingsOf(buffer), secrets)
 }
 
 func sinkTo(end *settings, secrets secret.Resolver) (broker.Sink, error) {

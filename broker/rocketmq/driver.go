@@ -111,9 +111,9 @@ func (c *client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Res
 	return sink, nil
 }
 
-func (c *client) NewPublisher(end *config.End) (broker.Sink, error) {
+func (c *client) NewPublisher(end *config.End, secrets secret.Resolver) (broker.Sink, error) {
 	buffer := settingsOf(end)
-	endpoint, err := endpointOf(buffer, c.Secrets)
+	endpoint, err := endpointOf(buffer, secrets)
 	if err != nil {
 		return nil, err
 	}

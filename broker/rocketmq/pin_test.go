@@ -7,7 +7,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
-	"github.com/bufferbridge/bufferbridge/internal/demo/fakerocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 

@@ -1,9 +1,6 @@
 package webhook
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"maps"
 	"net/http"
@@ -37,8 +34,12 @@ const (
 // that has no body again by itself.
 const idempotencyKeyHeader = "idempotency-key"
 
-// traceHeaders are the properties of W3C trace context. They also go as headers of their own.
-var traceHeaders = []string{"traceparent", "tracestate"}
+// ContentTypeProperty has the Content-Type with which a message was posted to the ingress. The sink sends it on, unless
+// its own headers have one.
+const ContentTypeProperty = "bufferbridge_content_type"
+
+// TraceHeaders are the properties of W3C trace context. They also go as headers of their own.
+var TraceHeaders = []string{"traceparent", "tracestate"}
 
 // reservedHeaders are set by the sink or by Go's transport.
 var reservedHeaders = []string{
@@ -67,6 +68,9 @@ func newHeader(m *broker.Message, dedupID string, attempt int, configured http.H
 	header := make(http.Header, len(configured)+12)
 	header["Content-Type"] = []string{"application/octet-stream"}
 	header["User-Agent"] = []string{"BufferBridge"}
+	if posted, _ := m.Header(ContentTypeProperty); len(posted) > 0 && httpguts.ValidHeaderFieldValue(string(posted)) {
+		header["Content-Type"] = []string{string(posted)}
+	}
 	maps.Copy(header, configured)
 	set := func(name, value string) {
 		if value != "" {
@@ -83,7 +87,7 @@ func newHeader(m *broker.Message, dedupID string, attempt int, configured http.H
 	if !m.Timestamp.IsZero() {
 		set(TimestampHeader, m.Timestamp.UTC().Format(time.RFC3339Nano))
 	}
-	for _, name := range traceHeaders {
+	for _, name := range TraceHeaders {
 		value, _ := m.Header(name)
 		if httpguts.ValidHeaderFieldValue(string(value)) {
 			set(http.CanonicalHeaderKey(name), string(value))
@@ -108,7 +112,7 @@ func encodeProperties(properties []broker.Header) string {
 	var pairs []string
 	for _, p := range properties {
 		switch {
-		case p.Name == broker.SourceIDHeader || p.Name == broker.DedupIDHeader: // They have headers of their own.
+		case p.Name == broker.SourceIDHeader || p.Name == broker.DedupIDHeader || p.Name == ContentTypeProperty: // They have headers of their own.
 		case p.Value == nil:
 			pairs = append(pairs, escape(p.Name))
 		default:
@@ -116,38 +120,4 @@ func encodeProperties(properties []broker.Header) string {
 		}
 	}
 	return strings.Join(pairs, "&")
-}
-
-// signer signs requests as Standard Webhooks specifies. It has several keys during a rotation, and none if requests
-// are not signed.
-type signer struct{ keys [][]byte }
-
-func newSigner(secrets string) (signer, error) {
-	var s signer
-	for secret := range strings.FieldsSeq(secrets) {
-		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
-		if err != nil || len(key) == 0 {
-			return signer{}, errors.New("the signing secret must be whsec_ followed by a key in base64")
-		}
-		s.keys = append(s.keys, key)
-	}
-	return s, nil
-}
-
-// sign must be called for each attempt, since a receiver refuses an old timestamp. The id must contain no dot.
-func (s signer) sign(header http.Header, id string, now time.Time, body []byte) {
-	if len(s.keys) == 0 {
-		return
-	}
-	timestamp := strconv.FormatInt(now.Unix(), 10)
-	signatures := make([]string, len(s.keys))
-	for i, key := range s.keys {
-		mac := hmac.New(sha256.New, key)
-		mac.Write([]byte(id + "." + timestamp + "."))
-		mac.Write(body)
-		signatures[i] = "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
-	}
-	header.Set("Webhook-Id", id)
-	header.Set("Webhook-Timestamp", timestamp)
-	header.Set("Webhook-Signature", strings.Join(signatures, " "))
 }

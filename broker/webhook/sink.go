@@ -21,6 +21,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/signature"
 )
 
 // The defaults of Options.
@@ -72,7 +73,7 @@ type TokenSource interface {
 type Sink struct {
 	options     Options
 	url         *url.URL
-	signer      signer
+	signer      signature.Keys
 	rules       compiledRules
 	connections *connections
 	waits       waitHistory
@@ -87,7 +88,7 @@ func NewSink(options Options) (*Sink, error) {
 	if options.TLS != nil && endpoint.Scheme == "http" {
 		return nil, errors.New("the URL begins with http://, so the TLS settings would have no effect: use https://")
 	}
-	signer, err := newSigner(options.SigningSecret)
+	signer, err := signature.ParseKeys(signature.StandardWebhooks, options.SigningSecret)
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +205,7 @@ func (s *Sink) requestHeader(ctx context.Context, message *broker.Message, token
 	if s.options.OmitProperties {
 		header.Del(PropertiesHeader)
 	}
-	s.signer.sign(header, id, time.Now(), message.Body)
+	s.signer.Sign(header, id, time.Now(), message.Body)
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}

@@ -128,6 +128,14 @@ groups:
           summary: "The backlog of {{ $labels.scheduler }} cannot be read, so a new retention risk would go unseen"
           description: "`bufferbridge status` gives the error."
 
+      - alert: BufferBridgeBufferFull
+        expr: max without (concern, level) (bufferbridge_scheduler_concern{concern=~"buffer_filling_up|buffer_full"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The buffer of {{ $labels.scheduler }} is full, or nearly so"
+          description: "A full buffer refuses new messages. `bufferbridge status` says what to do."
+
       - alert: BufferBridgeNextWindowFailing
         expr: max without (concern, level) (bufferbridge_scheduler_concern{concern="next_window_failing"})
         for: 2m

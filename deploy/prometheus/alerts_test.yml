@@ -313,7 +313,15 @@ tests:
       - {series: 'bufferbridge_scheduler_concern{scheduler="blind", concern="buffer_partly_unreadable", level="warning"}', values: 1x4 stale}
       - {series: 'bufferbridge_scheduler_concern{scheduler="blind", concern="backlog_unreadable", level="warning"}', values: _x5 1x15}
       - {series: 'bufferbridge_scheduler_concern{scheduler="tonight", concern="next_window_failing", level="warning"}', values: 1x20}
+      - {series: 'bufferbridge_scheduler_concern{scheduler="posted", concern="buffer_filling_up", level="warning"}', values: 1x20}
     alert_rule_test:
+      - eval_time: 3m
+        alertname: BufferBridgeBufferFull
+        exp_alerts:
+          - exp_labels: {severity: critical, scheduler: posted}
+            exp_annotations:
+              summary: The buffer of posted is full, or nearly so
+              description: "A full buffer refuses new messages. `bufferbridge status` says what to do."
       - {eval_time: 9m, alertname: BufferBridgeBacklogUnreadable}
       - eval_time: 11m
         alertname: BufferBridgeBacklogUnreadable

@@ -21,6 +21,7 @@ offer_servers() {
       TEST_KAFKA_JARS=$(jars_folder kafka)
       export TEST_KAFKA=$cache/stack/kafka/cert.pem TEST_KAFKA_JARS
       ;;
+    postgres) export TEST_POSTGRES=postgres://bufferbridge@127.0.0.1:5433/ TEST_STACK=$PWD/dev/stack ;;
     zookeeper) export TEST_ZOOKEEPER=127.0.0.1:2181 ;;
     esac
   done
@@ -35,8 +36,9 @@ offer_servers() {
   TEST_NGINX=$(dev/stack tool nginx) || true
   TEST_CHROMIUM=${TEST_CHROMIUM:-$(command -v chromium || command -v google-chrome)} || true
   TEST_KCAT=${TEST_KCAT:-$(command -v kcat || command -v kafkacat)} || true
+  TEST_STRACE=$(command -v strace) || true
   export TEST_REDIS_SERVER TEST_TEMPORAL TEST_COMPOSE TEST_PROMTOOL TEST_PROMETHEUS TEST_KUBECTL
-  export TEST_NSQD TEST_NSQLOOKUPD TEST_NGINX TEST_CHROMIUM TEST_KCAT
+  export TEST_NSQD TEST_NSQLOOKUPD TEST_NGINX TEST_CHROMIUM TEST_KCAT TEST_STRACE
 }
 
 # jars_folder SERVER prints where dev/stack keeps a server's jars, which have its Java clients too.

@@ -7,6 +7,7 @@ tool() {
   temporal) package=temporalio-cli ;;
   prometheus | promtool) package=prometheus source=debian ;; # conda-forge's package is older, and has no promtool
   nsqd | nsqlookupd | nsq_to_nsq | nsq_to_http) package=github.com/nsqio/nsq@v1.3.0 source=go ;;
+  postgres) package=postgresql ;;
   kubectl) package=kubernetes-client ;;
   redis-server | docker-compose | nginx) package=$name ;;
   golangci-lint) package=golangci-lint=2.12 ;; # another release would report different findings

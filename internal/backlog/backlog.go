@@ -6,11 +6,13 @@ package backlog
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
@@ -42,11 +44,35 @@ type Measurement struct {
 	// Lost is how many messages, at most, the broker has deleted that the group had yet to read. A lane resets it when it
 	// moves past them.
 	Lost int64
+	// Room is nil unless the buffer refuses messages when it is full.
+	Room *Room
 	// DeadLetters is nil unless they were counted too.
 	DeadLetters *DeadLetters
 	// Unreadable names the parts of the buffer, such as "partition 3", whose messages could not be counted.
 	Unreadable []string
 	Hazards    []report.Hazard
+}
+
+// Room is how full a buffer is. Its dead letters count too.
+type Room struct {
+	Bytes    int64 `json:"bytes"`
+	MaxBytes int64 `json:"max_bytes"`
+	// DiskFull means that the buffer refuses messages for lack of room on its disk.
+	DiskFull bool `json:"disk_full"`
+}
+
+// NearlyFull is the Share at which an operator is warned.
+const NearlyFull = 0.8
+
+// Share returns how much of its MaxBytes the buffer has used.
+func (r Room) Share() float64 { return float64(r.Bytes) / float64(r.MaxBytes) }
+
+func (r Room) String() string {
+	text := fmt.Sprintf("%s of %s", keys.Bytes(r.Bytes), keys.Bytes(r.MaxBytes))
+	if r.DiskFull {
+		text += ", but its disk is full"
+	}
+	return text
 }
 
 // DeadLetters is the state of a scheduler's dead letters. If schedulers share a dead-letter topic, it includes the letters

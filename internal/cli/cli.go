@@ -18,7 +18,9 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/internal/config/scaffold"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/plugin"
 	"github.com/bufferbridge/bufferbridge/internal/rules/rulesource"
@@ -39,10 +41,12 @@ type app struct {
 	log     *slog.Logger
 
 	configPath, timezone string
-	lanes                int
-	taskQueue            string
-	logLevel, logFormat  string
-	json                 bool
+	// dataDir is the value of the flag. A command clears it if its process must not use the folder.
+	dataDir             string
+	lanes               int
+	taskQueue           string
+	logLevel, logFormat string
+	json                bool
 	// allowHTTP is the value of the flag, and allowed is what it means. Any command may need a token for Kafka.
 	allowHTTP []string
 	allowed   egress.Policy
@@ -81,14 +85,31 @@ func Execute(plugins plugin.Registry, work WorkerFunc) int {
 // a command that receives or sends messages needs to close the clients.
 func (a *app) newClients(secrets secret.Store) *driver.Clients {
 	allowed := a.allowed.OrNamed(a.hostsInFiles(secrets))
-	return driver.NewClients(a.plugins.Drivers, driver.Environment{Secrets: secrets, Egress: allowed, Log: a.log})
+	return driver.NewClients(a.plugins.Drivers, driver.Environment{Secrets: secrets, Egress: allowed, DataDir: a.dataDirInUse(), Log: a.log})
+}
+
+// dataDirInUse is empty unless `run` has made its data folder at --data-dir.
+func (a *app) dataDirInUse() string {
+	if a.dataDir == "" || !datadir.InUse(a.dataDir) {
+		return ""
+	}
+	return a.dataDir
+}
+
+// useDefaultSecrets gives --secrets-dir its default, if there are config files. A worker has none, and so no default.
+func (a *app) useDefaultSecrets(cmd *cobra.Command) error {
+	flag := cmd.Flags().Lookup("secrets-dir")
+	if _, err := os.Stat(a.configPath); err != nil || flag == nil || flag.Changed || cmd.Name() == "worker" {
+		return nil //nolint:nilerr // A command that needs the files says that they are missing.
+	}
+	return flag.Value.Set(scaffold.SecretsDir(a.configPath))
 }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "bufferbridge",
-		Short: "Release messages from a buffer topic to a target, inside time windows, at an exact rate",
-		Long: "BufferBridge releases messages from a buffer topic to a target, inside time windows, at an exact rate.\n\n" +
+		Short: "Release messages from a buffer to a target, inside time windows, at an exact rate",
+		Long: "BufferBridge releases messages from a buffer to a target, inside time windows, at an exact rate.\n\n" +
 			"A flag that is a setting can also be a variable, which the flag overrides: --task-queue is BUFFERBRIDGE_TASK_QUEUE.\n" +
 			"Logs and errors go to standard error. An error gives exit code 1.",
 		Version:      version.Read().Version,
@@ -98,7 +119,7 @@ func (a *app) rootCommand() *cobra.Command {
 				return err
 			}
 			a.localTemporal = cmd.Flags().Changed("temporal-address") && a.temporalAddress == ""
-			return errors.Join(a.setUpLog(), a.readAllowedHosts())
+			return errors.Join(a.setUpLog(), a.readAllowedHosts(), a.useDefaultSecrets(cmd))
 		},
 	}
 	root.SetVersionTemplate("bufferbridge {{.Version}}\n")
@@ -107,6 +128,7 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.configPath, "config", "c", "conf/conf.yml", "the main config file")
+	flags.StringVar(&a.dataDir, "data-dir", "bufferbridge-data", "the data folder of run: the store, the rules' counts and the embedded Temporal")
 	flags.StringVar(&a.timezone, "timezone", "", "IANA zone for schedulers that name none, in place of the main file's")
 	flags.IntVar(&a.lanes, "lanes", 1, "lanes for schedulers that name none")
 	flags.StringVar(&a.temporalAddress, "temporal-address", "",
@@ -122,6 +144,7 @@ func (a *app) rootCommand() *cobra.Command {
 	markSettings(flags)
 
 	root.AddCommand(a.demoCommand(), a.initCommand(), a.schemaCommand(), a.runCommand(), a.workerCommand(), a.applyCommand(),
+		a.ingressCommand(), a.backupCommand(), a.restoreCommand(),
 		a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.planCommand(),
 		a.statusCommand(), a.historyCommand(), a.explainCommand(), a.publishCommand(), a.tailCommand())
 	root.AddCommand(a.controlCommands()...)
@@ -190,7 +213,7 @@ func groupCommands(root *cobra.Command) {
 	}{
 		{"Start:", []string{"demo", "init", "run", "publish", "tail"}},
 		{"Check the config:", []string{"validate", "plan", "doctor", "render", "schema"}},
-		{"Run in production:", []string{"worker", "apply"}},
+		{"Run in production:", []string{"worker", "apply", "ingress", "backup", "restore"}},
 		{"See what happens:", []string{"status", "history", "dead-letters", "find", "explain"}},
 		{"Step in:", []string{"pause", "resume", "override", "release", "skip", "redrive", "discard", "seek", "stop"}},
 	} {
@@ -209,14 +232,13 @@ func addCompletions(root *cobra.Command) {
 		if cmd.ValidArgsFunction == nil {
 			cmd.ValidArgsFunction = cobra.NoFileCompletions
 		}
-		for _, folder := range []string{"secrets-dir", "data-dir"} {
-			_ = cmd.MarkFlagDirname(folder) // Not every command has it.
-		}
+		_ = cmd.MarkFlagDirname("secrets-dir") // Not every command has it.
 	}
 	oneOf := func(choices ...string) cobra.CompletionFunc {
 		return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
 	}
 	// These fail only for a flag that does not exist.
+	_ = root.MarkPersistentFlagDirname("data-dir")
 	_ = root.MarkPersistentFlagFilename("config", "yml", "yaml")
 	_ = root.RegisterFlagCompletionFunc("log-level", oneOf("debug", "info", "warn", "error"))
 	_ = root.RegisterFlagCompletionFunc("log-format", oneOf("text", "json"))

@@ -21,10 +21,7 @@ type diagnosis struct {
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	var (
-		worker  workerFlags
-		dataDir string
-	)
+	var worker workerFlags
 	cmd := &cobra.Command{
 		Use: "doctor [NAME...]", Short: "Check the config files against the live servers, and say how to fix what fails",
 		ValidArgsFunction: a.completeNames,
@@ -37,7 +34,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			options.Egress = options.Egress.OrAnyHost() // The URLs come from the user's own files.
 			set := options.Files.Load()
-			in := doctor.Input{Entries: set.Entries, Problems: set.Problems, Worker: options, DataDir: dataDir, Now: time.Now}
+			in := doctor.Input{Entries: set.Entries, Problems: set.Problems, Worker: options, Now: time.Now}
 			if len(names) > 0 {
 				in.Entries, err = selectEntries(set, names)
 				if err != nil {
@@ -58,10 +55,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return a.printChecks(checks)
 		},
 	}
-	settings := worker.serverFlags()
-	settings.StringVar(&dataDir, "data-dir", defaultDataDir, "the data folder of run, whose disk is checked if the folder is there")
-	markSettings(settings)
-	cmd.Flags().AddFlagSet(settings)
+	cmd.Flags().AddFlagSet(worker.serverFlags())
 	a.addJSONFlag(cmd)
 	return cmd
 }

@@ -23,7 +23,7 @@ func oneName(cmd *cobra.Command, args []string) error {
 
 func secretsFlags(secrets *secret.Store) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.StringVar(&secrets.Dir, "secrets-dir", "", "the folder that file: references are read from")
+	flags.StringVar(&secrets.Dir, "secrets-dir", "", "the folder that file: references are read from (default: secrets beside the main config; for worker, none)")
 	markSettings(flags)
 	return flags
 }

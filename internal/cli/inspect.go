@@ -120,7 +120,7 @@ func (a *app) printFindings(s control.Subject, findings inspect.Findings) error 
 	case len(findings.NotSearched) > 0:
 		rows = [][]string{{"not found in the places that were searched"}}
 	default:
-		rows = [][]string{{"not found: it was never published here, or the broker has deleted it"}}
+		rows = [][]string{{"not found: it was never published here, or the buffer has forgotten it"}}
 	}
 	var remarks [][]string
 	for _, place := range findings.NotSearched {
@@ -141,7 +141,14 @@ func describeFinding(f inspect.Match, at func(time.Time) string) string {
 		}
 		return fmt.Sprintf("behind about %s; %s", status.Plural(f.Ahead, "message"), leaves)
 	case broker.Deferred:
+		if f.Rule == "" {
+			return "until " + at(f.Until)
+		}
 		return fmt.Sprintf("until %s, by %s", at(f.Until), describeRule(f.Rule))
+	case broker.Sending:
+		return "a lane has it"
+	case broker.Sent, broker.Dropped, broker.Cancelled, broker.Discarded:
+		return at(f.At)
 	case broker.Dead:
 		return at(f.At) + ": " + f.Reason
 	case broker.Diverted:

@@ -54,7 +54,9 @@ func (a *app) tailCommand() *cobra.Command {
 				return err
 			}
 			target := a.plugins.Catalog().Target(entry.Scheduler)
-			fmt.Fprintf(os.Stderr, "reading %s as group %s\n", target.Topic, tail.Group)
+			if tail.Group != "" {
+				fmt.Fprintf(os.Stderr, "reading %s as group %s\n", target.Topic, tail.Group)
+			}
 			if tail.Note != "" {
 				fmt.Fprintln(os.Stderr, tail.Note)
 			}
@@ -236,7 +238,7 @@ func (a *app) publishCommand() *cobra.Command {
 			}
 			clients := a.newClients(secrets)
 			defer clients.Close()
-			published, err := control.Publish(cmd.Context(), clients, a.plugins.Catalog(), entry.Scheduler, template, count)
+			published, err := control.Publish(cmd.Context(), clients, entry.Scheduler, template, count)
 			if err != nil {
 				return err
 			}

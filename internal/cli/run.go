@@ -3,11 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,85 +11,125 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
-	"github.com/bufferbridge/bufferbridge/internal/demo"
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/embedded"
+	"github.com/bufferbridge/bufferbridge/internal/ingress"
 	"github.com/bufferbridge/bufferbridge/internal/server"
 	"github.com/bufferbridge/bufferbridge/internal/sliding/disk"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/starter"
 )
 
-const defaultDataDir = "bufferbridge-data"
+// runFlags are the flags of `run`.
+type runFlags struct {
+	starter.ApplyOptions
+	worker   workerFlags
+	temporal embedded.TemporalOptions
+	http     httpOptions
+	ingress  ingress.Listener
+	paused   bool
+}
 
 func (a *app) runCommand() *cobra.Command {
-	var (
-		worker    workerFlags
-		temporal  embedded.TemporalOptions
-		apply     starter.ApplyOptions
-		httpFlags = httpOptions{Options: server.Options{StatusPage: true}}
-	)
+	f := runFlags{http: httpOptions{Options: server.Options{StatusPage: true}}, ingress: ingress.Listener{OnlyIfNeeded: true}}
 	cmd := &cobra.Command{
-		Use: "run", Short: "Run a worker and keep it in step with the config files", Args: cobra.NoArgs,
-		Long: "Run a worker and keep it in step with the config files.\n\n" +
+		Use: "run", Short: "Run a worker and the ingress, and keep them in step with the config files", Args: cobra.NoArgs,
+		Long: "Run a worker and the ingress, and keep them in step with the config files.\n\n" +
 			"Unless --temporal-address, TEMPORAL_ADDRESS or the temporal CLI's profile names a server, it embeds Temporal\n" +
 			"and its UI on loopback, with their state in --data-dir. --temporal-address \"\" embeds them in any case.\n" +
-			"With the embedded Temporal, --failover-timeout defaults to 30s. It stops as `worker` does.",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := a.workerOptions(worker)
-			if err != nil {
-				return err
-			}
-			set, err := loadToWatch(options.Files)
-			if err != nil {
-				return err
-			}
-			named, err := a.temporalOptions()
-			if err != nil {
-				return err
-			}
-			if named.HostPort != "" {
-				a.log.Info("using the Temporal that the settings name, and embedding none",
-					"address", named.HostPort, "namespace", named.Namespace)
-			} else {
-				temporal.Namespace = a.embeddedNamespace()
-				started, err := embedded.StartTemporal(temporal)
-				if err != nil {
-					return err
-				}
-				defer started.Stop()
-				a.log.Info("embedded Temporal started", "address", started.Address, "ui", started.UI, "data_dir", temporal.DataDir)
-				a.useEmbedded(started.Address)
-				httpFlags.TemporalUI = cmp.Or(httpFlags.TemporalUI, started.UI)
-				apply.Prune = true // No other config files can have been applied to an embedded Temporal.
-				options.Embedded = true
-				counts := disk.In(temporal.DataDir)
-				defer counts.Close()
-				options.Journals = counts.Journal
-				if !cmd.Flags().Changed("failover-timeout") {
-					options.FailoverTimeout = embeddedFailover
-				}
-			}
-			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *server.Server, observers []connect.Observer) error {
-				options.Observers = observers
-				if options.Embedded {
-					go e.WatchDisk(cmd.Context(), temporal.DataDir)
-				}
-				return a.serve(a.untilStopped(cmd.Context()), e, options, set, apply)
-			})
-		},
+			"With the embedded Temporal, --failover-timeout defaults to 30s, and budgets need no Redis. It stops as `worker` does.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd, &f) },
 	}
-	settings := pflag.NewFlagSet("", pflag.ContinueOnError)
-	settings.StringVar(&temporal.DataDir, "data-dir", defaultDataDir, "where the embedded Temporal keeps its state, and the rules their counts")
-	settings.IntVar(&temporal.Port, "temporal-port", 7233, "port of the embedded Temporal; 0 picks one")
-	settings.IntVar(&temporal.UIPort, "ui-port", 8233, "port of its UI; 0 picks one")
+	settings := ingressFlags(&f.ingress)
+	settings.IntVar(&f.temporal.Port, "temporal-port", 7233, "port of the embedded Temporal; 0 picks one")
+	settings.IntVar(&f.temporal.UIPort, "ui-port", 8233, "port of its UI; 0 picks one")
 	markSettings(settings)
 	cmd.Flags().AddFlagSet(settings)
-	cmd.Flags().AddFlagSet(worker.flags())
-	cmd.Flags().AddFlagSet(httpFlags.flags())
-	cmd.Flags().BoolVar(&apply.Prune, "prune", false,
-		"stop schedulers that the files no longer name (always, with the embedded Temporal)")
+	cmd.Flags().AddFlagSet(f.worker.flags())
+	cmd.Flags().AddFlagSet(f.http.flags())
+	cmd.Flags().BoolVar(&f.Prune, "prune", false, "stop schedulers that the files no longer name (always, with the embedded Temporal)")
+	cmd.Flags().BoolVar(&f.paused, "paused", false, "pause every scheduler before anything is sent; `resume` ends that")
 	return cmd
+}
+
+func (a *app) run(cmd *cobra.Command, f *runFlags) error {
+	options, err := a.workerOptions(f.worker)
+	if err != nil {
+		return err
+	}
+	set, err := loadToWatch(options.Files)
+	if err != nil {
+		return err
+	}
+	named, err := a.temporalOptions()
+	if err != nil {
+		return err
+	}
+	if f.paused {
+		f.PauseFor = "started with --paused"
+	}
+	if named.HostPort != "" {
+		a.log.Info("using the Temporal that the settings name, and embedding none", "address", named.HostPort, "namespace", named.Namespace)
+		a.dataDir = ""
+	} else {
+		stop, err := a.embed(cmd.Flags(), f, &options)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	options.DataDir = a.dataDir
+	return a.withTelemetry(cmd.Context(), f.worker, f.http, func(e *server.Server, observers []connect.Observer) error {
+		served, err := a.startIngress(e, f.ingress, options.Files, options.Secrets)
+		if err != nil {
+			return err
+		}
+		defer served.Stop()
+		options.Observers = observers
+		if options.Embedded {
+			go e.WatchDisk(cmd.Context(), a.dataDir)
+		}
+		return a.serve(a.untilStopped(cmd.Context()), e, options, set, f.ApplyOptions)
+	})
+}
+
+// embed starts the embedded servers, and changes the settings to those of the only worker.
+func (a *app) embed(given *pflag.FlagSet, f *runFlags, options *connect.Options) (stop func(), _ error) {
+	f.temporal.DataDir = a.dataDir
+	f.temporal.Namespace = a.embeddedNamespace()
+	temporal, err := embedded.StartTemporal(f.temporal)
+	if err != nil {
+		return nil, err
+	}
+	redis, err := embedded.StartRedis()
+	if err != nil {
+		temporal.Stop()
+		return nil, err
+	}
+	a.log.Info("embedded Temporal started", "address", temporal.Address, "ui", temporal.UI, "data_dir", a.dataDir)
+	a.useEmbedded(temporal.Address)
+	f.http.TemporalUI = cmp.Or(f.http.TemporalUI, temporal.UI)
+	f.Prune = true // No other config files can have been applied to an embedded Temporal.
+	if datadir.IsRestored(a.dataDir) {
+		f.Paused = func() { _ = datadir.MarkPaused(a.dataDir) } // If this fails, the next run pauses them again.
+		f.PauseFor = "restored from a backup"
+	}
+
+	counts := disk.In(a.dataDir)
+	options.Embedded = true
+	options.Journals = counts.Journal
+	if !given.Changed("failover-timeout") {
+		options.FailoverTimeout = embeddedFailover
+	}
+	if !options.Redis.AddressGiven {
+		options.Redis.Embedded = connect.EmbeddedRedis{Address: redis.Address, Password: redis.Password}
+	}
+	return func() {
+		_ = counts.Close() // Each count was written when it was made.
+		redis.Stop()
+		temporal.Stop()
+	}, nil
 }
 
 // loadToWatch loads the files for a command that keeps running. It fails only if there is nothing to run, because one
@@ -108,9 +144,7 @@ func loadToWatch(loader load.Loader) (*load.Set, error) {
 }
 
 // serve runs a worker, and applies the config files whenever they change, until ctx ends.
-func (a *app) serve(ctx context.Context, e *server.Server, options connect.Options, set *load.Set,
-	apply starter.ApplyOptions,
-) error {
+func (a *app) serve(ctx context.Context, e *server.Server, options connect.Options, set *load.Set, apply starter.ApplyOptions) error {
 	hosts := a.hostsInFiles(options.Secrets)
 	options.Egress = options.Egress.OrNamed(hosts)
 	return a.awaitQueue(ctx, e, func(queue taskqueue.Queue) error {
@@ -121,10 +155,24 @@ func (a *app) serve(ctx context.Context, e *server.Server, options connect.Optio
 				a.log.Warn("lanes that a crash has cut off will start again only after the --failover-timeout", "error", err)
 			}
 		}
+		schedulers := starter.Starter{Queue: queue}
 		group, ctx := errgroup.WithContext(ctx)
+		if apply.PauseFor != "" {
+			paused, err := schedulers.PauseAll(ctx, set.Entries, apply.PauseFor)
+			if err != nil {
+				return err
+			}
+			a.log.Warn("every scheduler starts paused; `bufferbridge resume --all` ends that", "reason", apply.PauseFor)
+			// A lane that was running is still queued, and only its workflow can withdraw it.
+			withdrawn := make(chan struct{})
+			options.ActivitiesAfter = withdrawn
+			go func() {
+				schedulers.AwaitSignals(ctx, paused)
+				close(withdrawn)
+			}()
+		}
 		group.Go(func() error { return a.work(ctx, queue.Client, queue.Name, options) })
-		apply = a.applyOptions(apply, queue, e.Clients)
-		starter.Starter{Queue: queue}.Watch(ctx, options.Files, set, apply, a.log, hostsWatcher{e.WatchFiles(), hosts})
+		schedulers.Watch(ctx, options.Files, set, a.applyOptions(apply, queue, e.Clients), a.log, hostsWatcher{e.WatchFiles(), hosts})
 		return group.Wait()
 	})
 }
@@ -139,82 +187,4 @@ type hostsWatcher struct {
 func (w hostsWatcher) Loaded(errors []string) {
 	w.hosts.Refresh()
 	w.WatchObserver.Loaded(errors)
-}
-
-func (a *app) demoCommand() *cobra.Command {
-	var duration time.Duration
-	cmd := &cobra.Command{
-		Use: "demo", Short: "Watch the whole job, with nothing else installed", Args: cobra.NoArgs,
-		Long: "Watch the whole job on embedded servers and a fake RocketMQ, with nothing else installed.",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if duration < demo.Shortest || duration > demo.Longest {
-				return fmt.Errorf("--duration is %s: write one from %s to %s", duration, demo.Shortest, demo.Longest)
-			}
-			if !cmd.Flags().Changed("log-level") {
-				a.logLevel = "error" // The demo prints its own commentary, which logs would interrupt.
-				if err := a.setUpLog(); err != nil {
-					return err
-				}
-			}
-			return a.demo(cmd.Context(), duration)
-		},
-	}
-	cmd.Flags().DurationVar(&duration, "duration", 50*time.Second, "how long the demo takes")
-	return cmd
-}
-
-func (a *app) demo(ctx context.Context, duration time.Duration) error {
-	dir, err := os.MkdirTemp("", "bufferbridge-demo-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-
-	temporal, err := embedded.StartTemporal(embedded.TemporalOptions{
-		DataDir: filepath.Join(dir, "data"), Namespace: a.embeddedNamespace(),
-	})
-	if err != nil {
-		return err
-	}
-	defer temporal.Stop()
-	redis, err := embedded.StartRedis()
-	if err != nil {
-		return err
-	}
-	defer redis.Stop()
-	story, err := demo.New(demo.Options{Dir: dir, Duration: duration, Temporal: temporal, Redis: redis, Out: a.out, Log: a.log})
-	if err != nil {
-		return err
-	}
-	defer story.Close()
-
-	// From here on, the demo does what `run` does.
-	a.useEmbedded(temporal.Address)
-	e, err := a.listen(httpOptions{
-		address: optionalString{"127.0.0.1:0", true},
-		Options: server.Options{StatusPage: true, TemporalUI: temporal.UI, Farewell: "The demo is over"},
-	})
-	if err != nil {
-		return err
-	}
-	defer e.Close()
-	fmt.Fprintf(a.out, "Status    %s, a live page; metrics are at /metrics\n", e.URL)
-	options := connect.Options{
-		Plugins: a.plugins, FailoverTimeout: defaultFailover,
-		Files: load.Loader{Path: story.ConfigPath(), Catalog: a.plugins.Catalog()},
-		Redis: connect.RedisDefaults{Address: redis.Address}, Log: a.log, Observers: e.Observers(),
-	}
-	set, err := loadToWatch(options.Files)
-	if err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	serving, stop := context.WithCancel(ctx)
-	group.Go(func() error { return a.serve(serving, e, options, set, starter.ApplyOptions{}) })
-	group.Go(func() error {
-		defer stop()
-		defer e.Close() // The page ends before the worker does, or it would report that there is no worker.
-		return a.withQueue(ctx, func(queue taskqueue.Queue) error { return story.Play(ctx, queue) })
-	})
-	return group.Wait()
 }

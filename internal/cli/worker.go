@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,8 +49,8 @@ func (w *workerFlags) serverFlags() *pflag.FlagSet {
 	// These five are spelled as in BufferBridge MQ.
 	flags.StringVar(&w.scriptPath, "limiter_script_path", "",
 		"Lua script for windows with no script_path (default: the one built in)")
-	flags.StringVar(&w.redis.Address, "limiter_redis_address", "127.0.0.1:6379",
-		"Redis for windows and rules with no redis_address")
+	flags.StringVar(&w.redis.Address, "limiter_redis_address", "",
+		"Redis for windows, rules and budgets with no redis_address (default: "+defaultRedis+"; for budgets under run, an embedded one)")
 	flags.StringVar(&w.redis.Password, "limiter_redis_password", "", "the password of that Redis")
 	flags.IntVar(&w.loadTimeoutMS, "limiter_script_load_timeout_ms", 1000, "time allowed to connect to Redis and load the script")
 	flags.IntVar(&w.checkTimeoutMS, "limiter_check_timeout_ms", 100, "time allowed for one request for tokens, or one check of rules")
@@ -58,6 +59,7 @@ func (w *workerFlags) serverFlags() *pflag.FlagSet {
 }
 
 const (
+	defaultRedis = "127.0.0.1:6379"
 	// defaultFailover aims for a dead worker's lane to send again within 15 seconds. It leaves 6 seconds for the lane
 	// to start on another worker, which takes about 5 on Kafka.
 	defaultFailover = 9 * time.Second
@@ -94,6 +96,8 @@ func (a *app) serverOptions(w workerFlags) (connect.Options, error) {
 	if w.loadTimeoutMS < 1 || w.checkTimeoutMS < 1 {
 		return connect.Options{}, errors.New("--limiter_script_load_timeout_ms and --limiter_check_timeout_ms must be at least 1")
 	}
+	w.redis.AddressGiven = w.redis.Address != ""
+	w.redis.Address = cmp.Or(w.redis.Address, defaultRedis)
 	if _, _, err := net.SplitHostPort(w.redis.Address); err != nil {
 		return connect.Options{}, errors.New("--limiter_redis_address must be host:port, such as 127.0.0.1:6379")
 	}
@@ -106,7 +110,9 @@ func (a *app) serverOptions(w workerFlags) (connect.Options, error) {
 		}
 		w.redis.Script = config.ScriptText(script)
 	}
-	return connect.Options{Plugins: a.plugins, Secrets: w.secrets, Redis: w.redis, Egress: a.allowed, Files: loader, Log: a.log}, nil
+	return connect.Options{
+		Plugins: a.plugins, Secrets: w.secrets, Redis: w.redis, Egress: a.allowed, DataDir: a.dataDirInUse(), Files: loader, Log: a.log,
+	}, nil
 }
 
 func (a *app) workerCommand() *cobra.Command {
@@ -120,6 +126,7 @@ func (a *app) workerCommand() *cobra.Command {
 			"SIGINT, SIGTERM, or Enter on a terminal stops it: sends in flight are finished, and other messages go back to the broker.\n" +
 			"A second signal ends it at once. The schedulers stay in Temporal.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			a.dataDir = "" // It belongs to `run`, whose lanes must be the only ones in it.
 			options, err := a.workerOptions(worker)
 			if err != nil {
 				return err
@@ -156,6 +163,7 @@ func (a *app) withTelemetry(ctx context.Context, worker workerFlags, httpFlags h
 	if err != nil {
 		return err
 	}
+	defer e.Clients.Close()
 	defer e.Close()
 	tracing, stopTracing, err := telemetry.StartTracing(ctx, a.log)
 	if err != nil {

@@ -25,6 +25,12 @@ type Settings interface {
 	Facts() Facts
 }
 
+// Namer is Settings with a default that comes from the scheduler's name.
+type Namer interface {
+	// NameAfter is called before the Facts are asked for.
+	NameAfter(scheduler string)
+}
+
 // Completer is Settings with defaults that depend on the rest of the scheduler.
 type Completer interface {
 	// Complete is called once both ends and the key dead_letter_topic have been read. It must not change the Facts.
@@ -53,6 +59,11 @@ type Facts struct {
 	MayLackAge bool
 	// FailsSingly means that a target has no partitions, and that one message can fail there while the next is taken.
 	FailsSingly bool
+	// Relays means that a target only keeps messages for another scheduler, in the orders that they came with. So it needs
+	// no rate, and a narrow order serves best.
+	Relays bool
+	// InDataDir means that the end is in the data folder of `run`, where no other worker can reach it.
+	InDataDir bool
 	// UsualRetention is how long a buffer keeps a message, as far as that can be told offline.
 	UsualRetention time.Duration
 	// NewBufferWarning is what to tell the operator when a scheduler starts on this buffer.
@@ -86,7 +97,7 @@ func CanonicalAddresses(list string) []string {
 type EndType struct {
 	// New returns a pointer to empty settings.
 	New func() Settings
-	// Example has the lines that `bufferbridge init` writes into the block, after the type.
+	// Example has the lines that `bufferbridge init` writes into the block, after the type. SCHEDULER stands for the name.
 	Example string
 	// Suggestion is set for the one type that an error suggests if the block is missing. It is a whole block, on one line.
 	Suggestion string
@@ -97,6 +108,8 @@ type EndType struct {
 	NeedsDeadLetterTopic bool
 	// CannotDivert is set if a buffer's source is known to lack that ability.
 	CannotDivert bool
+	// CannotPublish is set if nothing can be posted to a buffer, and HasInbox if it can do all that the ingress offers.
+	CannotPublish, HasInbox bool
 	// RocketMQBlock declares the keys of the rocketmq block, for two new ends of this type.
 	RocketMQBlock func(buffer, target Settings) keys.Set
 

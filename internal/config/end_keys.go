@@ -97,6 +97,9 @@ func (r *reader) readEnds(top *keys.Block) {
 		return
 	}
 	r.buffer, r.target = ends[0], ends[1]
+	if namer, ok := r.buffer.settings.(Namer); ok {
+		namer.NameAfter(r.s.Name)
+	}
 	from, to := r.buffer.facts(), r.target.facts()
 	if from.SameCluster(to) && to.Topic != "" && to.Topic == from.Topic {
 		targetBlock.Peek(topicKey).Fail("that is the buffer, so messages would go round for ever: name another topic")

@@ -94,7 +94,7 @@ func (r *limiterReader) read(window *keys.Block) {
 	switch {
 	case !v.Given() && givesLimit(window):
 		r.w.Limiter = r.block().Read(v.WithNode(&yaml.Node{Kind: yaml.MappingNode})) // Each of its other keys has a default.
-	case !v.Given() && r.w.Enable && !r.hasBudget:
+	case !v.Given() && r.w.Enable && !r.hasBudget && !r.target.facts().Relays:
 		window.Get("rate").Warn("is not given, so the window has no limit; for one, add rate: 100")
 	case v.Given() && v.Absent():
 		v.Fail("is empty: give it a rate, or remove the key for a window with no limit")

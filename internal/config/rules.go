@@ -72,8 +72,7 @@ func (r *reader) ruleStoreKeys(resource *string, store *RuleStore, owner RedisOw
 			store.Store = StoreRedis
 		}
 		if r.s.Lanes > 1 && store.Store == StoreMemory {
-			b.Get("store").Fail("memory serves one lane, and there are %d, each of which would admit the whole threshold: "+
-				"write store: redis", r.s.Lanes)
+			b.Get("store").Warn(ErrNeedsSharedCounts.Error())
 		}
 	}
 	redis := slices.Concat(server, keys.Set{keys.Check(func(*keys.Block) { r.copyRedis(window, store, owner) })}, store.keys().Shared(ruleStoreTitle))

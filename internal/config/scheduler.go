@@ -62,6 +62,7 @@ type Scheduler struct {
 	AcceptRetentionLoss bool                        `json:"accept_retention_loss,omitempty"`
 	FrequencyRules      *FrequencyRules             `json:"frequency_rules,omitempty"`
 	APIRules            *APIRules                   `json:"api_rules,omitempty"`
+	Ingress             *Ingress                    `json:"ingress,omitempty"`
 
 	// lostKeys are the keys that a worker dropped when it decoded the config, because it was too old to know them.
 	lostKeys []string
@@ -97,7 +98,10 @@ func (r *reader) keys() keys.Set {
 	}, r.endKeys().When(func() bool { return plugin() == nil }, nil), keys.Set{
 		keys.Options(&s.Options, plugin, "For a scheduler that is a plug-in, in place of the ends."),
 		keys.Optional(&r.calendars, "calendars", new(calendarReader).calendars(), "").When(r.lacksFiles, nil).Unlisted(),
-	}, r.windowsKeys(), keys.Set{
+	}, keys.Set{
+		keys.Optional(&s.Ingress, "ingress", keys.Pointer(keys.BlockOf(r.ingressKeys)), "Takes messages for the buffer over HTTP.").
+			IfEmpty("nothing can be posted"),
+	}.When(func() bool { return plugin() == nil }, nil), r.windowsKeys(), keys.Set{
 		keys.Optional(&s.Expiry, "expiry", keys.Pointer(keys.BlockOf(r.expiryKeys)), "Keeps stale messages from being sent.").IfEmpty("messages never expire"),
 		keys.Optional(&s.AcceptRetentionLoss, "accept_retention_loss", keys.Bool, "Allows windows and pauses that keep messages waiting until the broker deletes them."),
 		keys.Optional(&s.Budget, "budget", keys.Pointer(keys.BlockOf(r.budgetKeys).OrJust("name")), "Membership of one of the main file's budgets. Its name alone will do.").

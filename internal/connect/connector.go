@@ -33,9 +33,13 @@ type Options struct {
 	Stagger time.Duration
 	// Embedded is true if Temporal runs in this process. There is then no other worker to take over.
 	Embedded bool
+	// DataDir is the data folder of the embedded Temporal, or empty.
+	DataDir string
 	// Journals gives a scheduler's place in the data folder, for the counts of rules that have store: memory. It is nil
 	// if there is no data folder.
 	Journals func(scheduler string) sliding.Journal
+	// ActivitiesAfter, unless nil, keeps the worker from taking any activity until it is closed.
+	ActivitiesAfter <-chan struct{}
 	// Files loads the worker's own copy of the config. It is used only to find inline passwords.
 	Files load.Loader
 	Log   *slog.Logger
@@ -49,12 +53,18 @@ type Observer func(lane driver.Lane, meter *forward.Meter) (sent forward.SendHoo
 // RedisDefaults apply wherever a window or a block of rules has no setting of its own.
 type RedisDefaults struct {
 	Address string
+	// AddressGiven is false if the Address is only the default. Budgets under `run` then use the Embedded one.
+	AddressGiven bool
+	Embedded     EmbeddedRedis
 	// Password is sent only to Address, and never to another server that a config names.
 	Password                  string
 	Script                    string
 	KeyPrefix                 string
 	LoadTimeout, CheckTimeout time.Duration
 }
+
+// EmbeddedRedis is a Redis in this process. Its Address is empty if there is none.
+type EmbeddedRedis struct{ Address, Password string }
 
 // Connector makes the parts of each lane on a worker. It is safe for concurrent use, and must be closed.
 type Connector struct {
@@ -77,7 +87,7 @@ type Connector struct {
 
 // New returns a connector that has no connection yet.
 func New(options Options) *Connector {
-	env := driver.Environment{Secrets: options.Secrets, Egress: options.Egress, Log: options.Log}
+	env := driver.Environment{Secrets: options.Secrets, Egress: options.Egress, DataDir: options.DataDir, Log: options.Log}
 	return &Connector{
 		Options:    options,
 		startedAt:  time.Now(),

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,18 @@ func EndsOf(source broker.Source, sink broker.Sink) Ends {
 	return Ends{Source: source, Sink: sink, Abilities: broker.AbilitiesOf(source, sink)}
 }
 
+// CheckCanRun returns an error if a scheduler needs to have the only worker, and this need not be it.
+func (c *Connector) CheckCanRun(s *config.Scheduler) error {
+	if c.Embedded {
+		return nil
+	}
+	return c.Plugins.Catalog().CheckManyWorkers(s)
+}
+
 // Ends makes a lane's source and sink, and does not open them.
 func (c *Connector) Ends(ctx context.Context, lane driver.Lane) (Ends, error) {
 	s := lane.Config
-	err := c.Plugins.Catalog().CheckKeys(s)
+	err := cmp.Or(c.Plugins.Catalog().CheckKeys(s), c.CheckCanRun(s))
 	if err != nil {
 		return Ends{}, err
 	}

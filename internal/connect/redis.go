@@ -24,6 +24,9 @@ var muteRedisLog = sync.OnceFunc(logging.Disable)
 func (c *Connector) RedisClient(s *config.Scheduler, owner config.RedisOwner) (redis.UniversalClient, error) {
 	settings := s.RedisOf(owner)
 	muteRedisLog()
+	if own := c.Redis.Embedded; own.Address != "" && c.BudgetNeedsNoRedis(s, owner) {
+		return redis.NewClient(&redis.Options{Addr: own.Address, Password: own.Password, ContextTimeoutEnabled: true, MaxRetries: -1}), nil
+	}
 	// Fail now if the password cannot be read. That is a config error, and on_error must not treat it as an outage.
 	if _, err := c.redisPassword(s.Name, owner, settings.Redis); err != nil {
 		return nil, err
@@ -64,6 +67,11 @@ func (c *Connector) RedisClient(s *config.Scheduler, owner config.RedisOwner) (r
 		return newClusterClient(options), nil
 	}
 	return redis.NewUniversalClient(options), nil
+}
+
+// BudgetNeedsNoRedis reports whether the owner is a budget that `run` keeps in its own process.
+func (c *Connector) BudgetNeedsNoRedis(s *config.Scheduler, owner config.RedisOwner) bool {
+	return owner == config.OwnerBudget && s.Budget.Address == "" && !c.Redis.AddressGiven && c.DataDir != ""
 }
 
 // IsRedisCluster reports whether the settings name a cluster. Unless the mode is sentinel, a list of several addresses

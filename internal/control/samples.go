@@ -18,8 +18,12 @@ import (
 
 // Publish writes copies of a message to a scheduler's buffer, and returns how many it has written. A template with no
 // body gives each a serial number.
-func Publish(ctx context.Context, clients *driver.Clients, catalog config.Catalog, s *config.Scheduler, template broker.Message, count int) (int, error) {
-	sink, err := newPublisher(clients, catalog, s, &template)
+func Publish(ctx context.Context, clients *driver.Clients, s *config.Scheduler, template broker.Message, count int) (int, error) {
+	hasMetadata := len(template.Headers) > 0 || len(template.Keys) > 0 || template.Tag != "" || template.OrderKey != ""
+	if hasMetadata && clients.Catalog.Buffer(s).BodyOnly {
+		return 0, errors.New("the buffer has no envelope, so a message is only its body: use --body")
+	}
+	sink, err := clients.NewPublisher(s, clients.Secrets)
 	if err != nil {
 		return 0, err
 	}
@@ -33,25 +37,6 @@ func Publish(ctx context.Context, clients *driver.Clients, catalog config.Catalo
 		err = fmt.Errorf("after %s: %w", status.Plural(published, "message"), err)
 	}
 	return published, err
-}
-
-// newPublisher returns a sink that writes to a scheduler's buffer. It fails if the sample has metadata that the buffer
-// cannot carry.
-func newPublisher(clients *driver.Clients, catalog config.Catalog, s *config.Scheduler, sample *broker.Message) (broker.Sink, error) {
-	client, _, err := clients.For(s)
-	if err != nil {
-		return nil, fmt.Errorf("cannot publish to scheduler %q: %w", s.Name, err)
-	}
-	buffer := s.Source
-	publisher, ok := client.(driver.Publisher)
-	if !ok {
-		return nil, fmt.Errorf("cannot publish to a buffer of type %s", buffer.Type)
-	}
-	hasMetadata := len(sample.Headers) > 0 || len(sample.Keys) > 0 || sample.Tag != "" || sample.OrderKey != ""
-	if hasMetadata && catalog.Buffer(s).BodyOnly {
-		return nil, errors.New("the buffer has no envelope, so a message is only its body: use --body")
-	}
-	return publisher.NewPublisher(buffer)
 }
 
 func publishSamples(ctx context.Context, sink broker.Sink, template broker.Message, count int) (int, error) {

@@ -32,7 +32,7 @@ func NewSubject(ctx context.Context, s status.Scheduler, clients *driver.Clients
 	}
 	source, err := buffer.NewSource(ctx, driver.Lane{Config: s.Config}, secrets)
 	if err != nil {
-		return Subject{}, fmt.Errorf("this command needs the buffer's secrets as a worker does: %w", err)
+		return Subject{}, fmt.Errorf("this command reads the buffer itself, as a worker does: %w", err)
 	}
 	return Subject{Scheduler: s, Source: source, target: target}, nil
 }

@@ -1,4 +1,4 @@
-// Package datadir checks the data folder of the embedded Temporal, without linking the server.
+// Package datadir checks and copies the data folder of `run`, without linking the embedded Temporal.
 package datadir
 
 import (
@@ -11,8 +11,14 @@ import (
 )
 
 const (
-	// Database is the name of the database in the folder.
+	// Database is the name of Temporal's database in the folder.
 	Database = "temporal.db"
+	// Store has the store's messages.
+	Store = "store.db"
+	// Counts has the rules' counts.
+	Counts = "counts.db"
+	// Format is the file that has the version of the folder's format.
+	Format = "format"
 	// neededRoom is more than one commit takes.
 	neededRoom = 1 << 20
 )
@@ -36,6 +42,9 @@ func CheckDisk(dir string) error {
 	}
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		if useReserve(dir) {
+			return CheckDisk(dir)
+		}
 		return fmt.Errorf("the disk of the data folder %s is full, with under %d MiB left", dir, neededRoom>>20)
 	case err != nil:
 		return fmt.Errorf("the disk of the data folder %s cannot be written: %w", dir, err)

@@ -26,8 +26,6 @@ type Input struct {
 	Problems keys.Problems
 	// Worker has the settings that the workers are started with.
 	Worker connect.Options
-	// DataDir is where an embedded Temporal would keep its state.
-	DataDir string
 	// Queue is used only if TemporalErr is nil.
 	Queue       taskqueue.Queue
 	TemporalErr error
@@ -53,7 +51,7 @@ func Run(ctx context.Context, in Input) []check.Finding {
 
 	common := c.newReport("")
 	checkFiles(common, in.Problems, len(entries))
-	checkDataDir(common, in.DataDir)
+	checkDataDir(common, in.Worker.DataDir)
 	workflows := c.checkTemporal(ctx, common, entries)
 
 	reports := make([]*check.Report, len(entries))
@@ -96,7 +94,7 @@ func checkFiles(r *check.Report, problems keys.Problems, enabled int) {
 // checkDataDir says nothing where no Temporal has been embedded.
 func checkDataDir(r *check.Report, dir string) {
 	const name = "data folder"
-	if !datadir.InUse(dir) {
+	if dir == "" {
 		return
 	}
 	err := datadir.CheckDisk(dir)
@@ -118,6 +116,7 @@ func (c *checker) checkScheduler(ctx context.Context, r *check.Report, entry loa
 	}
 	checkWorkflow(r, entry, w)
 	c.checkEnds(ctx, r, s, w.status)
+	c.checkIngress(r, s)
 	c.checkLimiters(ctx, r, s)
 	c.checkRules(ctx, r, s)
 	c.checkPacing(ctx, r, s)

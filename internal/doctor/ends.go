@@ -8,6 +8,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/ingress"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 )
 
@@ -97,4 +98,16 @@ func checkDeadLetters(r *check.Report, b *status.Known) {
 	if b.DeadLetterRisk != nil {
 		r.Warn(name, b.DeadLetterRisk.Text, "redrive or discard them, or raise the retention of their topic")
 	}
+}
+
+func (c *checker) checkIngress(r *check.Report, s *config.Scheduler) {
+	const name = "ingress"
+	if s.Ingress == nil {
+		return
+	}
+	if err := ingress.CheckSecrets(s.Ingress, c.Worker.Secrets); err != nil {
+		r.Fail(name, err.Error(), check.MissingSecretFix)
+		return
+	}
+	r.OK(name, "its secrets can be read; messages go to %s", ingress.Path(s.Name))
 }

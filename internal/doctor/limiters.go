@@ -46,6 +46,10 @@ func (c *checker) checkLimiters(ctx context.Context, r *check.Report, s *config.
 
 // redisUses lists what there is to check. It reports the limiters of plug-ins as not checked.
 func (c *checker) redisUses(r *check.Report, s *config.Scheduler) (uses []redisUse) {
+	if s.Budget != nil && c.connector.BudgetNeedsNoRedis(s, config.OwnerBudget) {
+		r.OK("budget", "`run` keeps it in its own process; `worker` would need a Redis")
+		return nil
+	}
 	if s.Budget != nil {
 		return []redisUse{{owner: config.OwnerBudget, key: c.connector.BudgetKey(s.Budget)}}
 	}

@@ -50,7 +50,7 @@ func openDataDir(dir string) (database *config.SQL, unlock func(), err error) {
 	path := filepath.Join(dir, datadir.Database)
 	err = datadir.CheckDisk(dir)
 	if err == nil {
-		err = checkFormat(filepath.Join(dir, "format"))
+		err = checkFormat(filepath.Join(dir, datadir.Format))
 	}
 	if err == nil {
 		err = createDatabase(path)

@@ -1,4 +1,4 @@
-// Package embedded runs Temporal, and for the demo Redis, inside this process, on loopback only. The
+// Package embedded runs Temporal, and for budgets Redis, inside this process, on loopback only. The
 // build tag slim leaves them out.
 package embedded
 
@@ -15,6 +15,8 @@ type TemporalOptions struct {
 type Server struct {
 	Address string
 	// UI is the URL of its web interface, if it has one.
-	UI   string
-	Stop func()
+	UI string
+	// Password is what it asks of a client, if anything.
+	Password string
+	Stop     func()
 }

@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"crypto/rand"
 	"fmt"
 
 	"github.com/alicebob/miniredis/v2"
@@ -14,5 +15,7 @@ func StartRedis() (Server, error) {
 	if err != nil {
 		return Server{}, fmt.Errorf("start the embedded Redis: %w", err)
 	}
-	return Server{Address: redis.Addr(), Stop: redis.Close}, nil
+	password := rand.Text() // Other users of the machine can reach the port.
+	redis.RequireAuth(password)
+	return Server{Address: redis.Addr(), Password: password, Stop: redis.Close}, nil
 }

@@ -23,6 +23,8 @@ import (
 	"go.temporal.io/server/schema/sqlite"
 	"go.temporal.io/server/temporal"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 )
 
 const (
@@ -34,15 +36,23 @@ const (
 
 // StartTemporal starts a Temporal server on SQLite, with its web UI.
 func StartTemporal(options TemporalOptions) (Server, error) {
+	ports, portsErr := reservePorts(options.Port, options.UIPort, 0, 0, 0)
+	if portsErr != nil {
+		portsErr = fmt.Errorf("%w: choose other ports with --temporal-port and --ui-port, "+
+			"or use a running Temporal with --temporal-address", portsErr)
+	}
+	// A start that must fail makes no new folder, which other commands would take for the real one. If there is a folder,
+	// its lock tells more than the ports do.
+	if portsErr != nil && !datadir.InUse(options.DataDir) {
+		return Server{}, portsErr
+	}
 	database, unlock, err := openDataDir(options.DataDir)
 	if err != nil {
 		return Server{}, fmt.Errorf("data folder %s: %w", options.DataDir, err)
 	}
-	ports, err := reservePorts(options.Port, options.UIPort, 0, 0, 0)
-	if err != nil {
+	if portsErr != nil {
 		unlock()
-		return Server{}, fmt.Errorf("%w: choose other ports with --temporal-port and --ui-port, "+
-			"or use a running Temporal with --temporal-address", err)
+		return Server{}, portsErr
 	}
 	frontend, uiPort := ports[0], ports[1]
 	server, err := startServer(database, options.Namespace, map[primitives.ServiceName]int{

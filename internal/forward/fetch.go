@@ -155,7 +155,7 @@ func (l *loop) anyReady(now time.Time) bool {
 
 // While one part of the target fails, the lane holds that part's messages and goes on fetching for the other parts.
 // A buffer with partitions delivers only a limited number of messages from each, so those cannot fill the lane.
-// Messages that have no partition could. So the lane gives some of them back to the broker for a while, if they need
+// Messages that have no partition could. So the lane gives some of them back to the broker for a while, if that breaks
 // no order.
 
 const (
@@ -185,9 +185,9 @@ func (l *loop) giveBackBlocked(now time.Time) {
 			break
 		}
 		partIsDown := m.part.failing && m.part.blocked()
-		needsNoOrder := m.Partition == "" && (!m.pinned() || m.OrderNotKept)
+		mayGoBack := m.Partition == "" && (!m.pinned() || m.OrderNotKept)
 		// A message whose send has failed stays, since it has used quota and may have a charge under the rules.
-		if partIsDown && needsNoOrder && m.failures == 0 {
+		if partIsDown && mayGoBack && m.failures == 0 {
 			chosen = append(chosen, m)
 		}
 	}

@@ -66,9 +66,12 @@ func (m *heldMessage) gaplessPartition() string {
 	return m.Partition
 }
 
+// holdsUpOthers reports whether the rest of the message's order or partition must wait while it is deferred.
+func (m *heldMessage) holdsUpOthers() bool { return m.ordered() && !m.Movable }
+
 // pinned reports whether the message must wait in the lane. Giving it back would lose its place in its order, and its
 // source cannot move it aside.
-func (m *heldMessage) pinned() bool { return m.ordered() && !m.Movable }
+func (m *heldMessage) pinned() bool { return m.holdsUpOthers() && !m.KeepsPlace }
 
 // expiresBy reports whether a message is too old to be given a token at that time. It must last as long as the token.
 // Otherwise, at the head of a backlog that is about as old as the limit, most tokens would go to messages that expire

@@ -201,7 +201,7 @@ func keepOrder(ready []*heldMessage, rulings []Ruling) (passing int) {
 		switch {
 		case v.Action == Pass:
 			passing++
-		case v.Action == Undecided || (v.Action == Defer && m.pinned()):
+		case v.Action == Undecided || (v.Action == Defer && m.holdsUpOthers()):
 			stopped.add(m)
 		case v.Action == Divert:
 			// If the diversion fails, the message may later pass, and must then still be first in its order.
@@ -270,7 +270,9 @@ func (l *loop) postpone(m *heldMessage, v Ruling, now time.Time) {
 	// later, another message has used the turn, and this one needs a new turn.
 	tolerance := min(max(2*v.Pace, tokenLife), longestHold)
 	keepsTurn := v.FreesAt.Sub(m.turn) <= tolerance
-	if m.pinned() || keepsTurn {
+	// Giving such a message back frees none of its order, so that is worth it only for a long wait.
+	waitsBriefly := m.holdsUpOthers() && v.FreesAt.Sub(now) <= longestHold
+	if m.pinned() || keepsTurn || waitsBriefly {
 		l.queue.holdUp(m, v.FreesAt)
 		return
 	}

@@ -292,7 +292,7 @@ func (l *loop) sendSucceeded(m *heldMessage, targetID string, call sendCall) {
 	}
 	l.target.succeeded(m, call)
 	l.earnGiveBacks(giveBacksPerSend)
-	l.queueAck(m)
+	l.queueAck(m, broker.Sent)
 	if l.rules.gate != nil {
 		l.acks.arrived = append(l.acks.arrived, m.Delivery)
 	}

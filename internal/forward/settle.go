@@ -73,7 +73,8 @@ const (
 )
 
 // queueAck adds an active message to the next ack. The next message of its order may be sent at once.
-func (l *loop) queueAck(m *heldMessage) {
+func (l *loop) queueAck(m *heldMessage, outcome broker.State) {
+	m.Outcome = outcome
 	l.queue.finish(m)
 	l.acks.unacked = append(l.acks.unacked, m.Delivery)
 }
@@ -88,7 +89,11 @@ func (l *loop) ackUnsent(m *heldMessage, o outcome) {
 	default:
 		l.meter.Add(report.Counts{Dropped: 1})
 	}
-	l.queueAck(m)
+	if o.way == diverted {
+		l.queueAck(m, broker.Diverted)
+	} else {
+		l.queueAck(m, broker.Dropped)
+	}
 }
 
 // ack acknowledges, in one call, all the messages that were queued since the last call began. So the batches grow with

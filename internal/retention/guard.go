@@ -52,8 +52,8 @@ func (g *Guard) CheckConfig(ctx context.Context, next *config.Scheduler, current
 	if old != nil && g.catalog.BufferID(old) == g.catalog.BufferID(next) && !Covered(old, kept.Duration) && longestGap(old, now).Length() >= gap.Length() {
 		return nil
 	}
-	return fmt.Errorf("%s%s: add a window in between, raise the retention, give an expiry whose max_age is within it, "+
-		"or set accept_retention_loss: true", gap.RetentionWarning(kept.Duration), kept.proviso())
+	return fmt.Errorf("%s%s: let this buffer feed the store, which keeps a message for ever (`bufferbridge init --via-store` writes such a pair); "+
+		"or add a window in between, raise the retention, give an expiry whose max_age is within it, or set accept_retention_loss: true", gap.RetentionWarning(kept.Duration), kept.proviso())
 }
 
 // CheckPause returns why a pause until a time is refused, or nil.

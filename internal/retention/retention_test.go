@@ -87,7 +87,7 @@ func TestANewConfigMustNotOutlastTheRetention(t *testing.T) {
 		current, next *config.Scheduler
 		refusal       string
 	}{
-		"a nine-day holiday":       {three, nil, nightly(9), nineDays + ", and the broker deletes a message after 72, read or not: add"},
+		"a nine-day holiday":       {three, nil, nightly(9), nineDays + ", and the broker deletes a message after 72, read or not: let this buffer feed the store"},
 		"a two-day holiday":        {three, nil, nightly(2), ""},
 		"a broker that keeps more": {cluster{retention: 10 * day}, nil, nightly(9), ""},
 		"a broker that keeps all":  {cluster{}, nil, nightly(9), ""},

@@ -66,6 +66,9 @@ func (s *Server) ready(ctx context.Context) error {
 		return *fault
 	}
 	c := s.connection.Load()
+	if s.WithoutTemporal {
+		return nil
+	}
 	if c == nil {
 		return errNotConnected
 	}

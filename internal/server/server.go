@@ -18,6 +18,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
+	"github.com/bufferbridge/bufferbridge/internal/ingress"
 	"github.com/bufferbridge/bufferbridge/internal/status/web"
 	"github.com/bufferbridge/bufferbridge/internal/telemetry"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -34,6 +35,8 @@ type Options struct {
 	StatusPage bool
 	// SchedulerMetrics serves the metrics of all schedulers, even without the page.
 	SchedulerMetrics bool
+	// WithoutTemporal is for a process that never calls Connect, and is ready at once.
+	WithoutTemporal bool
 	// TemporalUI is the URL of Temporal's UI, or empty.
 	TemporalUI string
 	Namespace  string
@@ -125,6 +128,9 @@ func (s *Server) Observers() []connect.Observer {
 	}
 	return []connect.Observer{s.metrics.Lanes()}
 }
+
+// WatchIngress returns the observer for the process's one ingress.
+func (s *Server) WatchIngress() func(ingress.Answer) { return s.metrics.Ingress() }
 
 // WatchFiles returns the observer for the process's one watcher. A config file with errors never reaches Temporal, so
 // only this can show them on the page.

@@ -49,6 +49,7 @@ func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Ti
 		Deferred:         r.Deferred,
 		HiddenUntil:      a.hiddenUntil(),
 		Lost:             r.Lost,
+		Room:             r.Room,
 		Unreadable:       r.Unreadable,
 		Warnings:         report.Sentences(r.Hazards),
 		hazards:          r.Hazards,

@@ -64,6 +64,7 @@ func declare(code Code, level Level, title, advice string) Concern {
 const (
 	askDoctor = "`bufferbridge doctor` checks the servers, the topics and the credentials."
 	mendFirst = "Mend the fault first: an override does not pass it."
+	makeRoom  = "A full buffer refuses new messages, and goes on sending. Raise `max_bytes` or a rate, make room on the disk, or discard dead letters."
 	// byState stands for advice that depends on the scheduler's state; see Advice.
 	byState = ""
 )
@@ -107,11 +108,14 @@ var (
 	backlogUnreadable  = declare("backlog_unreadable", Warning, "Backlog unreadable", askDoctor)
 	partlyUnreadable   = declare("buffer_partly_unreadable", Warning, "Buffer partly unreadable", askDoctor)
 	bufferSetting      = declare("buffer_setting", Warning, "Buffer setting", "")
+	bufferFillingUp    = declare("buffer_filling_up", Warning, "Buffer filling up", makeRoom)
+	bufferFull         = declare("buffer_full", Trouble, "Buffer full", makeRoom)
 	backlogNotClearing = declare("backlog_not_clearing", Warning, "Backlog not clearing", byState)
 	messagesWillExpire = declare("messages_will_expire", Warning, "Messages will expire", byState)
 	retentionAtRisk    = declare("retention_risk", Trouble, "Retention risk", byState)
 	retentionOutlasted = declare("closed_past_the_retention", Trouble, "Closed past the retention",
-		"Add a window or shorten the pause, raise the retention, give an `expiry`, or set `accept_retention_loss`.")
+		"Add a window or shorten the pause, raise the retention, give an `expiry`, or set `accept_retention_loss`. "+
+			"Or feed the store, which keeps a message for ever: see `bufferbridge init --via-store`.")
 	messagesLost = declare("messages_lost", Trouble, "Messages lost",
 		"Raise the topic's retention, or a window's rate. Once a lane has run, a `stop` and `apply --force` clear this.")
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -19,6 +20,8 @@ const (
 	unreadableShownFor = 24 * time.Hour
 	// fewestWithoutField is enough messages to suspect the config, and not a few that are meant to lack a field.
 	fewestWithoutField = 20
+	// asGoodAsFull is a share of a buffer's max_bytes.
+	asGoodAsFull = 0.98
 )
 
 // concerns has at most one of each code, the worst first. Within a level they stay in the order in which they were added.
@@ -182,6 +185,13 @@ func (cs *concerns) addBuffer(s Scheduler) {
 	}
 	if b.Expiry != "" {
 		cs.add(messagesWillExpire.repeating(b.Expiry).advising(Advice(s)))
+	}
+	switch room := b.Room; {
+	case room == nil:
+	case room.DiskFull || room.Share() >= asGoodAsFull:
+		cs.add(bufferFull.repeating(room.String()))
+	case room.Share() >= backlog.NearlyFull:
+		cs.add(bufferFillingUp.repeating(room.String()))
 	}
 	cs.addHazards(b.hazards)
 	if b.DeadLettersLost > 0 {

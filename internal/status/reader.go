@@ -272,6 +272,19 @@ func (r *Reader) RemovalWarning(ctx context.Context, name string) string {
 	}
 }
 
+// FormerBufferWarning says what a scheduler would leave behind if it got another buffer now. It gives up soon, since the
+// reason for the change may be that the buffer is gone.
+func (r *Reader) FormerBufferWarning(ctx context.Context, name string) string {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	schedulers, err := r.Read(ctx, name)
+	if err != nil || schedulers[0].Backlog.Known == nil || schedulers[0].Backlog.Messages == 0 {
+		return ""
+	}
+	return fmt.Sprintf("it has another buffer now, and leaves %s in the former one; to send them, add a scheduler that has the former source",
+		Plural(schedulers[0].Backlog.Messages, "message"))
+}
+
 const (
 	timelineBack  = 6 * time.Hour
 	timelineAhead = 48 * time.Hour

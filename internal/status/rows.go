@@ -237,6 +237,9 @@ func waitingRows(b *Known, clock Clock) []Row {
 		waiting += ", the oldest from " + r.At(b.Oldest)
 	}
 	r.add("backlog", "%s", waiting)
+	if b.Room != nil {
+		r.add("size", "%s", b.Room)
+	}
 	r.add("inflow", "%s msg/s over the last hour, %s over the last day", describeInflow(b.Inflow), describeInflow(b.DayInflow))
 	if b.Messages > 0 || b.partial() {
 		r.add("forecast", "%s", b.Forecast)

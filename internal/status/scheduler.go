@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
@@ -228,6 +229,8 @@ type Known struct {
 	HiddenUntil time.Time `json:"hidden_until,omitzero"`
 	// Lost is how many messages, at most, the broker has deleted that no lane has missed yet.
 	Lost int64 `json:"lost,omitempty"`
+	// Room is set for a buffer that refuses messages when it is full.
+	Room *backlog.Room `json:"room,omitempty"`
 	// DeadLetters is how many wait now, if that is known. A shared topic's count has those of other schedulers too.
 	DeadLetters *int64 `json:"dead_letters,omitempty"`
 	// DeadLettersLost is how many dead letters, at most, the broker has deleted since the last redrive or discard.

@@ -37,7 +37,7 @@ var alertConcerns = map[string]status.Code{
 	"OpeningLate": "late_opening", "NoWorker": "no_worker", "NoAnswer": "no_answer", "LimiterHolding": "limiter_holding",
 	"ReloadRefused": "config_refused", "DeadLettersRising": "new_dead_letters", "MessagesLost": "messages_lost",
 	"RetentionRisk": "retention_risk", "BacklogUnreadable": "backlog_unreadable", "NextWindowFailing": "next_window_failing",
-	"CalendarRunsOut": "calendar_runs_out", "PauseForgotten": "long_pause",
+	"CalendarRunsOut": "calendar_runs_out", "PauseForgotten": "long_pause", "BufferFull": "buffer_full",
 }
 
 func TestEachAlertIsAsSevereAsItsConcern(t *testing.T) {

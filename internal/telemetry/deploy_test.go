@@ -18,8 +18,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"gopkg.in/yaml.v3"
 
+	measured "github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/ingress"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -37,6 +39,8 @@ func fullPage(t *testing.T) string {
 	ruled := busy()
 	ruled.Counts.Rules = []report.RuleCounts{{Rule: "r", Hits: 1}}
 	ruled.Counts.Expired, ruled.Backlog.Expiring = 1, 1
+	ruled.Backlog.Room = &measured.Room{Bytes: 1, MaxBytes: 2}
+	m.Ingress()(ingress.Answer{Scheduler: "a", Status: 202, Stored: 1})
 	ruled.Calendars = []config.CalendarEnd{{Calendar: "cn"}}
 	m.Schedulers(returning(ruled.Completed(time.Now()), paced(), paused()))
 	m.Files().Loaded(nil)

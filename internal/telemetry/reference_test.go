@@ -31,6 +31,9 @@ A scheduler's series are dropped 15 minutes after its last lane there has ended.
 
 These are read from Temporal when scraped, and kept for 5 seconds. If a read takes over 5 seconds, the previous one is served for up to
 2 minutes. If several processes serve them, take their ~max~ and not their ~sum~.`},
+	{[]string{"ingress"}, `## Of the ingress
+
+Each process counts its own answers, so take their ~sum~.`},
 	{[]string{"config", "build"}, `## Of the files and the process
 
 Every process also serves ~go_*~, ~process_*~ and the Temporal SDK's ~temporal_*~.`},

@@ -64,6 +64,8 @@ var (
 	backlogClears   = perScheduler("backlog_clears_timestamp_seconds",
 		"When the buffer will be empty; missing if it is, never will be, or during a fault.")
 	backlogExpiring = perScheduler("backlog_expiring_messages", "The most that will pass max_age before their turn.")
+	bufferBytes     = perScheduler("buffer_bytes", "What the store's topic holds, with its dead letters.")
+	bufferMaxBytes  = perScheduler("buffer_max_bytes", "The size at which it refuses new messages.")
 	bufferWarnings  = perScheduler("buffer_warnings", "The buffer's risky settings and unreadable parts, which status names.")
 	retention       = perScheduler("retention_seconds", "How long the broker keeps a message.")
 	retentionRisk   = perScheduler("retention_risk",
@@ -224,6 +226,10 @@ func (r series) backlog() {
 	r.put(bufferWarnings, float64(len(known.Warnings)+len(known.Unreadable)))
 	if known.Expiring > 0 {
 		r.put(backlogExpiring, float64(known.Expiring))
+	}
+	if known.Room != nil {
+		r.put(bufferBytes, float64(known.Room.Bytes))
+		r.put(bufferMaxBytes, float64(known.Room.MaxBytes))
 	}
 	r.put(retention, known.RetentionSeconds)
 }

@@ -88,6 +88,9 @@ func (e *Entry) effective() version {
 	}
 }
 
+// Running returns the scheduler's config, or the last one that was valid while it has errors. It is nil if there is neither.
+func (e *Entry) Running() *config.Scheduler { return e.effective().scheduler }
+
 // refuse discards everything that was read from the scheduler's own file.
 func (e *Entry) refuse() {
 	*e = Entry{Name: e.Name, Enabled: e.Enabled, listing: e.listing, file: e.file, lastGood: e.lastGood}

@@ -97,7 +97,6 @@ func TestBadRulesAreRefusedWithFileAndLine(t *testing.T) {
 		{"code: 1001", "cod: 1001", `nightly.yml:26: frequency_rules.rules[0].cod: unknown key: the nearest is "code"`},
 		{", divert_topic: EXCESS", "", "nightly.yml:28: frequency_rules.rules[1].action is \"Divert\": needs a topic"},
 		{"EXCESS", "ORDERS_BUFFER", "nightly.yml:28: frequency_rules.rules[1].divert_topic"},
-		{"  resource: test\n  record_fields: [uid, ip]\n", "  store: memory\n", "nightly.yml:21: frequency_rules.store is \"memory\": memory serves one lane"},
 		{"  app_field: app\n", "", "api_rules.app_field: is missing"},
 		{`limit: "50"`, "limit: many", "nightly.yml:35: api_rules.configs: write the limit as a whole number"},
 		{"/v1/order", "/v1/*", `nightly.yml:35: api_rules.configs: api "/v1/*"`},
@@ -111,14 +110,16 @@ func TestBadRulesAreRefusedWithFileAndLine(t *testing.T) {
 		{inlineLimits, "  source: etcd", "no such plug-in"},
 		{inlineLimits, "  source: ''", "is empty"},
 	} {
-		edits := c[:2]
-		if strings.Contains(c[1], "memory") {
-			edits = append(edits[:2:2], "worker_threads: 4", "lanes: 2\n")
-		}
-		set := withRules(t, edits...).Load()
+		set := withRules(t, c[:2]...).Load()
 		require.Contains(t, set.Problems.Errors().String(), c[2])
 		require.Nil(t, set.Entries[0].Scheduler)
 	}
+}
+
+func TestRulesInMemoryWithSeveralLanesNeedTheOnlyWorker(t *testing.T) {
+	set := withRules(t, "  resource: test\n  record_fields: [uid, ip]\n", "  store: memory\n", "worker_threads: 4", "lanes: 2\n").Load()
+	require.Contains(t, set.Problems.Warnings().String(), config.ErrNeedsSharedCounts.Error())
+	require.ErrorIs(t, builtIn.CheckManyWorkers(set.Entries[0].Scheduler), config.ErrNeedsSharedCounts)
 }
 
 func TestASignalCannotMakeAWorkerReadRules(t *testing.T) {

@@ -3,6 +3,7 @@ package scaffold
 
 import (
 	"bytes"
+	"crypto/rand"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,25 @@ import (
 type Choices struct {
 	Name           string
 	Source, Target string
-	Timezone       string
+	// ViaStore has the source feed the store. So does a target that is the store, since something must read that.
+	ViaStore bool
+	Timezone string
+}
+
+// Store is the type of the buffer that needs no server.
+const Store = "store"
+
+// SecretsDir returns the folder for the secrets of a main file.
+func SecretsDir(mainPath string) string { return filepath.Join(filepath.Dir(mainPath), "secrets") }
+
+// Written has the paths that the user needs to know.
+type Written struct {
+	Main       string
+	Schedulers []string
+	// Token is empty unless the config has an ingress.
+	Token string
+	// FirstScheduler is the name of the one whose buffer the producers publish to.
+	FirstScheduler string
 }
 
 //go:embed *.tmpl
@@ -35,61 +54,92 @@ var templateFiles embed.FS
 var plainName = regexp.MustCompile(`^\w[\w.-]{0,99}$`)
 
 type file struct {
-	path string
-	text []byte
+	path   string
+	text   []byte
+	secret bool
 }
 
-// Write creates the main file, a scheduler's file and their schemas, and returns their paths in that order. If one of
-// them exists, it writes nothing.
-func Write(mainPath string, choices Choices, catalog config.Catalog) (paths []string, err error) {
-	files, err := render(mainPath, choices, catalog)
+// Write creates the main file, the schedulers' files, their schemas and any token. If one of them exists, it writes nothing.
+func Write(mainPath string, choices Choices, catalog config.Catalog) (Written, error) {
+	values, err := valuesFor(choices, catalog)
 	if err != nil {
-		return nil, err
+		return Written{}, err
 	}
+	files, written := values.render(mainPath, catalog)
 	for _, f := range files {
 		if _, err := os.Lstat(f.path); !errors.Is(err, fs.ErrNotExist) {
-			return nil, errors.Join(fmt.Errorf("%s is in the way, and init overwrites nothing: use an empty folder, or name another with -c", f.path), err)
+			return Written{}, errors.Join(fmt.Errorf("%s is in the way, and init overwrites nothing: use an empty folder, or name another with -c", f.path), err)
 		}
 	}
 	for _, f := range files {
 		if err := f.create(); err != nil {
-			return nil, err
+			return Written{}, err
 		}
-		paths = append(paths, f.path)
 	}
-	return paths, nil
+	return written, nil
 }
 
-func render(mainPath string, choices Choices, catalog config.Catalog) ([]file, error) {
+// values are what the templates show.
+type values struct {
+	Name, Timezone string
+	Buffer, Target end
+	// Feed is nil unless a broker feeds the Buffer.
+	Feed    *end
+	Ingress bool
+}
+
+type end struct {
+	Type string
+	config.EndType
+}
+
+func valuesFor(choices Choices, catalog config.Catalog) (values, error) {
 	if !plainName.MatchString(choices.Name) {
-		return nil, fmt.Errorf("--name is %q: write up to 100 letters, digits, _, . and -", choices.Name)
+		return values{}, fmt.Errorf("--name is %q: write up to 100 letters, digits, _, . and -", choices.Name)
 	}
-	source, errSource := typeWithExample("--source", choices.Source, catalog.SourceTypes)
-	target, errTarget := typeWithExample("--target", choices.Target, catalog.TargetTypes)
-	if err := errors.Join(errSource, errTarget); err != nil {
-		return nil, err
+	source, errSource := endWithExample("--source", choices.Source, catalog.SourceTypes)
+	target, errTarget := endWithExample("--target", choices.Target, catalog.TargetTypes)
+	v := values{Name: choices.Name, Timezone: choices.Timezone, Buffer: source, Target: target, Ingress: source.Type == Store}
+	if source.Type != Store && (choices.ViaStore || target.Type == Store) {
+		v.Feed = &source
+		v.Buffer = end{Store, catalog.SourceTypes[Store]}
 	}
-	values := struct {
-		Choices
-		SourceType, TargetType config.EndType
-	}{choices, source, target}
-
-	indent := strings.NewReplacer("\n", "\n  ").Replace
-	templates := template.Must(template.New("").Funcs(template.FuncMap{"indent": indent}).ParseFS(templateFiles, "*.tmpl"))
-	var main, scheduler bytes.Buffer
-	err := errors.Join(templates.ExecuteTemplate(&main, "main.yml.tmpl", values), templates.ExecuteTemplate(&scheduler, "scheduler.yml.tmpl", values))
-	folder := filepath.Dir(mainPath)
-	return []file{
-		{mainPath, main.Bytes()},
-		{filepath.Join(folder, "schedulers", choices.Name+".yml"), scheduler.Bytes()},
-		{filepath.Join(folder, "schemas", "main.json"), encode(catalog.MainFile().Schema())},
-		{filepath.Join(folder, "schemas", "scheduler.json"), encode(catalog.SchedulerFile().Schema())},
-	}, err
+	return v, errors.Join(errSource, errTarget)
 }
 
-func typeWithExample(flag string, name string, types map[string]config.EndType) (config.EndType, error) {
+func (v values) render(mainPath string, catalog config.Catalog) ([]file, Written) {
+	indent := strings.NewReplacer("\n", "\n  ", "SCHEDULER", v.Name).Replace
+	templates := template.Must(template.New("").Funcs(template.FuncMap{"indent": indent}).ParseFS(templateFiles, "*.tmpl"))
+	filled := func(path, name string) file {
+		var text bytes.Buffer
+		_ = templates.ExecuteTemplate(&text, name, v) // The tests fill each template with each type.
+		return file{path: path, text: text.Bytes()}
+	}
+	folder := filepath.Dir(mainPath)
+	written := Written{Main: mainPath, Schedulers: []string{filepath.Join(folder, "schedulers", v.Name+".yml")}, FirstScheduler: v.Name}
+	files := []file{
+		filled(mainPath, "main.yml.tmpl"),
+		filled(written.Schedulers[0], "scheduler.yml.tmpl"),
+		{path: filepath.Join(folder, "schemas", "main.json"), text: encode(catalog.MainFile().Schema())},
+		{path: filepath.Join(folder, "schemas", "scheduler.json"), text: encode(catalog.SchedulerFile().Schema())},
+	}
+	if v.Feed != nil {
+		written.FirstScheduler += "-feed"
+		written.Schedulers = append(written.Schedulers, filepath.Join(folder, "schedulers", written.FirstScheduler+".yml"))
+		files = append(files, filled(written.Schedulers[1], "feed.yml.tmpl"))
+	}
+	if v.Ingress {
+		written.Token = filepath.Join(SecretsDir(mainPath), "ingress-token")
+		files = append(files,
+			file{path: written.Token, text: []byte(rand.Text() + "\n"), secret: true},
+			file{path: filepath.Join(SecretsDir(mainPath), ".gitignore"), text: []byte("*\n"), secret: true})
+	}
+	return files, written
+}
+
+func endWithExample(flag string, name string, types map[string]config.EndType) (end, error) {
 	if types[name].Example != "" {
-		return types[name], nil
+		return end{name, types[name]}, nil
 	}
 	var names []string
 	for _, known := range slices.Sorted(maps.Keys(types)) {
@@ -97,7 +147,7 @@ func typeWithExample(flag string, name string, types map[string]config.EndType) 
 			names = append(names, known)
 		}
 	}
-	return config.EndType{}, fmt.Errorf("%s is %q: write one of %s", flag, name, strings.Join(names, ", "))
+	return end{}, fmt.Errorf("%s is %q: write one of %s", flag, name, strings.Join(names, ", "))
 }
 
 func encode(schema *jsonschema.Schema) []byte {
@@ -106,10 +156,14 @@ func encode(schema *jsonschema.Schema) []byte {
 }
 
 func (f file) create() error {
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil { //nolint:gosec // A config holds no secret, and a worker may run as another user.
+	var access fs.FileMode = 0o755 // A config holds no secret, and a worker may run as another user.
+	if f.secret {
+		access = 0o700
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), access); err != nil {
 		return err
 	}
-	created, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) //nolint:gosec // As above.
+	created, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, access&0o666)
 	if err != nil {
 		return err
 	}

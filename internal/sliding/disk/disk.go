@@ -7,12 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"net/url"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
 
@@ -33,7 +32,7 @@ type Counts struct {
 }
 
 // In returns the counts of a data folder, which the caller must have locked.
-func In(dataDir string) *Counts { return &Counts{path: filepath.Join(dataDir, "counts.db")} }
+func In(dataDir string) *Counts { return &Counts{path: filepath.Join(dataDir, datadir.Counts)} }
 
 // open opens the file unless it is open, and creates it if there is none.
 func (c *Counts) open() error {
@@ -42,16 +41,12 @@ func (c *Counts) open() error {
 	if c.db != nil {
 		return nil
 	}
-	// SQLite would let everyone read the file, which can have record_fields.
-	file, err := os.OpenFile(c.path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
+	if err := datadir.CreatePrivate(c.path); err != nil { // It can have record_fields.
 		return err
 	}
-	_ = file.Close()
 
 	// With these settings a commit outlasts the process as soon as it is written, and the lane waits for no sync.
-	const settings = "?_pragma=journal_mode(wal)&_pragma=synchronous(normal)"
-	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(c.path)}).EscapedPath()+settings)
+	db, err := datadir.OpenSQLite(c.path, "_pragma=journal_mode(wal)&_pragma=synchronous(normal)")
 	if err != nil {
 		return err
 	}

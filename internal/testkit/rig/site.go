@@ -25,11 +25,15 @@ import (
 type Site struct {
 	Dir, Name string
 	Temporal  string
+	// Ingress is the address at which the site's ingress would listen.
+	Ingress   string
 	TaskQueue string
 	Binary    string
 	Env       []string
 	// MainKeys are more lines for the main file, such as its budgets.
 	MainKeys string
+	// StoreKeys are more keys for the source that SaveStore writes. They begin with a comma.
+	StoreKeys string
 
 	tb testing.TB
 }
@@ -39,7 +43,7 @@ func NewOfflineSite(tb testing.TB) *Site {
 	tb.Helper()
 	s := &Site{
 		tb: tb, Dir: tb.TempDir(), Name: testenv.Unique("nightly"), TaskQueue: testenv.Unique("queue"),
-		Binary: Slim(tb), Temporal: testenv.FreeAddress(tb),
+		Binary: Slim(tb), Temporal: testenv.FreeAddress(tb), Ingress: testenv.FreeAddress(tb),
 	}
 	s.List(s.Name)
 	return s
@@ -87,7 +91,7 @@ func (s *Site) Command(ctx context.Context, program string, args ...string) *exe
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = s.Dir
 	cmd.Env = append(cleanEnvironment(), "HOME="+s.Dir, "BUFFERBRIDGE_TASK_QUEUE="+s.TaskQueue,
-		"BUFFERBRIDGE_LIMITER_CHECK_TIMEOUT_MS=2000", "BUFFERBRIDGE_HTTP_ADDRESS=127.0.0.1:0")
+		"BUFFERBRIDGE_LIMITER_CHECK_TIMEOUT_MS=2000", "BUFFERBRIDGE_HTTP_ADDRESS=127.0.0.1:0", "BUFFERBRIDGE_INGRESS_ADDRESS="+s.Ingress)
 	if s.Temporal != "" { // Even an empty variable would override a profile.
 		cmd.Env = append(cmd.Env, "BUFFERBRIDGE_TEMPORAL_ADDRESS="+s.Temporal, "TEMPORAL_ADDRESS="+s.Temporal)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/bufferbridge/bufferbridge/internal/demo/fakerocketmq"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakerocketmq"
 )
 
 // Broker is a RocketMQ cluster, real or stand-in, seen from behind its proxy.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/internal/demo/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 

@@ -1,5 +1,5 @@
 //go:build !slim
 
-package disk
+package datadir
 
 import _ "modernc.org/sqlite" // A slim build has no data folder, and so leaves SQLite out.

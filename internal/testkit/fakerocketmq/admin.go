@@ -111,8 +111,8 @@ func serveRemoting(conn net.Conn, answerTo func(command) (answer command, silent
 		answer.Opaque = request.Opaque
 		answer.Flag = 1 // marks a response
 		header, _ := json.Marshal(answer)
-		frame := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)+len(answer.body))) //nolint:gosec // A few KiB.
-		frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))                   //nolint:gosec // As above.
+		frame := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)+len(answer.body)))
+		frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))
 		if _, err := conn.Write(slices.Concat(frame, header, answer.body)); err != nil {
 			return
 		}

@@ -1,7 +1,7 @@
 package fakerocketmq
 
 import (
-	"crypto/md5" //nolint:gosec // The protocol's checksum.
+	"crypto/md5"
 	"fmt"
 	"slices"
 	"strings"
@@ -131,7 +131,7 @@ func deliver(stored *v2.Message, l *lease) *v2.Message {
 	system := message.GetSystemProperties()
 	system.ReceiptHandle = proto.String(l.handle)
 	system.DeliveryAttempt = proto.Int32(l.attempts)
-	sum := md5.Sum(message.GetBody()) //nolint:gosec // The protocol's checksum.
+	sum := md5.Sum(message.GetBody())
 	system.BodyDigest = &v2.Digest{Type: v2.DigestType_MD5, Checksum: fmt.Sprintf("%X", sum)}
 	return message
 }
