@@ -11,6 +11,9 @@ name: bufferbridge
 x-settings: &settings
   BUFFERBRIDGE_TEMPORAL_ADDRESS: temporal:7233
   BUFFERBRIDGE_LIMITER_REDIS_ADDRESS: redis:6379
+  # The store has a schema of its own, on the server that Temporal uses.
+  BUFFERBRIDGE_PG: postgres://temporal:temporal@postgres:5432/postgres
+  BUFFERBRIDGE_INGRESS_TOKEN: ${INGRESS_TOKEN:-only-for-trying}
 
 x-bufferbridge: &bufferbridge
   build: .
@@ -51,6 +54,14 @@ services:
     ports: ["127.0.0.1:8234:8234"]
     depends_on:
       temporal-namespace: {condition: service_completed_successfully}
+
+  ingress:
+    <<: [*bufferbridge, *schedulers]
+    command: [ingress, --ingress-address, "0.0.0.0:8235"]
+    restart: unless-stopped
+    ports: ["127.0.0.1:8235:8235"]
+    depends_on:
+      postgres: {condition: service_healthy}
 
   # For `docker compose run --rm cli COMMAND`. Its profile keeps `up` from starting it.
   cli:

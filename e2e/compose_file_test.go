@@ -108,6 +108,7 @@ func TestComposeStartsEachServiceAfterWhatItNeeds(t *testing.T) {
 	for service, needs := range map[string][]string{
 		"worker":   {"temporal", "temporal-namespace", "redis", "proxy"},
 		"starter":  {"temporal", "temporal-namespace"},
+		"ingress":  {"postgres"},
 		"temporal": {"postgres", "temporal-schema"},
 		"proxy":    {"topics"},
 		"broker":   {"broker-volume"},

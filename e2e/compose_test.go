@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -21,19 +22,20 @@ type composed struct {
 	*engine
 	cluster testenv.Cluster
 	// These are the samples' names in this test.
-	high, low, kafkaToNSQ, highTarget string
+	high, low, kafkaToNSQ, posted, highTarget string
 }
 
 // composeUp takes more pairs of texts to replace in the schedulers' files.
 func composeUp(s *site, checkout string, replacements ...string) composed {
 	cluster, own := testenv.RocketMQ(s.t), testenv.Unique("")
-	for _, name := range []string{"_PRIORITY", `name: "high_priority_scheduler`, `name: "low_priority_scheduler`, `name: "kafka_to_nsq_scheduler`} {
+	for _, name := range []string{"_PRIORITY", `name: "high_priority_scheduler`, `name: "low_priority_scheduler`, `name: "kafka_to_nsq_scheduler`, `name: "posted_orders`} {
 		replacements = append(replacements, name, name+own)
 	}
 	rename := strings.NewReplacer(replacements...)
 	c := composed{
 		engine: newEngine(s, checkout, rename), cluster: cluster, highTarget: rename.Replace("HIGH_PRIORITY_TARGET"),
 		high: "high_priority_scheduler" + own, low: "low_priority_scheduler" + own, kafkaToNSQ: "kafka_to_nsq_scheduler" + own,
+		posted: "posted_orders" + own,
 	}
 	c.serve("temporal", "7233", s.Temporal, nil)
 	c.serve("redis", "6379", testenv.StartRedis(s.t).Address, nil)
@@ -77,6 +79,10 @@ func (c composed) awaitForwarded(name string, count int64) {
 
 func TestComposeUpForwards(t *testing.T) {
 	c := composeUp(newSite(t), "..")
+	postgres := testenv.StartPostgres(t)
+	postgres.AddUser(t, c.file["postgres"].Environment["POSTGRES_USER"])
+	c.serve("postgres", "5432", postgres.Address, nil)
+	c.up("ingress", 1)
 	c.AwaitOf(c.high, "it is prepared", rig.Prepared)
 	c.AwaitOf(c.low, "it is prepared", rig.Prepared)
 	testenv.Eventually(t, "each worker has a name of its own", func() bool { return len(c.workers()) == 2 })
@@ -99,6 +105,15 @@ func TestComposeUpForwards(t *testing.T) {
 	c.runCLI("override", c.low, "--open", "--rate", "100", "--for", "1h")
 	c.runCLI("resume", c.low)
 	c.awaitForwarded(c.low, 30)
+
+	testenv.Eventually(t, "the ingress takes a message at its published port", func() bool {
+		request, err := http.NewRequest(http.MethodPost, "http://127.0.0.1:8235/v1/schedulers/"+c.posted+"/messages", strings.NewReader("an order"))
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer only-for-trying")
+		response, err := c.browser().Do(request)
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusAccepted
+	})
+	require.Contains(t, c.runCLI("tail", c.posted, "--count", "1"), "an order")
 	require.Regexp(t, `(?m)ok .*redis:6379`, c.runCLI("doctor"))
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -45,10 +46,11 @@ func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 	standIn := testenv.StartStandIn(t)
 	p := rig.NewPipe(t, standIn, false)
 	deployments, configMaps := s.manifests()
-	require.Len(t, deployments, 2)
+	require.Len(t, deployments, 3)
 	local := strings.NewReplacer("temporal-frontend.temporal:7233", s.Temporal, "redis:6379", testenv.StartRedis(t).Address, ":8234", "127.0.0.1:0",
 		"/etc/", s.Path("etc")+"/", "/run/", s.Path("run")+"/", "rocketmq-proxy:8081", standIn.Address(),
-		"name: nightly", "name: "+s.Name, "NIGHTLY_BUFFER", p.Buffer, "NIGHTLY_TARGET", p.Target, "NIGHTLY_GROUP", p.Group)
+		":8235", s.Ingress, "postgres://bufferbridge@bufferbridge-postgres:5432/bufferbridge", testenv.PostgresDatabase(t),
+		"name: posted", "name: "+s.Name+"_posted", "name: nightly", "name: "+s.Name, "NIGHTLY_BUFFER", p.Buffer, "NIGHTLY_TARGET", p.Target, "NIGHTLY_GROUP", p.Group)
 
 	var processes []*rig.Process
 	for _, deployment := range deployments {
@@ -70,6 +72,7 @@ func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 		require.Equal(t, fmt.Sprint(":", port.ContainerPort), settings["BUFFERBRIDGE_HTTP_ADDRESS"])
 		require.Equal(t, fmt.Sprint(port.ContainerPort), pod.Annotations["prometheus.io/port"])
 		s.Env = []string{"BUFFERBRIDGE_TEMPORAL_ADDRESS=", "TEMPORAL_ADDRESS=" + testenv.FreeAddress(t)} // unless the manifest sets it
+		s.Env = append(s.Env, "BUFFERBRIDGE_INGRESS_TOKEN="+rig.Token)                                   // from the Secret
 		for name, value := range settings {
 			s.Env = append(s.Env, name+"="+local.Replace(value))
 		}
@@ -85,6 +88,9 @@ func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 		processes = append(processes, process)
 	}
 	s.Await("the sample is prepared", rig.Prepared)
+	s.Name += "_posted"
+	s.Post("an order")
+	s.Await("a posted message is released", func(s status.Scheduler) bool { return s.Counts.Forwarded == 1 })
 	for _, process := range processes {
 		process.Stop(syscall.SIGTERM)
 	}

@@ -1,5 +1,5 @@
-# Workers and the starter, for a Temporal, a RocketMQ and a Redis that you already run. Set the image, the
-# addresses and the files in conf/, then:
+# Workers, the starter, the ingress and a PostgreSQL, for a Temporal, a RocketMQ and a Redis that you already run.
+# Set the image, the addresses and the files in conf/, create the Secret, then:
 #
 #   kubectl apply --kustomize deploy/kubernetes
 #
@@ -10,6 +10,8 @@ kind: Kustomization
 resources:
   - worker.yaml
   - starter.yaml
+  - ingress.yaml
+  - postgres.yaml
 
 images:
   - name: bufferbridge
@@ -23,6 +25,8 @@ configMapGenerator:
       - TEMPORAL_ADDRESS=temporal-frontend.temporal:7233
       - TEMPORAL_NAMESPACE=default
       - BUFFERBRIDGE_LIMITER_REDIS_ADDRESS=redis:6379
+      # The password is PGPASSWORD, in the Secret bufferbridge-secret-settings.
+      - BUFFERBRIDGE_PG=postgres://bufferbridge@bufferbridge-postgres:5432/bufferbridge
       - BUFFERBRIDGE_HTTP_ADDRESS=:8234
       - BUFFERBRIDGE_SECRETS_DIR=/run/secrets/bufferbridge
       - BUFFERBRIDGE_LOG_FORMAT=json
@@ -34,3 +38,4 @@ configMapGenerator:
     files:
       - conf/conf.yml
       - conf/nightly.yml
+      - conf/posted.yml

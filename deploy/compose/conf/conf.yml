@@ -11,6 +11,9 @@ schedulers:
   - name: "low_priority_scheduler"
     config_file: "schedulers/low_priority_scheduler.yml"
 
+  - name: "posted_orders"
+    config_file: "schedulers/posted_orders.yml"
+
   # It needs the profiles kafka and nsq, and its topics: see docs/deploying.md.
   - name: "kafka_to_nsq_scheduler"
     enabled: false

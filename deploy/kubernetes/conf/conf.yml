@@ -4,3 +4,5 @@ timezone: UTC
 schedulers:
   - name: nightly
     config_file: nightly.yml
+  - name: posted
+    config_file: posted.yml
