@@ -9,7 +9,9 @@ import (
 	_ "github.com/warpstreamlabs/bento/public/components/kafka"
 	_ "github.com/warpstreamlabs/bento/public/components/pure"
 	_ "github.com/warpstreamlabs/bento/public/components/redis"
+	_ "github.com/warpstreamlabs/bento/public/components/sql/base"
 	"github.com/warpstreamlabs/bento/public/service"
+	_ "modernc.org/sqlite"
 )
 
 func main() { service.RunCLI(context.Background()) }
