@@ -210,13 +210,16 @@ func TestACommitIsBoundedAndLanesGoFirst(t *testing.T) {
 
 func TestAFullDiskStillLetsMessagesMoveWithinTheStore(t *testing.T) {
 	t.Parallel()
-	disk := testenv.SmallDisk(t, 96)
+	disk := testenv.SmallDisk(t, 192)
 	b := bench{t: t, location: location{file: disk + "/store.db"}, name: "orders"}.reopened()
 	b.accept(offer("a", ""))
-	require.ErrorIs(t, os.WriteFile(disk+"/filler", make([]byte, 96<<20), 0o600), syscall.ENOSPC)
+	require.ErrorIs(t, os.WriteFile(disk+"/filler", make([]byte, 192<<20), 0o600), syscall.ENOSPC)
 	_, err := b.Accept(t.Context(), []driver.Offer{offer("b", "")})
 	require.ErrorIs(t, err, driver.ErrFull)
 
+	m, err := b.topic.measure(t.Context())
+	require.NoError(t, err)
+	require.True(t, m.Room.DiskFull)
 	lane := b.lane()
 	d := conformance.Receive(t, lane, 1)[0]
 	require.NoError(t, lane.Divert(t.Context(), d, "orders-excess", "{}"))

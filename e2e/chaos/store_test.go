@@ -145,7 +145,7 @@ func TestRunKilledOnTheStore(t *testing.T) {
 
 func TestTheStoresDiskFillsUp(t *testing.T) {
 	t.Parallel()
-	disk := testenv.SmallDisk(t, 160)
+	disk := testenv.SmallDisk(t, 256)
 	site := rig.NewOfflineSite(t)
 	site.Env = []string{"BUFFERBRIDGE_DATA_DIR=" + filepath.Join(disk, "data")}
 	s := newStoreTrial(t, site)
@@ -158,15 +158,17 @@ func TestTheStoresDiskFillsUp(t *testing.T) {
 	backlog := s.accepted.Load() + 3000
 	testenv.Eventually(t, "there is a backlog", func() bool { return s.accepted.Load() > backlog })
 	filler := filepath.Join(disk, "filler")
-	require.ErrorIs(t, os.WriteFile(filler, make([]byte, 160<<20), 0o600), syscall.ENOSPC)
-	require.Equal(t, "full", s.Call(http.MethodPost, "", "refused").Code)
+	require.NoError(t, os.Mkdir(filler, 0o700))
+	for _, name := range []string{"all", "the reserve too"} {
+		require.ErrorIs(t, os.WriteFile(filepath.Join(filler, name), make([]byte, 256<<20), 0o600), syscall.ENOSPC)
+		require.Equal(t, "full", s.Call(http.MethodPost, "", "refused").Code)
+	}
 	s.endpoint.Start(t)
-	s.Await("the backlog has left, though the disk is full", func(s status.Scheduler) bool {
-		return s.Backlog.Known != nil && s.Backlog.Messages == 0 && s.Backlog.Room.DiskFull
+	testenv.Eventually(t, "the backlog has left, though the disk is full", func() bool {
+		return s.endpoint.Count(t, "in") >= int(s.accepted.Load())
 	})
-	require.Contains(t, s.Do("status", s.Name), "Buffer full")
 
-	require.NoError(t, os.Remove(filler))
+	require.NoError(t, os.RemoveAll(filler))
 	s.awaitFlow(100)
 	s.judge(0)
 }

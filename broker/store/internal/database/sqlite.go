@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -47,25 +46,19 @@ func OpenSQLite(path string) (*DB, error) {
 type sqlite struct {
 	db   *sql.DB
 	disk *datadir.Room
-	// file is what the path led to when it was opened.
-	path string
-	file os.FileInfo
+	file *sqliteFile
 	// These have the connections that are free. SQLite has one writer at a time.
 	writer, readers chan *session
 }
 
 func (s *sqlite) open(path string) (err error) {
-	if err := datadir.CreatePrivate(path); err != nil {
-		return err
-	}
-	s.path = path
-	s.file, err = os.Stat(path)
+	s.file, err = openSQLiteFile(path)
 	if err != nil {
 		return err
 	}
 	s.db, err = datadir.OpenSQLite(path, sqliteSettings)
 	if err != nil {
-		return err
+		return errors.Join(err, s.file.file.Close())
 	}
 	s.writer <- &session{db: s.db}
 	for range sqliteReaders {
@@ -104,11 +97,10 @@ func (s *sqlite) read(ctx context.Context, use func(conn) error) error {
 }
 
 func (s *sqlite) write(ctx context.Context, use func(conn) error) error {
-	// SQLite would go on writing to a file that has been deleted, and the commits would be gone with the process.
-	if now, err := os.Stat(s.path); err != nil || !os.SameFile(now, s.file) {
-		return errors.New("the file has been deleted, moved or replaced while it was open: put it back, or restart")
-	}
 	err := borrow(ctx, s.writer, func(c conn) error {
+		if err := s.file.prepare(s.disk); err != nil {
+			return err
+		}
 		tx := Tx{conn: c}
 		tx.Exec(`BEGIN IMMEDIATE`)
 		if tx.err == nil {
@@ -174,7 +166,9 @@ func (s *sqlite) close() error {
 			}
 		}()
 	}
-	return errors.Join(append(errs, s.db.Close())...)
+	errs = append(errs, s.db.Close())
+	_ = s.file.file.Close() // Nothing was written through it, and close may be called twice.
+	return errors.Join(errs...)
 }
 
 // session is one connection with its prepared statements. It connects for its first statement. Its calls take no
