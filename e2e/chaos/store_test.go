@@ -128,7 +128,7 @@ func TestRunKilledOnTheStore(t *testing.T) {
 	t.Parallel()
 	kills := map[bool]int{false: 3, true: 100}[*full]
 	random := rand.New(rand.NewPCG(*seed, 0))
-	s := newStoreTrial(t, rig.NewOfflineSite(t))
+	s := newStoreTrial(t, rig.NewOfflineSite(t), "scheduler_interval_seconds: 1") // A lane that keeps dying waits that long.
 	s.post()
 	for i := range kills {
 		process := s.Launch(s.Embedding())
