@@ -44,7 +44,7 @@ func (f *sqliteFile) prepare(disk *datadir.Room) error {
 	}
 	log, err := os.OpenFile(f.file.Name()+"-wal", os.O_RDWR, 0)
 	if err != nil {
-		return nil //nolint:nilerr // The first write makes it.
+		return nil // The first write makes it.
 	}
 	defer log.Close()
 	f.allocatedAt = now.Size()
