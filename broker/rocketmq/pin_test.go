@@ -88,6 +88,10 @@ func TestABrokerThatJoinsIsNotPolledUntilItIsPinned(t *testing.T) {
 	b.Store(t, options.Topic, numbered(80)...)
 	b.SetFaults(fakerocketmq.Faults{AbsentBroker: "broker-1"})
 	source := openSource(t, newPool(t), options)
+	// A source that is Prepared gives its first pin only 2 seconds, which a busy machine can miss.
+	first := source.consumer.route.Load().readable[0]
+	source.setPinState(first.name, untried)
+	require.NoError(t, source.pin(t.Context(), first, true))
 
 	b.SetFaults(fakerocketmq.Faults{LocalMode: true})
 	require.NoError(t, source.consumer.check(t.Context()))
