@@ -186,7 +186,7 @@ func TestInitsPairMovesKafkaThroughTheStore(t *testing.T) {
 	require.NoError(t, os.RemoveAll(s.Path("conf")))
 	s.Do("init", "--source", "kafka", "--via-store", "--target", "http")
 	set := func(file, key, value string) {
-		text := s.read("conf/schedulers/" + file)
+		text := readText(t, s.Path("conf/schedulers/"+file))
 		first := regexp.MustCompile(`(?m)^ *` + key + `: \S+`).FindString(text)
 		require.NotEmpty(t, first, key)
 		indented, _, _ := strings.Cut(first, ":")

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -45,7 +44,7 @@ func TestNo202PrecedesItsSync(t *testing.T) {
 	posting.Wait()
 	tracer.Signal(syscall.SIGINT)
 	tracer.AwaitLog("detached")
-	testenv.Eventually(t, "the trace is whole", func() bool { return strings.Count(s.read("trace"), "202 Accepted") == clients*each })
+	testenv.Eventually(t, "the trace is whole", func() bool { return strings.Count(readText(t, s.Path("trace")), "202 Accepted") == clients*each })
 
 	var (
 		bodyPattern = regexp.MustCompile(`<body-\d+-\d+>`)
@@ -56,7 +55,7 @@ func TestNo202PrecedesItsSync(t *testing.T) {
 		synced  = make(map[string]bool)
 		syncs   int
 	)
-	for line := range strings.Lines(s.read("trace")) {
+	for line := range strings.Lines(readText(t, s.Path("trace"))) {
 		thread, _, _ := strings.Cut(line, " ")
 		switch onLog := strings.Contains(line, "store.db-wal>"); {
 		case onLog && strings.Contains(line, "pwrite64("):
@@ -78,10 +77,4 @@ func TestNo202PrecedesItsSync(t *testing.T) {
 	}
 	require.Len(t, synced, clients*each)
 	require.Less(t, syncs, clients*each, "commits are grouped")
-}
-
-func (s *site) read(name string) string {
-	text, err := os.ReadFile(s.Path(name))
-	require.NoError(s.t, err)
-	return string(text)
 }

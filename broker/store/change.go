@@ -103,7 +103,8 @@ func (c *change) waitingState(r row) state {
 func (c *change) requeue(rows []row, due int64) {
 	byState := make(map[state][]row)
 	for _, r := range rows {
-		byState[c.waitingState(r)] = append(byState[c.waitingState(r)], r)
+		to := c.waitingState(r)
+		byState[to] = append(byState[to], r)
 	}
 	for to, rows := range byState {
 		c.move(rows, to, due)
@@ -149,8 +150,8 @@ const (
 	tidyPeriod = 250 * time.Millisecond
 )
 
-// tidy deletes the records that have had their time. It deletes a bounded number, which is more than the topic has gained
-// since the row given, from the last tidy. An idle topic is not tidied, so that waiting costs nothing.
+// tidy deletes old outcomes, labels, minutes and dedup keys. since is the topic's row after the last tidy. The more the
+// topic has gained since then, the more tidy may delete, so that it keeps up. It runs only as part of a commit.
 func (c *change) tidy(since topicRow) {
 	most := 1000 + 2*min(max(c.serial-since.serial, 0)+max(c.outcomes-since.outcomes, 0), 10*messagesPerCommit)
 	first, last := c.idRange()

@@ -111,7 +111,8 @@ func (c *change) followersOf(heads []row, n int) (followers []row) {
 	return followers
 }
 
-// takeBackLapsed gives back the messages of the leases that have lapsed. It returns when the first of the others' will.
+// takeBackLapsed gives back the messages of other lanes whose leases have lapsed. It returns the time at which the next
+// lease will lapse, unless it is renewed.
 func (c *change) takeBackLapsed(r request) (firstLapse int64) {
 	var (
 		holder, expires int64

@@ -56,7 +56,8 @@ func (s *source) pages(ctx context.Context) iter.Seq2[[]letter, error] {
 				began = cmp.Or(began, t.now)
 				rows := loadable(selectRows(tx, `topic = $1 AND state = $2 AND (due, id) > ($3, $4) AND due <= $5 ORDER BY due, id LIMIT $6`,
 					t.id, dead, last.due, last.id, began, lettersPerPage))
-				if more = len(rows) > 0; more {
+				more = len(rows) > 0
+				if more {
 					last = rows[len(rows)-1]
 					page = s.loadLetters(tx, rows)
 				}

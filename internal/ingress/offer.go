@@ -158,7 +158,7 @@ func keyAt(key string, index int) string {
 // complete adds what the scheduler's settings ask for, and refuses what its buffer cannot do.
 func (c *connection) complete(offer *driver.Offer, header http.Header, signedID string) *problem {
 	m := &offer.Message
-	own := slices.DeleteFunc(slices.Clone(m.Headers), func(h broker.Header) bool { return h.Name == webhook.ContentTypeProperty })
+	hasProperties := slices.ContainsFunc(m.Headers, func(h broker.Header) bool { return h.Name != webhook.ContentTypeProperty })
 	switch {
 	case len(m.Body) > int(c.settings.MaxBody):
 		return refuse(codeTooLarge, "the body is larger than the limit of %s", c.settings.MaxBody)
@@ -168,7 +168,7 @@ func (c *connection) complete(offer *driver.Offer, header http.Header, signedID 
 		return c.unsupported("delay a message")
 	case c.maxAge > 0 && max(offer.Delay, time.Until(offer.NotBefore)) >= c.maxAge:
 		return refuse(codeRefused, "the message would expire before it is due, since the scheduler's max_age is %s", keys.Duration(c.maxAge))
-	case c.buffer.BodyOnly && (len(own) > 0 || len(m.Keys) > 0 || cmp.Or(m.Tag, m.OrderKey) != ""):
+	case c.buffer.BodyOnly && (hasProperties || len(m.Keys) > 0 || cmp.Or(m.Tag, m.OrderKey) != ""):
 		return refuse(codeUnsupported, "the buffer has no envelope, so a message can have no keys, group, tag or properties")
 	}
 	for _, name := range slices.Concat(c.settings.KeepHeaders, webhook.TraceHeaders) {

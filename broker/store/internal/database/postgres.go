@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// sessionSettings go in the startup message. A pooler that would share the session refuses them there, where it would
+// sessionSettings go in the startup message, and not in a SET. A pooler that shares sessions between clients would
 // silently lose a SET.
 var sessionSettings = map[string]string{
 	"application_name":              "bufferbridge",
