@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - gocritic
     - gosec
     - intrange
@@ -18,6 +19,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: ^synctest\.Test$, msg: "use fakeclock.Test, which the race detector survives"}
     gosec:
       excludes:
         - G104 # errcheck's job

@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/forward"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 func TestADayStaysInTheHeartbeatsUntilTheWorkflowHasIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		const day = 3 * time.Hour
 		start := time.Now()
 		reported := make(chan Tally, 10)

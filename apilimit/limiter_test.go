@@ -6,13 +6,13 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -69,7 +69,7 @@ func TestMatching(t *testing.T) {
 }
 
 func TestNoSecondBurstAtTheEdgeOfAUnit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		l := newLimiter(t, apilimit.InMemory(), apilimit.Limit{API: "/second", Limit: 10}, apilimit.Limit{API: "/minute", Limit: 10, Unit: 60})
 		for url, unit := range map[string]time.Duration{"/second": time.Second, "/minute": time.Minute} {
 			require.Equal(t, 1, allowed(t, l, url, 1))
@@ -111,7 +111,7 @@ func TestMiddleware(t *testing.T) {
 		return fmt.Sprint(recorder.Code, " ", recorder.Header().Get("Retry-After"))
 	}
 	limits := []apilimit.Limit{{API: "/a", Limit: 1, Unit: 60}, {API: "/shut", Unit: 5}, {API: "/tried", Action: apilimit.Observe}}
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		m := apilimit.Middleware{Limiter: newLimiter(t, apilimit.InMemory(), limits...)}
 		require.Equal(t, "404 ", serve(m, "/a"))
 		time.Sleep(1500 * time.Millisecond)

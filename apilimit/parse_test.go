@@ -6,12 +6,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/apilimit"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 const rulesText = `configs:
@@ -73,7 +73,7 @@ func TestBadRulesAreRefusedWithTheirLine(t *testing.T) {
 }
 
 func TestFollowKeepsTheLastGoodRules(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var text atomic.Value
 		source := apilimit.SourceFunc(func(ctx context.Context) ([]byte, error) {
 			if text.Load() == "away" {

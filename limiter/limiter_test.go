@@ -7,13 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
@@ -96,7 +96,7 @@ func TestConformance(t *testing.T) {
 func TestFollowingRetryAfterReachesTheRate(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 50 {
-		synctest.Test(t, func(t *testing.T) {
+		fakeclock.Test(t, func(t *testing.T) {
 			limit := limiter.Limit{Rate: 0.1 + random.Float64()*random.Float64()*3000, Burst: 1 + float64(random.IntN(3))*random.Float64()*50}
 			var (
 				bucket  limiter.Local

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/conf"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -78,7 +78,7 @@ func TestAStrictLimitIsKeptAndReachedByLocalLanes(t *testing.T) {
 	for _, rate := range strictRates {
 		for _, lanes := range []int{1, 3, 8} {
 			t.Run(fmt.Sprint(rate, " in ", lanes), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				fakeclock.Test(t, func(t *testing.T) {
 					var all []limiter.Limiter
 					for i := range lanes {
 						all = append(all, limiter.Lane(new(limiter.Local), i, lanes))
@@ -125,14 +125,14 @@ func TestAStrictLimitIsKeptAndReachedInRedis(t *testing.T) {
 	server := testenv.StartRedis(t)
 	for _, rate := range []float64{0.2, 2.5, 4, 40, 30_000} {
 		t.Run(fmt.Sprint(rate), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				busyMachine.requireKept(t, limiter.PerSecond(rate), lanesInRedis(t, server.Address, "", 3)...)
 			})
 			require.Less(t, server.Client(t).HLen(t.Context(), t.Name()).Val(), int64(1000), "old entries are removed")
 		})
 	}
 	t.Run("only one lane has messages", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
+		fakeclock.Test(t, func(t *testing.T) {
 			busyMachine.requireKept(t, limiter.PerSecond(4), lanesInRedis(t, server.Address, "", 3)[0])
 		})
 	})
@@ -142,7 +142,7 @@ func TestACustomScriptKeepsAStrictLimitToo(t *testing.T) {
 	server := testenv.StartRedis(t)
 	for _, rate := range []float64{0.2, 4, 40, 1000} {
 		t.Run(fmt.Sprint(rate), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				calm := traffic{lateness: 2 * time.Millisecond, jitter: 9 * time.Millisecond}
 				calm.requireKept(t, limiter.PerSecond(rate), lanesInRedis(t, server.Address, conf.RedisScript()+"-- edited", 1)...)
 			})
@@ -161,7 +161,7 @@ func TestAStrictLimitBoundsALargeBurst(t *testing.T) {
 }
 
 func TestALoweredLimitKeepsItsPeakAndDoesNotStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var bucket limiter.Local
 		full := limiter.Limit{Rate: 100, Burst: 100, Strict: true}
 		require.Equal(t, 90, take(t, &bucket, full, 90))

@@ -2,11 +2,12 @@ package worker
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/worker"
+
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 type running struct {
@@ -27,7 +28,7 @@ func TestABusierWorkerAsksLaterUnlessLanesAreQueued(t *testing.T) {
 		{5, 200 * time.Millisecond, 100 * time.Millisecond},
 		{100_000, maxPollDelay, 0},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		fakeclock.Test(t, func(t *testing.T) {
 			s, began := newSpreader(), time.Now()
 			go s.shortenDelay(c.queued)
 			permit, err := s.ReserveSlot(t.Context(), running{activities: c.activities})

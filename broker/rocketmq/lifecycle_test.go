@@ -6,12 +6,12 @@ import (
 	"runtime/pprof"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/fakerocketmq"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -47,7 +47,7 @@ type countedClient struct{ stops chan struct{} }
 func (c countedClient) stop() { c.stops <- struct{}{} }
 
 func TestAClientIsKeptWhileUsedAndForAWhileAfter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var (
 			clients clientCache[string, countedClient]
 			stops   = make(chan struct{}, 9)

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
@@ -75,7 +75,7 @@ func TestAnEndpointThatHangsUpGetsFreshConnections(t *testing.T) {
 }
 
 func TestSpellsOfFreshConnectionsGrowOnlyWhileTheyHelp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		c := newConnections(Options{})
 		spellAfter := func(calm time.Duration) time.Duration {
 			time.Sleep(time.Until(c.freshUntil) + calm)

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
@@ -59,7 +59,7 @@ func TestAStrictLimitHoldsAcrossWindowsReloadsAndWorkers(t *testing.T) {
 	for _, rate := range []float64{0.5, 1, 4, 40, 5000} {
 		for _, embedded := range []bool{true, false} {
 			t.Run(fmt.Sprint(rate, " embedded ", embedded), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				fakeclock.Test(t, func(t *testing.T) {
 					const length = 10200 * time.Millisecond
 					s, worker := &sender{limit: limiter.PerSecond(rate)}, New(Options{Embedded: embedded})
 					s.runWindow(t, worker, "morning", 1, length)
@@ -75,7 +75,7 @@ func TestAStrictLimitHoldsAcrossWindowsReloadsAndWorkers(t *testing.T) {
 }
 
 func TestTheOnlyWorkerOpensAWindowWithoutAHandover(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		s, worker := &sender{limit: limiter.PerSecond(4)}, New(Options{Embedded: true})
 		time.Sleep(time.Second)
 		opens := time.Now()
@@ -85,7 +85,7 @@ func TestTheOnlyWorkerOpensAWindowWithoutAHandover(t *testing.T) {
 }
 
 func TestAStrictLimitHoldsWhenRedisFailsAndComesBackEmpty(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var before, after limiter.Local
 		began := time.Now()
 		redis := limiter.Func(func(ctx context.Context, limit limiter.Limit, want int) (limiter.Grant, error) {

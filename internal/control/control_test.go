@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -15,6 +14,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/inspect"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -29,7 +29,7 @@ func (shortRetention) CheckPause(context.Context, *config.Scheduler, time.Time) 
 // bench runs a test on a simulated clock, with an operator of a made-up Temporal.
 func bench(t *testing.T, test func(t *testing.T, temporal *specimen.Temporal, do func(Request) Result)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		temporal := specimen.NewTemporal()
 		temporal.Change(func(s *workflows.Status) { s.Config = &config.Scheduler{Name: "a", DeadLetterTopic: "dead"} })
 		operator := Operator{Queue: temporal.Queue(), Retention: shortRetention{}, Progress: func(string, string) {}}
@@ -103,7 +103,7 @@ func TestEachSchedulerHasItsOwnResult(t *testing.T) {
 }
 
 func TestAReleaseIsFollowedUntilItEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		temporal := specimen.NewTemporal()
 		temporal.Change(func(s *workflows.Status) { s.Release = &workflows.Release{Quota: workflows.Quota{Max: 10}} })
 		time.AfterFunc(3*time.Second, func() {

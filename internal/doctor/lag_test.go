@@ -2,18 +2,18 @@ package doctor
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 func TestAGroupsCommitIntervalIsMeasuredWhateverItsPhase(t *testing.T) {
 	for _, interval := range []time.Duration{watchPeriod, time.Second, 5 * time.Second} {
 		for _, phase := range []time.Duration{0, interval / 2, interval - time.Millisecond} {
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				began := time.Now()
 				group, err := watchGroup(func() (backlog.Lag, error) {
 					return backlog.Lag{Messages: 50, Consumed: int64((time.Since(began) + phase) / interval)}, nil
@@ -27,7 +27,7 @@ func TestAGroupsCommitIntervalIsMeasuredWhateverItsPhase(t *testing.T) {
 }
 
 func TestAnIdleGroupIsNotWatchedForLong(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		began := time.Now()
 		group, err := watchGroup(func() (backlog.Lag, error) { return backlog.Lag{Consumed: 7}, nil })
 		require.NoError(t, err)

@@ -4,14 +4,15 @@ import (
 	"net/netip"
 	"net/url"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 func TestOnlyNamedHostsAreAllowed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		named, reads := "https://API.example.com./send", 0
 		policy := Policy{}.OrNamed(NewNamedHosts(func() []*url.URL {
 			reads++

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -18,6 +17,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -41,7 +41,7 @@ type world struct {
 
 func inWorld(t *testing.T, messages int, test func(*world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := &world{t: t, rejected: make(map[string]string)}
 		opens := time.Now().Add(5 * time.Second)
 		w.Lane = Lane{

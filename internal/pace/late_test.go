@@ -5,18 +5,18 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
 // arrivalsAt40 sends for a minute. delay says how long a request that begins so far into that minute waits to leave.
 func arrivalsAt40(t *testing.T, watched bool, delay func(time.Duration) time.Duration) (arrivals []time.Time) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var (
 			late     LateSends
 			bucket   limiter.Local

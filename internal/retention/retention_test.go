@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +11,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/keys"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -104,7 +104,7 @@ func TestANewConfigMustNotOutlastTheRetention(t *testing.T) {
 		}), "for 73 hours, from Sat 2000-01-01 00:00"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				requireRefusal(t, c.refusal, c.guard().CheckConfig(t.Context(), c.next, func() *config.Scheduler { return c.current }))
 			})
 		})
@@ -126,7 +126,7 @@ func TestAPauseMustNotOutlastTheRetention(t *testing.T) {
 		"while it is closed in any case": {wednesdays, time.Hour, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				requireRefusal(t, c.refusal, cluster{retention: 3 * day}.guard().CheckPause(t.Context(), c.config, time.Now().Add(c.length)))
 			})
 		})
@@ -134,7 +134,7 @@ func TestAPauseMustNotOutlastTheRetention(t *testing.T) {
 }
 
 func TestASilentClusterIsWaitedForOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		guard, began := cluster{down: true}.guard(), time.Now()
 		for range 10 {
 			require.NoError(t, guard.CheckConfig(t.Context(), nightly(0), nil))

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -21,6 +20,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -56,7 +56,7 @@ const lateness = 1500 * time.Millisecond
 
 func inWorld(t *testing.T, test func(*world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := &world{t: t, store: sliding.NewMemory(), kept: make(map[string]time.Duration)}
 		w.Lane = forward.Lane{
 			Source: w, Sink: w, Opens: time.Now(), Closes: time.Now().Add(time.Minute), Settings: pace.Settings{Lanes: 1},

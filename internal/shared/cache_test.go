@@ -6,10 +6,11 @@ import (
 	"errors"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 // counter answers with the number of times that it has been asked.
@@ -26,7 +27,7 @@ func (c *counter) read(ctx context.Context) (int, error) {
 }
 
 func TestCallersShareAReadUntilItIsOld(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var cache Cache[int]
 		server := &counter{takes: time.Second}
 		get := func(key string) int {
@@ -48,7 +49,7 @@ func TestCallersShareAReadUntilItIsOld(t *testing.T) {
 }
 
 func TestAnErrorIsReusedUnlessItIsToBeRetried(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var cache Cache[int]
 		server := &counter{err: errors.New("down")}
 		for range 2 {
@@ -61,7 +62,7 @@ func TestAnErrorIsReusedUnlessItIsToBeRetried(t *testing.T) {
 }
 
 func TestASlowReadIsWaitedForOnceAndTheLastResultStandsIn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var cache Cache[int]
 		server := new(counter)
 		get := func() Result[int] {
@@ -81,7 +82,7 @@ func TestASlowReadIsWaitedForOnceAndTheLastResultStandsIn(t *testing.T) {
 }
 
 func TestAReadOutlivesItsCaller(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var cache Cache[int]
 		server := &counter{takes: time.Minute}
 		impatient, cancel := context.WithTimeout(t.Context(), time.Second)

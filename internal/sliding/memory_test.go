@@ -3,10 +3,11 @@ package sliding
 import (
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 var fiftyAMinute = &Shape{Windows: []Window{{Threshold: 50, Length: time.Minute}}}
@@ -16,7 +17,7 @@ func record(t *testing.T, m *Memory, key, id string) error {
 }
 
 func TestMemoryHoldsNoMoreThanTheThresholdAndThenNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		m := NewMemory()
 		for i := range 5000 {
 			require.NoError(t, record(t, m, "hot", fmt.Sprint(i)))
@@ -40,7 +41,7 @@ func TestMemoryHoldsNoMoreThanTheThresholdAndThenNothing(t *testing.T) {
 }
 
 func TestAFullMemoryFailsUntilKeysExpire(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		m := NewMemory()
 		m.maxBytes = 1000
 		var err error

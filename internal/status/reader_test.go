@@ -15,6 +15,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/shared"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -40,7 +41,7 @@ func (c *cluster) reader(name string) backlog.Reader {
 var testTerms = backlogTerms(1)
 
 func TestAReadingIsReusedUntilItIsOldOrTheBufferChanges(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var c cluster
 		r, m := NewReader(taskqueue.Queue{}, nil), new(memory)
 		read := func(version string) int64 {
@@ -55,7 +56,7 @@ func TestAReadingIsReusedUntilItIsOldOrTheBufferChanges(t *testing.T) {
 }
 
 func TestAClusterThatHangsIsWaitedForOnceAndHoldsUpNoOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var dead, live cluster
 		dead.hanging.Store(true)
 		r, memories, began := NewReader(taskqueue.Queue{}, nil), make([]memory, 1000), time.Now()
@@ -81,7 +82,7 @@ func TestAClusterThatHangsIsWaitedForOnceAndHoldsUpNoOther(t *testing.T) {
 }
 
 func TestTheLastReadingStandsInForASlowOneButNotForAFailure(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var c cluster
 		r, m := NewReader(taskqueue.Queue{}, nil), new(memory)
 		read := func() shared.Result[backlog.Measurement] {

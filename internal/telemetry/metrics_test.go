@@ -22,6 +22,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/limiter"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -198,7 +199,7 @@ func TestWhatIsUnknownHasNoSeriesAndNamesStayText(t *testing.T) {
 }
 
 func TestScrapesShareReadsAndNeverWaitLong(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		type answer struct {
 			schedulers []status.Scheduler
 			err        error
@@ -285,7 +286,7 @@ func forwardThree(t *testing.T, observe connect.Observer) (ended func()) {
 }
 
 func TestAWorkersCountsOutlastItsLanesForAWhile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		m := NewMetrics(quiet)
 		observe := m.Lanes()
 		forwardThree(t, observe)()

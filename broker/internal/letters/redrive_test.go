@@ -6,12 +6,12 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 // world is a topic of dead letters and a buffer, on the fake clock of synctest. A dead letter is identified by its body.
@@ -104,7 +104,7 @@ func noted(d *broker.Delivery, notes ...string) *broker.Delivery {
 
 func TestALetterThatIsNotMovedIsAckedOnlyIfItWaitsElsewhere(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := &world{onSend: failing("too large", broker.ErrRefused), waiting: []*broker.Delivery{
 			letter("too large", "", "p"),
 			noted(letter("undecoded", "", "p"), Undecoded, "true"),
@@ -148,7 +148,7 @@ func TestAnAnswerNeverCostsALetterItsPlace(t *testing.T) {
 
 func TestARedriveThatCanHoldNoMoreSaysSo(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := new(world)
 		for range maxHeld {
 			w.waiting = append(w.waiting, noted(letter("x", "", ""), Undecoded, "true"))
@@ -174,7 +174,7 @@ func TestNoDeadLetterOvertakesOneWhoseSendFailed(t *testing.T) {
 	for name, order := range map[string]struct{ group, partition string }{"group": {group: "g"}, "partition": {partition: "p"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				w := &world{onSend: failing("2", broker.ErrUnavailable)}
 				for _, body := range []string{"1", "2", "3"} {
 					w.waiting = append(w.waiting, letter(body, order.group, order.partition))
@@ -190,7 +190,7 @@ func TestNoDeadLetterOvertakesOneWhoseSendFailed(t *testing.T) {
 
 func TestARefusedDeadLetterBlocksNoOther(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := &world{onSend: failing("1", broker.ErrRefused), waiting: []*broker.Delivery{letter("1", "g", "p"), letter("2", "g", "p")}}
 		require.NoError(t, w.redrive(t.Context()))
 		require.Equal(t, []string{"2"}, w.sent)
@@ -200,7 +200,7 @@ func TestARefusedDeadLetterBlocksNoOther(t *testing.T) {
 
 func TestALetterBehindANewOneInItsPartitionWaitsForTheNextRedrive(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := &world{waiting: []*broker.Delivery{letter("old", "", "p"), letter("new", "", "p"), letter("behind", "", "p"), letter("beside", "", "q")}}
 		w.waiting[1].Timestamp = time.Now().Add(time.Second)
 		require.NoError(t, w.redrive(t.Context()))
@@ -210,7 +210,7 @@ func TestALetterBehindANewOneInItsPartitionWaitsForTheNextRedrive(t *testing.T) 
 
 func TestAStopFinishesTheSendUnderWayAndBeginsNoOther(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		w := &world{waiting: []*broker.Delivery{letter("1", "g", ""), letter("2", "g", "")}}
@@ -233,7 +233,7 @@ func TestEveryCallHasATimeout(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				for range redriveBatch {
 					w.waiting = append(w.waiting, letter("x", "g", ""))
 				}
@@ -247,7 +247,7 @@ func TestEveryCallHasATimeout(t *testing.T) {
 
 func TestAPartThatWasNotReadIsNoted(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := &world{faults: []broker.Fault{{Part: "partition 3", Err: errors.New("no leader")}}}
 		require.NoError(t, w.redrive(t.Context()))
 		require.Equal(t, "dead letters may remain at partition 3: no leader", w.last.Note)

@@ -7,13 +7,13 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	_ "modernc.org/sqlite"
 
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 var twoADay = &sliding.Shape{Namespace: "n", Name: "daily", Windows: []sliding.Window{{Threshold: 2, Unit: sliding.Day, Zone: time.UTC}}}
@@ -40,7 +40,7 @@ func admits(t *testing.T, store sliding.Store, user, id string) bool {
 }
 
 func TestTwoADayOutlastsACrashButNotTheDay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "a folder?#")
 		require.NoError(t, os.Mkdir(dir, 0o700))
 		store, _ := restore(t, dir, "s")
@@ -60,7 +60,7 @@ func TestTwoADayOutlastsACrashButNotTheDay(t *testing.T) {
 }
 
 func TestARestoredStoreAnswersAsOneThatNeverStopped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		shapes := []*sliding.Shape{
 			{Name: "a", Windows: []sliding.Window{{Threshold: 2, Length: 10 * time.Second}, {Threshold: 4, Length: time.Minute}}},
 			{Name: "b", Advisory: true, Windows: []sliding.Window{{Threshold: 3, Length: 30 * time.Second}}},
@@ -90,7 +90,7 @@ func TestARestoredStoreAnswersAsOneThatNeverStopped(t *testing.T) {
 }
 
 func TestExpiredRowsAreRemovedAsOthersAreWritten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		store, counts := restore(t, t.TempDir(), "s")
 		for day := range 3 {
 			for user := range 600 {
@@ -131,7 +131,7 @@ func TestADamagedFileIsNamedAndKept(t *testing.T) {
 
 // Later releases must read what this one has stored.
 func TestTheFormat(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		store, counts := restore(t, t.TempDir(), "s")
 		admits(t, store, "alice", "1")
 		var row, mode string

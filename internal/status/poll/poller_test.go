@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -55,7 +55,7 @@ func titles(e status.Scheduler) (all []string) {
 }
 
 func TestReadsArePacedByWhatTheyCost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := newWorld()
 		delay := func(took time.Duration) time.Duration {
 			w.readTakes = took
@@ -72,7 +72,7 @@ func TestReadsArePacedByWhatTheyCost(t *testing.T) {
 }
 
 func TestAFailedReadKeepsTheLastSnapshotAndLeavesAGap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := newWorld(specimen.Open("a"))
 		w.watch(2*time.Second, nil)
 		w.err = errors.New("down")
@@ -98,7 +98,7 @@ func TestAFailedReadKeepsTheLastSnapshotAndLeavesAGap(t *testing.T) {
 }
 
 func TestMemoryIsBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := newWorld(specimen.Open("a"))
 		w.watch(3*SampleRetention, nil)
 		require.Len(t, w.last.Samples["a"], int(SampleRetention/time.Second)+1)
@@ -202,7 +202,7 @@ func TestAnOpenWindowWhereNothingMoves(t *testing.T) {
 		"it is closed":      {func(s *status.Scheduler) { s.State = workflows.StateClosed }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			fakeclock.Test(t, func(t *testing.T) {
 				w := newWorld(specimen.Open("a"))
 				change := func(s *status.Scheduler) {
 					s.Backlog.ReadAt = time.Now()
@@ -220,7 +220,7 @@ func TestAnOpenWindowWhereNothingMoves(t *testing.T) {
 }
 
 func TestOnlyNewDeadLettersAreAConcern(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		w := newWorld(specimen.Open("a"))
 		counting := func(n int64) func(*status.Scheduler) {
 			return func(s *status.Scheduler) { s.Counts.DeadLettered = n }

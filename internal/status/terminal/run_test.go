@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/creack/pty"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -89,7 +89,7 @@ func TestATerminalIsRedrawnThroughAnOutageAndThenRestored(t *testing.T) {
 
 // piped watches a good read, a failed one and another good one.
 func piped(t *testing.T, asJSON bool) (out, log string) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var source specimen.Source
 		var stdout, stderr transcript
 		source.Answer(specimen.Open("<a>"))

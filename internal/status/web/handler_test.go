@@ -9,12 +9,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 )
 
@@ -63,7 +63,7 @@ func TestLoopbackOnlyRefusesOtherNames(t *testing.T) {
 }
 
 func TestViewersShareReadsAndNothingIsReadWithoutAViewer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var reads atomic.Int32
 		page := New(Options{Read: func(context.Context, ...string) ([]status.Scheduler, error) {
 			reads.Add(1)
@@ -89,7 +89,7 @@ func TestViewersShareReadsAndNothingIsReadWithoutAViewer(t *testing.T) {
 }
 
 func TestAViewerIsSentOnlyWhatItLacks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var source specimen.Source
 		unlimited := specimen.Open("a")
 		unlimited.Limit = nil
@@ -110,7 +110,7 @@ func TestAViewerIsSentOnlyWhatItLacks(t *testing.T) {
 }
 
 func TestAReadThatHangsMakesTheViewStale(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		answers := make(chan struct{}, 1)
 		defer close(answers)
 		page := New(Options{Read: func(context.Context, ...string) ([]status.Scheduler, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/chromedp/chromedp"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/browser"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -61,7 +61,7 @@ func testPastOpenings(t *testing.T, open openFunc) {
 }
 
 func TestViewersShareReadsOfAHistory(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		v := visit{Source: new(specimen.Source)}
 		v.Answer(specimen.Open("a"), specimen.Open("b"))
 		page := New(Options{Read: v.Read, History: v.history})

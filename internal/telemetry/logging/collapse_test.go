@@ -4,14 +4,15 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/internal/testkit/fakeclock"
 )
 
 func TestCollapse(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		log := slog.New(Collapse(slog.NewTextHandler(&out, nil)))
 		for range 31 {
