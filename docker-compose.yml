@@ -37,7 +37,7 @@ services:
     <<: *bufferbridge
     command: [worker]
     restart: unless-stopped
-    stop_grace_period: 45s
+    stop_grace_period: 16m # the longest timeout; a worker ends as soon as its sends have
     depends_on:
       temporal-namespace: {condition: service_completed_successfully}
       redis: {condition: service_healthy}

@@ -90,7 +90,7 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 			Index: in.Lane, Lanes: run.Config.Lanes, WarmUp: time.Duration(w.WarmUp), Warmth: in.Warmth, QuotaLeft: in.QuotaLeft,
 		},
 		Portion: in.Portion, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
-		Skip: in.Skip, OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
+		Skip: in.Skip, Replies: a.connector.Replies(run.Config), OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
 	}
 	for _, observe := range a.connector.Observers {
 		sent, ended := observe(run.Lane, &run.meter)
@@ -132,6 +132,17 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 			return nil
 		}
 		defer releaseGate()
+	}
+	if len(run.Config.Limits) > 0 {
+		var releaseLimits func()
+		ok = run.retry(ctx, "cannot set up the limits", func(context.Context) (err error) {
+			lane.Limits, releaseLimits, err = a.connector.Limits(run.Config)
+			return err
+		})
+		if !ok {
+			return nil
+		}
+		defer releaseLimits()
 	}
 	if e := run.Config.Expiry; e != nil {
 		policy, err := expiry.New(run.Config)

@@ -70,7 +70,7 @@ func changeBetween(sent, current Progress) change {
 
 // isFlowing reports whether a state is one of those that a healthy lane switches between all the time.
 func isFlowing(state report.State) bool {
-	return state == report.Forwarding || state == report.Idle || state == report.Deferring
+	return state == report.Forwarding || state == report.Idle || state == report.Deferring || state == report.Limited
 }
 
 // heartbeatCeiling limits a worker's extra heartbeats. New states have a limit of their own, so that many busy lanes do

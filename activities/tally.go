@@ -75,6 +75,7 @@ const (
 	HeldByLimiter      HoldCause = "limiter"
 	HeldByBackpressure HoldCause = "backpressure"
 	HeldByBudget       HoldCause = "budget"
+	HeldByLimits       HoldCause = "limits"
 	HeldByRules        HoldCause = "rules"
 )
 
@@ -86,6 +87,8 @@ var causeOfState = map[report.State]HoldCause{
 	report.Throttled:      HeldByThrottling,
 	report.LimiterHolding: HeldByLimiter,
 	report.Held:           HeldByBackpressure,
+	report.Limited:        HeldByLimits,
+	report.ReplyFailing:   HeldByBuffer,
 	report.Deferring:      HeldByRules,
 }
 

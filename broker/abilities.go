@@ -11,6 +11,7 @@ type Abilities struct {
 	Keeper          Keeper
 	FaultReporter   FaultReporter
 	Diverter        Diverter
+	Replier         Replier
 	Redriver        Redriver
 	DeadLetterStore DeadLetterStore
 	Searcher        Searcher
@@ -21,6 +22,7 @@ type Abilities struct {
 	SinkOpener  Opener
 	SinkCloser  io.Closer
 	BatchSink   BatchSink
+	Requester   Requester
 	Router      Router
 	LimitedSink LimitedSink
 }
@@ -35,6 +37,7 @@ func AbilitiesOf(source Source, sink Sink) Abilities {
 	a.Keeper, _ = source.(Keeper)
 	a.FaultReporter, _ = source.(FaultReporter)
 	a.Diverter, _ = source.(Diverter)
+	a.Replier, _ = source.(Replier)
 	a.Redriver, _ = source.(Redriver)
 	a.DeadLetterStore, _ = source.(DeadLetterStore)
 	a.Searcher, _ = source.(Searcher)
@@ -44,6 +47,7 @@ func AbilitiesOf(source Source, sink Sink) Abilities {
 	a.SinkOpener, _ = sink.(Opener)
 	a.SinkCloser, _ = sink.(io.Closer)
 	a.BatchSink, _ = sink.(BatchSink)
+	a.Requester, _ = sink.(Requester)
 	a.Router, _ = sink.(Router)
 	a.LimitedSink, _ = sink.(LimitedSink)
 	return a

@@ -39,6 +39,8 @@ type Router interface {
 type Receipt struct {
 	ID  string
 	Err error
+	// Response is nil unless a Requester has had an answer about this message.
+	Response *Response
 }
 
 // SinkFunc adapts a function to the Sink interface.
@@ -108,6 +110,8 @@ type SinkLimits struct {
 	// DoubtRefusals says that the target refuses good messages too while it is broken, as after a bad deploy. The lane
 	// then believes an ErrRefused only while the target takes other messages.
 	DoubtRefusals bool
+	// Batch is for a Requester. MaxInFlight then counts requests.
+	Batch Batch
 }
 
 // IsZero reports whether no limit is set, as for a sink that is not a LimitedSink.

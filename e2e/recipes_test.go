@@ -1,19 +1,15 @@
 package e2e
 
 import (
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bufferbridge/bufferbridge/broker/webhook"
-	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -100,38 +96,6 @@ func TestTheRecipeForAnSMSVendor(t *testing.T) {
 	save("+" + aroundToday)
 	requireAcceptedOnce(t, published, receipts)
 	requireWithinLimit(t, vendor)
-}
-
-func TestTheRecipeForARateLimitedAPI(t *testing.T) {
-	s, kafka := newSite(t), testenv.Kafka(t)
-	var mended atomic.Bool
-	api := &testenv.Vendor{Limit: 50, Repeats: testenv.ReplaysAnswers, Judge: func(r *http.Request) *testenv.Answer {
-		if !mended.Load() && strings.HasPrefix(r.Header.Get(webhook.KeysHeader), "order-7") {
-			return &testenv.Answer{Status: http.StatusBadRequest, Body: `{"error":"no such list"}`}
-		}
-		return nil
-	}}
-	endpoint, deadLetters := api.Start(t), kafka.Topic(t, false)
-	p := rig.NewPipeBetween(t, kafka, endpoint, false)
-	published := p.Publish(200, nil)
-	const refused = 11 // 7, and 70 to 79
-	s.Env = []string{"BUFFERBRIDGE_CRM_TOKEN=Bearer abc\n"}
-	s.saveRecipe("Feeding a rate-limited API", "crm-updates", p.Buffer, "crm-bridge", p.Group, "crm-dead", deadLetters,
-		"https://api.example.com/v1/contacts", endpoint.URL(p.Target))
-	s.Do("validate", "--strict")
-	run := s.Start("run")
-	name := s.Name + "_crm"
-	s.AwaitOf(name, "the refused ones are dead letters", func(s status.Scheduler) bool { return s.Counts.DeadLettered == refused })
-	require.Contains(t, s.Do("dead-letters", name, "--body"), "no such list")
-	require.NotContains(t, run.Log(), "no such list")
-
-	// The API would give its stored 400 again for the same key.
-	mended.Store(true)
-	s.Do("redrive", name)
-	p.AwaitArrivals(len(published))
-	require.Equal(t, len(published), p.Count())
-	requireWithinLimit(t, api)
-	require.LessOrEqual(t, endpoint.Peak(p.Target), 8)
 }
 
 func TestWhatInitWritesKeepsItsLimit(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/activities"
 	"github.com/bufferbridge/bufferbridge/internal/cli"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -54,8 +55,7 @@ func run(ctx context.Context, temporal client.Client, taskQueue string, options 
 		WorkflowTaskPollerBehavior: worker.NewPollerBehaviorAutoscaling(worker.PollerBehaviorAutoscalingOptions{
 			InitialNumberOfPollers: 1, MinimumNumberOfPollers: 1, MaximumNumberOfPollers: 4,
 		}),
-		// Time for a lane's last sends and acks.
-		WorkerStopTimeout:            30 * time.Second,
+		WorkerStopTimeout:            2 * config.LongestSend, // stop gives up sooner.
 		StickyScheduleToStartTimeout: stickyTimeout(options),
 		OnFatalError:                 func(err error) { fatal <- err },
 	})
@@ -65,13 +65,26 @@ func run(ctx context.Context, temporal client.Client, taskQueue string, options 
 	if err := w.Start(); err != nil {
 		return fmt.Errorf("start the worker: %w", err)
 	}
-	defer w.Stop()
+	defer func() { stop(w, connector.DrainTime()) }()
 	options.Log.Info("worker started", "task_queue", taskQueue)
 	select {
 	case <-ctx.Done():
 		return nil
 	case err := <-fatal:
 		return fmt.Errorf("the worker cannot go on: %w", err)
+	}
+}
+
+// stop waits for the lanes to drain, but not for longer than the targets that they have had can take.
+func stop(w worker.Worker, patience time.Duration) {
+	stopped := make(chan struct{})
+	go func() {
+		w.Stop()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(patience):
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/bufferbridge/bufferbridge/activities"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
@@ -107,8 +108,8 @@ func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
 	ctx, l.cancel = workflow.WithCancel(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		ActivityID: l.activityID,
 		Summary:    summary,
-		// The lane closes by its own clock. The extra minute allows for draining and for clock skew.
-		ScheduleToCloseTimeout: l.Closes.Sub(l.startedAt) + time.Minute,
+		// The lane closes by its own clock. The extra time allows for its last sends and for clock skew.
+		ScheduleToCloseTimeout: l.Closes.Sub(l.startedAt) + config.LongestSend + time.Minute,
 		HeartbeatTimeout:       activities.HeartbeatTimeout, // The worker raises it to its --failover-timeout.
 		WaitForCancellation:    true,
 		// The workflow restarts a lane itself, so that it learns what each attempt did.

@@ -38,6 +38,7 @@ func abilitiesOf(d driver.Driver) []ability {
 	return []ability{
 		{"Is a buffer", d.Source != nil},
 		{"Has a place of its own for dead letters", d.Source != nil && !d.Source.NeedsDeadLetterTopic},
+		{"Keeps answers in a `reply_topic`", a.Replier != nil},
 		{"Diverts messages for rules and expiry", a.Diverter != nil},
 		{"`dead-letters` and `discard`", a.DeadLetterStore != nil},
 		{"`redrive`", a.Redriver != nil},

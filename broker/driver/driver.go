@@ -36,6 +36,7 @@ func Catalog(drivers []Driver) config.Catalog {
 		if d.Source != nil {
 			buffer := *d.Source
 			buffer.CannotDivert = d.Abilities != nil && d.Abilities.Diverter == nil
+			buffer.CanReply = d.Abilities != nil && d.Abilities.Replier != nil
 			buffer.CannotPublish = d.Abilities == nil
 			catalog.SourceTypes[d.Type] = buffer
 		}
@@ -89,6 +90,20 @@ type TargetClient interface {
 type Publisher interface {
 	// NewPublisher makes a sink that writes to the buffer, and does not open it. The sink may also be an Inbox.
 	NewPublisher(buffer *config.End, secrets secret.Resolver) (broker.Sink, error)
+}
+
+// Previewer is a TargetClient that the preview command can use.
+type Previewer interface {
+	// Preview connects to nothing. It fails if the message would be a dead letter.
+	Preview(target *config.End, message *broker.Message) (Preview, error)
+}
+
+// Preview is the request that a message would become, with no secret in it.
+type Preview struct {
+	Method  string            `json:"method"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers"`
+	Body    string            `json:"body"`
 }
 
 // Tailer is a TargetClient that the tail command can use.

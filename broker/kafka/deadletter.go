@@ -35,6 +35,11 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	return s.options.DeadLetterTopic, nil
 }
 
+// Reply implements broker.Replier, for the options' ReplyTopic.
+func (s *Source) Reply(ctx context.Context, topic string, reply *broker.Message) error {
+	return s.sinks.Send(ctx, topic, reply)
+}
+
 // Divert implements broker.Diverter, for the options' DivertTopics.
 func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
 	return letters.Divert(ctx, s.sinks, delivery, topic, explanation)

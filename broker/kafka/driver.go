@@ -75,7 +75,9 @@ func (c *client) endpoint(end settings, secrets secret.Resolver) (Endpoint, erro
 }
 
 // laneHandoverWait outlasts a slow API's answer. A lane gives back at once whatever it is not sending, so only that waits.
-const laneHandoverWait = 45 * time.Second
+func laneHandoverWait(target config.Facts) time.Duration {
+	return max(target.Timeout, 30*time.Second) + 15*time.Second
+}
 
 func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Source, error) {
 	s, buffer := lane.Config, settingsOf(lane.Config.Source)
@@ -87,8 +89,8 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, Ordering: buffer.Ordering,
 		CommitInterval: commitInterval(buffer, c.Catalog.Target(s)), PollPeriod: time.Duration(buffer.PollPeriod),
 		JoinEarly: lane.Window != "", Alone: s.Lanes == 1, Placeholders: &c.placeholders,
-		HandoverWait: laneHandoverWait, MaxPerKey: maxPerKey(c.Catalog.TargetTypes[s.Target.Type]),
-		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: buffer.DeferTopic, DivertTopics: s.DivertTopics(),
+		HandoverWait: laneHandoverWait(c.Catalog.Target(s)), MaxPerKey: maxPerKey(c.Catalog.TargetTypes[s.Target.Type]),
+		DeadLetterTopic: s.DeadLetterTopic, DeferTopic: buffer.DeferTopic, DivertTopics: s.DivertTopics(), ReplyTopic: s.ReplyTopic,
 		Log: c.Log.With("scheduler", s.Name),
 	}), nil
 }
@@ -148,6 +150,7 @@ func sideTopics(s *config.Scheduler) (uses []kafkaapi.Use) {
 	}
 	add(kafkaapi.Defer, settingsOf(s.Source).DeferTopic)
 	add(kafkaapi.DeadLetter, s.DeadLetterTopic)
+	add(kafkaapi.Reply, s.ReplyTopic)
 	for _, topic := range s.DivertTopics() {
 		add(kafkaapi.Divert, topic)
 	}

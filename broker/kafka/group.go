@@ -49,6 +49,7 @@ func (s *Source) join() error {
 		kgo.ConsumerGroup(o.Group), kgo.ConsumeTopics(s.topics()...), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(s.heartbeatInterval()), kgo.MetadataMaxAge(partitionsMaxAge),
+		kgo.RebalanceTimeout(max(time.Minute, o.HandoverWait+3*handoverWait)),
 		// The committed offset must also move past transaction markers, or the backlog would never reach zero.
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(8<<20), kgo.FetchMaxWait(fetchWait),

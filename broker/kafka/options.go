@@ -71,7 +71,7 @@ type SourceOptions struct {
 	// Alone says that the group usually has no other member. The source then sends heartbeats less often.
 	Alone bool
 	// HandoverWait is how long a partition that the group wants for another member waits for its deliveries to be
-	// settled. The default is 5 seconds. It must be under 55, or the group can expel the source.
+	// settled. The default is 5 seconds.
 	HandoverWait time.Duration
 	// Placeholders, if it is set, keeps the group from becoming empty at Close, so that the next source reads at once.
 	Placeholders *Placeholders
@@ -80,6 +80,7 @@ type SourceOptions struct {
 	// DeferTopic.
 	DeadLetterTopic, DeferTopic string
 	DivertTopics                []string
+	ReplyTopic                  string
 
 	Log *slog.Logger
 }

@@ -97,7 +97,7 @@ func NewSource(options SourceOptions) *Source {
 		s.deferTopics = []string{options.DeferTopic}
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	topics := append([]string{options.DeadLetterTopic, options.DeferTopic}, options.DivertTopics...)
+	topics := append([]string{options.DeadLetterTopic, options.DeferTopic, options.ReplyTopic}, options.DivertTopics...)
 	s.sinks = letters.NewSinks(topics, func(topic string) *Sink {
 		sink := NewSink(options.Endpoint, topic)
 		sink.preassigned = topic == options.DeferTopic

@@ -60,8 +60,8 @@ func (c client) NewSource(_ context.Context, lane driver.Lane, secrets secret.Re
 	return NewSource(SourceOptions{
 		Endpoint: endpoint, Topic: buffer.Topic, Channel: buffer.Channel, Envelope: buffer.hasEnvelope(),
 		MaxMessageBytes: buffer.MaxMessageBytes, MessageTimeout: time.Duration(buffer.MessageTimeout),
-		DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), HTTPAddress: buffer.HTTPAddress,
-		Log: c.Log.With("scheduler", s.Name),
+		DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), ReplyTopic: s.ReplyTopic, HTTPAddress: buffer.HTTPAddress,
+		SendTime: c.Catalog.Target(s).Timeout, Log: c.Log.With("scheduler", s.Name),
 	}), nil
 }
 

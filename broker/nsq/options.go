@@ -45,6 +45,9 @@ type SourceOptions struct {
 	// without a DeadLetterTopic.
 	DeadLetterTopic string
 	DivertTopics    []string
+	ReplyTopic      string
+	// SendTime is how long a send may take. A message whose lease would not last that long counts as expired.
+	SendTime time.Duration
 	// HTTPAddress has the nsqds' HTTP ports, in the order of the Endpoint's Address, if they are not the ports after the
 	// TCP ones. Only the methods for dead letters use it.
 	HTTPAddress string

@@ -117,6 +117,16 @@ func (s *bufferSettings) Complete(top *keys.Block, scheduler *config.Scheduler, 
 	}
 }
 
+// longestSend leaves a message some of its lease in which to wait for its turn.
+const longestSend = longestLease - 2*time.Minute
+
+func (*bufferSettings) Check(top *keys.Block, _ *config.Scheduler, target config.Facts) {
+	if target.Timeout > longestSend {
+		top.Get("target").Peek("timeout").Fail("nsqd takes a message back after %s, and it would be sent twice: write at most %s",
+			keys.Duration(nsqhttp.DefaultMaxMessageTimeout), keys.Duration(longestSend))
+	}
+}
+
 type targetSettings struct{ settings }
 
 var targetType = config.EndType{

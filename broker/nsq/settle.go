@@ -41,7 +41,8 @@ func (s *Source) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
 func (s *Source) Expired(delivery *broker.Delivery) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.held[delivery].expired()
+	held := s.held[delivery]
+	return held.expired() || time.Since(held.since)+s.options.SendTime > longestLease
 }
 
 // SentAt returns when nsqd received a message that the lane holds. With an envelope, the message's own Timestamp is
@@ -86,6 +87,11 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 
 func (s *Source) owner() letters.Owner {
 	return letters.Owner{Buffer: s.options.Topic, Group: s.options.Channel}
+}
+
+// Reply implements broker.Replier, for the options' ReplyTopic.
+func (s *Source) Reply(ctx context.Context, topic string, reply *broker.Message) error {
+	return s.sinks.Send(ctx, topic, reply)
 }
 
 // Divert implements broker.Diverter, for the options' DivertTopics.

@@ -51,7 +51,7 @@ func NewSource(options SourceOptions) *Source {
 		largest:       1 << 20,
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	topics := append([]string{options.DeadLetterTopic}, options.DivertTopics...)
+	topics := append([]string{options.DeadLetterTopic, options.ReplyTopic}, options.DivertTopics...)
 	s.sinks = letters.NewSinks(topics, func(topic string) *Sink {
 		return NewSink(SinkOptions{Endpoint: options.Endpoint, Topic: topic, Envelope: true, MaxMessageBytes: options.MaxMessageBytes})
 	})

@@ -50,7 +50,12 @@ func (s *Source) owner() letters.Owner {
 
 // Divert implements broker.Diverter, for the options' DivertTopics. The copy has the same form as a dead letter.
 func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
-	return s.sinks.Divert(ctx, topic, annotatedCopy(&delivery.Message, delivery.OrderKey, letters.DivertNotes(explanation)))
+	return s.sinks.Send(ctx, topic, annotatedCopy(&delivery.Message, delivery.OrderKey, letters.DivertNotes(explanation)))
+}
+
+// Reply implements broker.Replier, for the options' ReplyTopic. That is a NORMAL topic, so the group goes in a property.
+func (s *Source) Reply(ctx context.Context, topic string, reply *broker.Message) error {
+	return s.sinks.Send(ctx, topic, annotatedCopy(reply, reply.OrderKey, nil))
 }
 
 // annotatedCopy returns the copy of a message to publish to a dead-letter or divert topic. Pass it the message as the lane

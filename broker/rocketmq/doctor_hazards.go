@@ -32,7 +32,7 @@ func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *se
 		hazards = append(hazards, remoting.BufferHazards(topic, groups[source.Group])...)
 	}
 	cluster, _ := c.clusterOf(source) // A missing secret has been reported.
-	for _, topic := range append(r.Config.DivertTopics(), r.Config.DeadLetterTopic) {
+	for _, topic := range append(r.Config.DivertTopics(), r.Config.DeadLetterTopic, r.Config.ReplyTopic) {
 		found, err := hazardsOfTopic(ctx, cluster, topic)
 		if err != nil {
 			lastErr = err

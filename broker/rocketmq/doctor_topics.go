@@ -18,6 +18,7 @@ func (c *client) CheckSource(ctx context.Context, r *driver.Checkup) {
 	s := r.Config
 	buffer := c.checkTopic(ctx, r, bufferUse(s))
 	c.checkSideTopic(ctx, r, "dead-letter", "dead_letter_topic", s.DeadLetterTopic)
+	c.checkSideTopic(ctx, r, "reply", "reply_topic", s.ReplyTopic)
 	for _, topic := range s.DivertTopics() {
 		c.checkSideTopic(ctx, r, "divert", "divert_topic", topic)
 	}

@@ -94,7 +94,7 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, TagFilter: buffer.TagFilter,
 		Await: time.Duration(buffer.AwaitSeconds) * time.Second, Invisible: time.Duration(buffer.InvisibleSeconds) * time.Second,
 		BatchSize: buffer.BatchSize, Polls: cmp.Or(s.WorkerThreads, defaultPolls), IgnoreOrder: buffer.IgnoreMessageGroup,
-		DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), Defers: s.Defers(),
+		DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), ReplyTopic: s.ReplyTopic, Defers: s.Defers(),
 		AdminAddress: buffer.AdminAddress, Pinning: pinning, Prepared: lane.Prepared,
 	}), nil
 }

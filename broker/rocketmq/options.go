@@ -55,6 +55,8 @@ type SourceOptions struct {
 	DeadLetterTopic string
 	// DivertTopics are the topics that Divert may publish to. They are on the same cluster.
 	DivertTopics []string
+	// ReplyTopic is the one that Reply may publish to.
+	ReplyTopic string
 	// Defers means that a rule may delay messages. An orderly group is then read in small batches.
 	Defers bool
 	// IgnoreOrder drops message groups, so that a FIFO buffer can feed an ordinary target.

@@ -19,6 +19,7 @@ func (s *Source) deadLetterSource() *Source {
 	options.TagFilter = ""
 	options.DeadLetterTopic = ""
 	options.DivertTopics = nil
+	options.ReplyTopic = ""
 	options.IgnoreOrder = false
 	options.Defers = false
 	options.Await = 0

@@ -36,7 +36,7 @@ type Source struct {
 
 // Source returns a source for a topic.
 func (p *Pool) Source(options SourceOptions) *Source {
-	topics := append([]string{options.DeadLetterTopic}, options.DivertTopics...)
+	topics := append([]string{options.DeadLetterTopic, options.ReplyTopic}, options.DivertTopics...)
 	return &Source{
 		pool:     p,
 		options:  options,

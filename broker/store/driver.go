@@ -125,8 +125,10 @@ func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	}
 	read := func(ctx context.Context) (backlog.Measurement, error) {
 		m, err := t.measure(ctx)
-		for _, name := range s.DivertTopics() {
-			m.Hazards = append(m.Hazards, t.store.topic(name).fillingUp(ctx)...)
+		for _, name := range append(s.DivertTopics(), s.ReplyTopic) {
+			if name != "" {
+				m.Hazards = append(m.Hazards, t.store.topic(name).fillingUp(ctx)...)
+			}
 		}
 		return m, err
 	}

@@ -44,6 +44,7 @@ var _ interface {
 	broker.Opener
 	broker.Lender
 	broker.Diverter
+	broker.Replier
 	broker.Redriver
 	broker.DeadLetterStore
 	broker.Searcher
@@ -229,6 +230,11 @@ func (s *source) Reject(ctx context.Context, d *broker.Delivery, reason string) 
 
 func (s *source) Divert(ctx context.Context, d *broker.Delivery, topic, explanation string) error {
 	_, err := sink{topic: s.topic.store.topic(topic), moves: true}.Send(ctx, letters.Dated(&d.Message, letters.DivertNotes(explanation)))
+	return err
+}
+
+func (s *source) Reply(ctx context.Context, topic string, reply *broker.Message) error {
+	_, err := sink{topic: s.topic.store.topic(topic)}.Send(ctx, reply)
 	return err
 }
 

@@ -30,6 +30,8 @@ const (
 	inNoBody interest = iota
 	inJSON
 	inAnyBody
+	// inWholeBody also wants what follows a JSON value, such as more lines of JSON.
+	inWholeBody
 )
 
 // answerBody is what could be read of an answer's body.
@@ -72,22 +74,25 @@ func readBody(answer *http.Response, wanted interest, abort func()) answerBody {
 			return r.result(true)
 		case err == nil && !hasEnd:
 			return r.result(false)
-		case err == nil:
+		case err == nil && wanted != inWholeBody:
 			wanted = inNoBody // What is left is read only to use the connection again.
 		}
 	}
-	if wanted == inAnyBody && hasEnd {
+	switch {
+	case wanted >= inAnyBody && hasEnd:
 		timer.Reset(untilTimeout)
-	} else {
+	case wanted == inWholeBody:
+		timer.Reset(aWhile)
+	default:
 		timer.Reset(briefly)
 	}
 	_, _ = io.Copy(io.Discard, r) // The recorder keeps the error.
-	return r.result(r.failed() && wanted == inAnyBody && hasEnd)
+	return r.result(r.failed() && wanted >= inAnyBody && hasEnd)
 }
 
 func firstBytePatience(answer *http.Response, wanted interest, hasEnd bool) time.Duration {
 	contentType := strings.ToLower(answer.Header.Get("Content-Type"))
-	announced := answer.ContentLength > 0 || wanted == inAnyBody || strings.Contains(contentType, "json")
+	announced := answer.ContentLength > 0 || wanted >= inAnyBody || strings.Contains(contentType, "json")
 	switch {
 	case wanted == inNoBody:
 		return briefly

@@ -1,9 +1,12 @@
 package webhook
 
 import (
+	"context"
 	"crypto/tls"
+	"io"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,7 +46,8 @@ func newTransport(options Options) *http.Transport {
 	return &http.Transport{
 		DialContext:         options.Dial,
 		TLSClientConfig:     options.TLS.Clone(),
-		TLSHandshakeTimeout: options.Timeout,
+		Proxy:               refuseRepeat,
+		TLSHandshakeTimeout: options.connectTimeout(),
 		ForceAttemptHTTP2:   true,
 		// A timeout ends only its own stream. Without pings, a connection that was dropped silently would stay in use.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
@@ -54,6 +58,19 @@ func newTransport(options Options) *http.Transport {
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
+}
+
+// written is the key under which a request's context says whether it has been written on a kept HTTP/1 connection.
+type written struct{}
+
+// refuseRepeat names no proxy. Go calls it before each try, and would otherwise repeat a GET by itself when a kept
+// connection breaks, with no token from the limiter.
+func refuseRepeat(request *http.Request) (*url.URL, error) {
+	wasWritten, _ := request.Context().Value(written{}).(*atomic.Bool)
+	if request.Method == http.MethodGet && wasWritten.Load() {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return nil, nil
 }
 
 // mostUnprocessed bounds the tries of a request that the server keeps turning away. Requests that were turned away
@@ -73,13 +90,14 @@ func (c *connections) roundTrip(newRequest func() *http.Request) (answer *http.R
 }
 
 func (c *connections) try(request *http.Request) (*http.Response, bool, error) {
-	var connected, keptHTTP1 atomic.Bool
+	var connected, keptHTTP1, wasWritten atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
 		secure, isSecure := info.Conn.(*tls.Conn)
 		connected.Store(true)
 		keptHTTP1.Store(info.Reused && (!isSecure || secure.ConnectionState().NegotiatedProtocol != "h2"))
 	}}
-	ctx := request.Context()
+	trace.WroteHeaders = func() { wasWritten.Store(keptHTTP1.Load()) }
+	ctx := context.WithValue(request.Context(), written{}, &wasWritten)
 	transport := c.transport()
 	answer, err := transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
 	switch {

@@ -1,10 +1,12 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -27,30 +29,40 @@ func Driver() driver.Driver {
 
 type client struct{ driver.Environment }
 
-var _ driver.TargetClient = client{}
+var _ interface {
+	driver.TargetClient
+	driver.Previewer
+} = client{}
 
 // Close has nothing to do. Each sink has its own connections.
 func (client) Close() {}
 
 func (c client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Sink, error) {
-	return c.newSink(lane.Config.Target, secrets)
+	return c.newSink(lane.Config, secrets)
 }
 
-func (c client) newSink(target *config.End, secrets secret.Resolver) (*Sink, error) {
-	s := config.SettingsOf[settings](target)
-	options := Options{
-		URL: s.URL, Method: s.Method, Dial: c.Egress.DialContext,
+// optionsOf returns the options that need no secret.
+func optionsOf(s settings) Options {
+	return Options{
+		URL: s.URL, Method: s.Method, Template: s.Template, Batch: s.Batch, RateLimitHeaders: s.RateLimitHeaders,
 		Timeout: time.Duration(s.Timeout), MaxInFlight: s.MaxInFlight, MaxRetryAfter: time.Duration(s.MaxRetryAfter),
 		Statuses: &Statuses{Confirm: s.ConfirmOn, Refuse: s.RefuseOn, Throttle: s.ThrottleOn}, Rules: s.Response,
 		AlwaysRefuse: !s.HoldIfAllRefused, OmitProperties: !s.SendProperties,
 	}
+}
+
+func (c client) newSink(scheduler *config.Scheduler, secrets secret.Resolver) (*Sink, error) {
+	s := config.SettingsOf[settings](scheduler.Target)
+	options := optionsOf(s)
+	options.Dial = c.Egress.DialContext
+	options.KeepAnswers = scheduler.ReadsAnswers()
 	credentials, errTLS := secret.ResolveCredentials(secrets, "", s.TLS)
 	options.TLS = credentials.TLS
 	var errURL, errHeader, errSigning, errTokens error
 	if s.URLRef != "" {
 		options.URL, errURL = secrets.Resolve(s.URLRef)
 	}
-	options.Header, errHeader = resolveHeader(s, secrets)
+	errHeader = options.resolveHeaders(s, secrets.Resolve)
 	options.SigningSecret, errSigning = secrets.Resolve(s.SigningSecret)
 	if s.OAuth2 != nil {
 		options.Tokens, errTokens = oauth.New(s.OAuth2, c.Secrets, oauth.Route{Allowed: c.Egress})
@@ -65,24 +77,68 @@ func (c client) newSink(target *config.End, secrets secret.Resolver) (*Sink, err
 	return NewSink(options)
 }
 
-func resolveHeader(s settings, secrets secret.Resolver) (http.Header, error) {
-	header := make(http.Header)
+// resolveHeaders fills in the Header and the Credentials.
+func (o *Options) resolveHeaders(s settings, resolve func(secret.Ref) (string, error)) (err error) {
+	o.Header = make(http.Header)
 	for name, value := range s.Headers {
-		header.Set(name, value)
+		o.Header.Set(name, value)
 	}
 	for name, ref := range s.HeaderRefs {
-		value, err := secrets.Resolve(ref)
+		value, err := resolve(ref)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		header.Set(name, value)
+		o.Header.Set(name, value)
 	}
-	return header, nil
+	if s.Credentials == nil {
+		return nil
+	}
+	o.Credentials = Credentials{Field: s.Credentials.Field, Header: s.Credentials.Header, Secrets: make(map[string]string)}
+	for name, ref := range s.Credentials.Refs {
+		o.Credentials.Secrets[name], err = resolve(ref)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Preview implements driver.Previewer. It reads no secret, and shows each by its reference.
+func (client) Preview(target *config.End, message *broker.Message) (driver.Preview, error) {
+	hide := func(ref secret.Ref) (string, error) { return "<" + string(ref) + ">", nil }
+	const standIn = "https://url-ref.invalid"
+	s := config.SettingsOf[settings](target)
+	options := optionsOf(s)
+	options.URL = cmp.Or(s.URL, standIn)
+	_ = options.resolveHeaders(s, hide) // hide does not fail.
+	sink, err := NewSink(options)
+	if err != nil {
+		return driver.Preview{}, err
+	}
+	draft, err := sink.Draft(message)
+	if err != nil {
+		return driver.Preview{}, err
+	}
+	out := sink.compose([]broker.Draft{draft}, 1, "")
+	preview := driver.Preview{Method: s.Method, URL: out.url.String(), Headers: make(map[string]string), Body: string(out.body)}
+	for name, values := range out.header {
+		preview.Headers[http.CanonicalHeaderKey(name)] = values[0]
+	}
+	if s.URLRef != "" {
+		preview.URL = "<" + string(s.URLRef) + ">" + strings.TrimPrefix(preview.URL, standIn)
+	}
+	if s.OAuth2 != nil {
+		preview.Headers["Authorization"] = "Bearer <the OAuth2 token>"
+	}
+	if s.SigningSecret != "" {
+		preview.Headers["Webhook-Signature"] = "<signed with " + string(s.SigningSecret) + ">"
+	}
+	return preview, nil
 }
 
 func (c client) CheckTarget(ctx context.Context, r *driver.Checkup) {
 	const name = "target endpoint"
-	sink, err := c.newSink(r.Config.Target, c.Secrets)
+	sink, err := c.newSink(r.Config, c.Secrets)
 	if err != nil {
 		r.Fail("target credentials", err.Error(), check.MissingSecretFix+", or correct it")
 		r.Skip(name, "a secret is missing or not valid", "")

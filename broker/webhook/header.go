@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"errors"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -34,10 +33,6 @@ const (
 // that has no body again by itself.
 const idempotencyKeyHeader = "idempotency-key"
 
-// ContentTypeProperty has the Content-Type with which a message was posted to the ingress. The sink sends it on, unless
-// its own headers have one.
-const ContentTypeProperty = "bufferbridge_content_type"
-
 // TraceHeaders are the properties of W3C trace context. They also go as headers of their own.
 var TraceHeaders = []string{"traceparent", "tracestate"}
 
@@ -63,21 +58,13 @@ func CheckHeader(name string, values ...string) error {
 	}
 }
 
-// newHeader returns the headers of one attempt at a message, but for the signature and the token.
-func newHeader(m *broker.Message, dedupID string, attempt int, configured http.Header) http.Header {
-	header := make(http.Header, len(configured)+12)
-	header["Content-Type"] = []string{"application/octet-stream"}
-	header["User-Agent"] = []string{"BufferBridge"}
-	if posted, _ := m.Header(ContentTypeProperty); len(posted) > 0 && httpguts.ValidHeaderFieldValue(string(posted)) {
-		header["Content-Type"] = []string{string(posted)}
-	}
-	maps.Copy(header, configured)
+// describe adds the headers that carry a message's fields.
+func describe(header http.Header, m *broker.Message, attempt int) {
 	set := func(name, value string) {
 		if value != "" {
 			header[name] = []string{value}
 		}
 	}
-	set(idempotencyKeyHeader, `"`+dedupID+`"`)
 	set(SourceIDHeader, escape(m.SourceID()))
 	set(AttemptHeader, strconv.Itoa(attempt))
 	set(TagHeader, escape(m.Tag))
@@ -93,7 +80,15 @@ func newHeader(m *broker.Message, dedupID string, attempt int, configured http.H
 			set(http.CanonicalHeaderKey(name), string(value))
 		}
 	}
-	return header
+}
+
+// postedContentType returns the type with which a message came to the ingress, or else that of any bytes.
+func postedContentType(m *broker.Message) string {
+	posted, _ := m.Header(broker.ContentTypeHeader)
+	if len(posted) == 0 || !httpguts.ValidHeaderFieldValue(string(posted)) {
+		return "application/octet-stream"
+	}
+	return string(posted)
 }
 
 // escape writes a space as %20, so that decoders of paths and of queries give the same result.
@@ -112,7 +107,7 @@ func encodeProperties(properties []broker.Header) string {
 	var pairs []string
 	for _, p := range properties {
 		switch {
-		case p.Name == broker.SourceIDHeader || p.Name == broker.DedupIDHeader || p.Name == ContentTypeProperty: // They have headers of their own.
+		case p.Name == broker.SourceIDHeader || p.Name == broker.DedupIDHeader || p.Name == broker.ContentTypeHeader: // They have headers of their own.
 		case p.Value == nil:
 			pairs = append(pairs, escape(p.Name))
 		default:

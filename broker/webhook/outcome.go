@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/expr"
@@ -19,8 +21,8 @@ import (
 type Statuses struct {
 	// Confirm has the codes that confirm a message, such as the 409 with which some endpoints answer a key that they know.
 	Confirm []int
-	// Refuse has the codes with which the endpoint refuses one message for good. The message is dead-lettered. A 431
-	// refuses it too, unless another list has that code.
+	// Refuse has the codes with which the endpoint refuses one message for good. The message is dead-lettered. A 414 or a
+	// 431 refuses it too, unless another list has that code.
 	Refuse []int
 	// Throttle has the codes with which the endpoint asks for fewer requests.
 	Throttle []int
@@ -36,52 +38,86 @@ func DefaultStatuses() *Statuses {
 	}
 }
 
-// exchange is one attempt at a message, with its answer.
+// exchange is one attempt at a request, with its answer.
 type exchange struct {
-	message *broker.Message
-	sent    http.Header
-	status  int
-	header  http.Header
-	body    answerBody
+	// message is empty for a batch.
+	message  *broker.Message
+	sent     http.Header
+	sentBody []byte
+	// isItem is set if the answer is one message's part of a batch's.
+	isItem bool
+	status int
+	header http.Header
+	body   answerBody
 }
 
 // answered leaves out the server's own text for the status, which could repeat the request.
 func (e *exchange) answered() string {
-	return strings.TrimSpace(fmt.Sprintf("the endpoint answers %d %s", e.status, http.StatusText(e.status)))
+	text := strings.TrimSpace(fmt.Sprintf("the endpoint answers %d %s", e.status, http.StatusText(e.status)))
+	if e.isItem {
+		return text + " for this item"
+	}
+	return text
+}
+
+func (e *exchange) response() broker.Response {
+	return broker.Response{Status: e.status, Header: e.header, Body: e.body.data, Partial: e.body.tooLong || e.body.broken}
 }
 
 func (e *exchange) input() *expr.Input {
-	response := expr.Response{Status: e.status, Header: e.header, Body: e.body.data, Partial: e.body.tooLong || e.body.broken}
-	return &expr.Input{Message: forRules(e.message), Response: response}
+	return &expr.Input{Message: *e.message, Response: e.response()}
 }
 
-func forRules(m *broker.Message) expr.Message {
-	properties := func(yield func(string, []byte) bool) {
-		for _, h := range m.Headers {
-			if !yield(h.Name, h.Value) {
-				return
-			}
+// outcome turns an answer into the result of Request.
+func (s *Sink) outcome(e *exchange, drafts []broker.Draft) broker.Exchange {
+	var (
+		items []gjson.Result
+		err   error
+	)
+	switch {
+	case e.body.broken && s.options.KeepAnswers && e.status/100 == 2:
+		err = e.brokeOff()
+	case s.options.Batch != nil:
+		items, err = s.judgeBatch(e, len(drafts))
+	default:
+		err = s.judge(e)
+	}
+	remaining := s.options.RateLimitHeaders.read(e.header)
+	err = s.withWait(err, e, remaining)
+	result := broker.Exchange{Receipts: make([]broker.Receipt, len(drafts)), FailedWhole: err != nil, Remaining: remaining}
+	for i := range drafts {
+		own := e
+		if items != nil {
+			own = e.forItem(items[i], drafts[i])
+			err = s.judgeItem(own, items[i])
+		}
+		result.Receipts[i].Response = new(own.response())
+		if err != nil {
+			result.Receipts[i].Err = &broker.AnswerError{Err: err, Body: own.body.start(broker.MaxAnswerBytes)}
 		}
 	}
-	return expr.Message{ID: m.SourceID(), Tag: m.Tag, Group: m.OrderKey, Keys: m.Keys, Timestamp: m.Timestamp, Body: m.Body, Properties: properties}
+	return result
 }
 
-// outcome turns an answer into the result of Send.
-func (s *Sink) outcome(e *exchange) error {
-	err := s.judge(e)
+// withWait turns a failure into a throttle, if the answer asks for a wait.
+func (s *Sink) withWait(err error, e *exchange, remaining []broker.Remaining) error {
 	wait := readRetryAfter(e.header)
 	if err == nil {
 		s.waits.confirmed(e.status, wait)
 		return nil
 	}
+	if !wait.present {
+		wait = waitForReset(e, remaining)
+	}
 	throttled, isThrottled := errors.AsType[*broker.ThrottledError](err)
 	switch {
 	case isThrottled:
-		err = wait.throttle(throttled.Reason)
+		return wait.throttle(throttled.Reason)
 	case wait.asked() && !s.waits.isHabit():
-		err = wait.throttle(e.answered() + e.adviceBesideAWait())
+		return wait.throttle(e.answered() + e.adviceBesideAWait())
+	default:
+		return err
 	}
-	return &broker.AnswerError{Err: err, Body: e.body.start(broker.MaxAnswerBytes)}
 }
 
 // judge says what an answer means, but for its Retry-After. A rule that fails on an answer other than 2xx counts as false,
@@ -100,7 +136,7 @@ func (s *Sink) judge(e *exchange) error {
 		return &broker.ThrottledError{Reason: e.answered() + ", which matches " + s.rules.throttle.key}
 	case slices.Contains(statuses.Confirm, e.status):
 		return nil
-	case slices.Contains(statuses.Refuse, e.status) || e.status == http.StatusRequestHeaderFieldsTooLarge:
+	case slices.Contains(statuses.Refuse, e.status) || e.status == http.StatusRequestHeaderFieldsTooLarge || e.status == http.StatusRequestURITooLong:
 		return fmt.Errorf("%w: %s%s", broker.ErrRefused, e.answered(), e.advice())
 	case blamesNoMessage(e.status):
 		return unavailable{errors.New(e.answered())}
@@ -131,7 +167,7 @@ func judgeByRule(e *exchange, success rule, in *expr.Input) error {
 
 // judgeByConvention judges a 2xx for which no rule says what success looks like.
 func judgeByConvention(e *exchange) error {
-	field := reportedFailure(e.body.data, e.message.Body)
+	field := reportedFailure(e.body.data, e.sentBody)
 	switch {
 	case field != "":
 		return e.unconfirmed("its field " + field + " reports a failure (if that is how a success looks, give the target a response.success_if)")
@@ -169,6 +205,8 @@ func blamesNoMessage(status int) bool {
 func (e *exchange) advice() string {
 	code := e.status
 	switch {
+	case e.isItem:
+		return ""
 	case code/100 == 3:
 		return ": a redirect is never followed, so give the final URL"
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:

@@ -23,17 +23,22 @@ type retryAfter struct {
 // longestRetryAfter keeps a wait from overflowing.
 const longestRetryAfter = 365 * 24 * time.Hour
 
-// readRetryAfter compares an instant with the answer's own Date, so that a wrong clock at the endpoint does no harm.
+// timeOfAnswer is what an instant in a header is compared with. It is the answer's own Date, so that a wrong clock at the
+// endpoint does no harm.
+func timeOfAnswer(header http.Header) time.Time {
+	now, isDated := parseDate(header.Get("Date"))
+	if !isDated {
+		return time.Now()
+	}
+	return now
+}
+
 func readRetryAfter(header http.Header) retryAfter {
 	text := strings.Trim(header.Get("Retry-After"), `" `)
 	if text == "" {
 		return retryAfter{}
 	}
-	now, isDated := parseDate(header.Get("Date"))
-	if !isDated {
-		now = time.Now()
-	}
-	wait, understood := parseWait(text, now)
+	wait, understood := parseWait(text, timeOfAnswer(header))
 	return retryAfter{present: true, understood: understood, wait: min(max(wait, 0), longestRetryAfter)}
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
-	"github.com/bufferbridge/bufferbridge/internal/expr"
 	"github.com/bufferbridge/bufferbridge/internal/keys"
 	"github.com/bufferbridge/bufferbridge/internal/oauth"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
@@ -32,6 +31,10 @@ type settings struct {
 	Timeout          keys.Duration         `json:"timeout"`
 	URL              string                `json:"url,omitempty"`
 	URLRef           secret.Ref            `json:"url_ref,omitempty"`
+	Template
+	Credentials      *credentialRefs  `json:"credentials,omitempty"`
+	Batch            *Batch           `json:"batch,omitempty"`
+	RateLimitHeaders RateLimitHeaders `json:"rate_limit_headers,omitzero"`
 }
 
 var targetType = config.EndType{
@@ -42,26 +45,24 @@ var targetType = config.EndType{
 headers: {Content-Type: application/json}`,
 }
 
-const (
-	maxHeaders = 64
-	// longestTimeout is how long the workflow waits for a lane after its window has closed.
-	longestTimeout = time.Minute
-)
+const maxHeaders = 64
 
 func (s *settings) Keys() keys.Set {
 	statuses := DefaultStatuses()
-	return append(keys.Endpoint(&s.URL, &s.URLRef, &s.TLS, "https://api.example.com/send", "The endpoint. Temporal stores it in the clear."),
-		keys.Optional(&s.Method, "method", keys.Choice(http.MethodPost, http.MethodPut, http.MethodPatch), "That of every request."),
+	return slices.Concat(keys.Endpoint(&s.URL, &s.URLRef, &s.TLS, "https://api.example.com/send", "The endpoint. Temporal stores it in the clear."), keys.Set{
+		keys.Optional(&s.Method, "method", keys.Choice(http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodGet, http.MethodDelete),
+			"A `GET` or a `DELETE` leaves the message's body out."),
 		oauth.Key(&s.OAuth2),
 		keys.Optional(&s.Headers, "headers", headersOf(keys.Text, readHeader), "For every request. The `Content-Type` is otherwise `application/octet-stream`."),
 		keys.Optional(&s.HeaderRefs, "header_refs", headersOf(keys.Secret, s.readHeaderRef), "Headers whose whole value is a secret, such as `Bearer abc`."),
+	}, s.requestKeys(), keys.Set{
 		keys.Optional(&s.SendProperties, "send_properties", keys.Bool.Or(true), "`false` leaves out the header `"+PropertiesHeader+"`."),
 		keys.Optional(&s.SigningSecret, "signing_secret_ref", keys.Secret, "Signs requests as Standard Webhooks specifies. It has a `whsec_…` on each line."),
-		keys.Optional(&s.Timeout, "timeout", keys.Length(10*time.Millisecond, longestTimeout).Or(keys.Duration(DefaultTimeout)), "The longest wait for an answer."),
+		keys.Optional(&s.Timeout, "timeout", keys.Length(10*time.Millisecond, config.LongestSend).Or(keys.Duration(DefaultTimeout)), "The longest wait for an answer."),
 		keys.Optional(&s.MaxInFlight, "max_in_flight", keys.Integer(1, 4096).Or(DefaultMaxInFlight), "The most requests at once, over all lanes. One lane uses at most 512."),
 		keys.Optional(&s.Response, "response", keys.BlockOf((*Rules).keys), "What an answer means, where its status does not tell."),
 		keys.Optional(&s.ConfirmOn, "confirm_on", statusCodes, "Besides 2xx, these confirm a message."),
-		keys.Optional(&s.RefuseOn, "refuse_on", statusCodes.Or(statuses.Refuse), "These dead-letter a message, and so does 431."),
+		keys.Optional(&s.RefuseOn, "refuse_on", statusCodes.Or(statuses.Refuse), "These dead-letter a message, and so do 414 and 431."),
 		keys.Optional(&s.ThrottleOn, "throttle_on", statusCodes.Or(statuses.Throttle), "These slow the scheduler down."),
 		keys.Optional(&s.HoldIfAllRefused, "hold_if_all_refused", keys.Bool.Or(true), "Believes a refusal only while the endpoint takes other messages."),
 		keys.Optional(&s.MaxRetryAfter, "max_retry_after", keys.Length(time.Second, 24*time.Hour).Or(keys.Duration(DefaultMaxRetryAfter)), "The longest `Retry-After` that is obeyed."),
@@ -70,10 +71,15 @@ func (s *settings) Keys() keys.Set {
 			refuseOverlap(b.Get("confirm_on"), s.ConfirmOn, "throttle_on", s.ThrottleOn)
 			refuseOverlap(b.Get("confirm_on"), s.ConfirmOn, "refuse_on", s.RefuseOn)
 		}),
-	)
+	})
 }
 
-func (*settings) Facts() config.Facts { return config.Facts{FailsSingly: true} }
+func (s *settings) Facts() config.Facts {
+	return config.Facts{
+		FailsSingly: true, Answers: true, Timeout: time.Duration(s.Timeout),
+		Batches: s.Batch != nil, SharesAnswers: s.Batch != nil && s.Batch.Items == "",
+	}
+}
 
 func (s *settings) Check(top *keys.Block, scheduler *config.Scheduler, _ config.Facts) {
 	target := top.Get("target").Redacted()
@@ -105,26 +111,12 @@ func refuseOverlap(v keys.Value, codes []int, otherKey string, others []int) {
 }
 
 func (r *Rules) keys() keys.Set {
-	condition := keys.One("CEL", readCondition)
+	condition := config.ConditionType
 	return keys.Set{
 		keys.Optional(&r.SuccessIf, "success_if", condition, "A 2xx confirms a message only if this holds."),
 		keys.Optional(&r.RefuseIf, "refuse_if", condition, "Dead-letters the message."),
 		keys.Optional(&r.ThrottleIf, "throttle_if", condition, "Slows the scheduler down, and tries the message again."),
 	}
-}
-
-// readCondition allows several lines.
-func readCondition(v keys.Value) string {
-	if v.LostItsNegation() {
-		v.Redacted().Fail("begins with !, which means something else in YAML: put quotes around the whole expression")
-		return ""
-	}
-	text := strings.TrimSpace(v.Verbatim())
-	_, err := expr.CompileCondition(text)
-	if err != nil {
-		v.Fail("%v", err)
-	}
-	return text
 }
 
 // headersOf is the type of a block whose keys are the names of headers. It gives them their canonical letter case.
@@ -159,12 +151,6 @@ func readHeader(name string, v keys.Value) string {
 }
 
 func (s *settings) readHeaderRef(name string, v keys.Value) secret.Ref {
-	_, isPlain := s.Headers[name]
-	switch {
-	case isPlain:
-		v.Fail("is in headers too: keep one of the two")
-	case name == "Authorization" && s.OAuth2 != nil:
-		v.Fail("oauth2 sets this header: keep one of the two")
-	}
+	s.refuseSecondSource(name, v)
 	return keys.Secret.Read(v)
 }

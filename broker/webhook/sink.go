@@ -1,4 +1,4 @@
-// Package webhook is the Sink for an HTTP endpoint. Each message is one request. docs/http.md describes its behaviour.
+// Package webhook is the Sink for an HTTP endpoint. A request has one message, or a batch. docs/http.md describes its behaviour.
 //
 // The text of its errors never has the URL, a header or a value from an answer's body, since it goes to logs and to
 // Temporal. The start of the body is in a broker.AnswerError.
@@ -14,13 +14,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
+	"github.com/bufferbridge/bufferbridge/internal/expr"
 	"github.com/bufferbridge/bufferbridge/internal/signature"
 )
 
@@ -37,7 +41,14 @@ type Options struct {
 	// Method is POST if it is empty.
 	Method string
 	// Header is sent with every request.
-	Header http.Header
+	Header      http.Header
+	Template    Template
+	Credentials Credentials
+	// Batch is nil if each message is a request.
+	Batch *Batch
+	// KeepAnswers has the whole body of each answer read, for the receipts.
+	KeepAnswers      bool
+	RateLimitHeaders RateLimitHeaders
 	// OmitProperties leaves out PropertiesHeader, which can be longer than a server allows.
 	OmitProperties bool
 	// SigningSecret, unless empty, signs each request as Standard Webhooks specifies. It is whsec_ and a key in base64,
@@ -61,6 +72,9 @@ type Options struct {
 	AlwaysRefuse bool
 }
 
+// connectTimeout keeps a timeout that is meant for slow answers from hiding an endpoint that cannot be reached.
+func (o Options) connectTimeout() time.Duration { return min(o.Timeout, time.Minute) }
+
 // TokenSource gives OAuth2 access tokens. It is called concurrently.
 type TokenSource interface {
 	// Token's errors are shown to the operator, so they must hold no secret.
@@ -69,12 +83,15 @@ type TokenSource interface {
 	Discard(token string)
 }
 
-// Sink implements broker.Sink, broker.Opener and broker.LimitedSink.
+// Sink implements broker.Requester, broker.Opener and broker.LimitedSink.
 type Sink struct {
-	options     Options
-	url         *url.URL
-	signer      signature.Keys
-	rules       compiledRules
+	options Options
+	url     *url.URL
+	signer  signature.Keys
+	drafter drafter
+	rules   compiledRules
+	// items is nil unless a batch has them.
+	items       *expr.Value
 	connections *connections
 	waits       waitHistory
 }
@@ -92,17 +109,14 @@ func NewSink(options Options) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules, err := options.Rules.compile()
+	options.Method = cmp.Or(options.Method, http.MethodPost)
+	drafter, errTemplate := newDrafter(options)
+	rules, errRules := options.Rules.compile()
+	items, errItems := compileItems(options.Batch)
+	err = errors.Join(errTemplate, errRules, errItems, options.checkHeaders())
 	if err != nil {
 		return nil, err
 	}
-	for name, values := range options.Header {
-		err := CheckHeader(name, values...)
-		if err != nil {
-			return nil, fmt.Errorf("header %s: %w", name, err)
-		}
-	}
-	options.Method = cmp.Or(options.Method, http.MethodPost)
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
 	options.MaxInFlight = cmp.Or(options.MaxInFlight, DefaultMaxInFlight)
 	options.MaxRetryAfter = cmp.Or(options.MaxRetryAfter, DefaultMaxRetryAfter)
@@ -112,22 +126,40 @@ func NewSink(options Options) (*Sink, error) {
 	}
 	egress.KeepAnswersOutOfLog()
 	return &Sink{
-		options: options, url: endpoint, signer: signer, rules: rules,
+		options: options, url: endpoint, signer: signer, drafter: drafter, rules: rules, items: items,
 		connections: newConnections(options), waits: waitHistory{longest: options.MaxRetryAfter},
 	}, nil
 }
 
+func (o Options) checkHeaders() error {
+	for name, values := range o.Header {
+		if err := CheckHeader(name, values...); err != nil {
+			return fmt.Errorf("header %s: %w", name, err)
+		}
+	}
+	for name, value := range o.Credentials.Secrets {
+		if value == "" || CheckHeader(o.Credentials.Header, value) != nil {
+			return fmt.Errorf("the secret of %s in credentials.refs must be one line that is not empty", name)
+		}
+	}
+	return nil
+}
+
 // Limits implements broker.LimitedSink.
 func (s *Sink) Limits() broker.SinkLimits {
-	return broker.SinkLimits{
+	limits := broker.SinkLimits{
 		MaxInFlight: s.options.MaxInFlight, Timeout: s.options.Timeout, MaxRetryAfter: s.options.MaxRetryAfter,
 		Slow: true, RunsCode: true, DoubtRefusals: !s.options.AlwaysRefuse,
 	}
+	if b := s.options.Batch; b != nil {
+		limits.Batch = broker.Batch{MaxMessages: b.MaxMessages, MaxBytes: int(b.MaxBytes), MaxWait: time.Duration(b.MaxWait)}
+	}
+	return limits
 }
 
 // Open connects, completes the TLS handshake and gets a token. It sends no request to the endpoint.
 func (s *Sink) Open(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.options.connectTimeout())
 	defer cancel()
 	err := s.tryConnection(ctx)
 	if err != nil {
@@ -167,57 +199,120 @@ func (s *Sink) token(ctx context.Context) (string, error) {
 // would all leave together, over the rate limit and perhaps after the window's close.
 const longestTokenWait = 250 * time.Millisecond
 
-// Send makes at most one request that the endpoint processes. It returns no id, since HTTP has none.
+// Send drafts a message and makes its request. It returns no id, since HTTP has none.
 func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error) {
-	err := s.waits.owed()
+	draft, err := s.Draft(message)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%w: %w", broker.ErrRefused, err)
 	}
+	return "", s.Request(ctx, []broker.Draft{draft}).Receipts[0].Err
+}
+
+// Request implements broker.Requester. It makes at most one request that the endpoint processes.
+func (s *Sink) Request(ctx context.Context, drafts []broker.Draft) broker.Exchange {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
-	began := time.Now()
-	token, err := s.token(ctx)
+	token, err := s.awaitTurn(ctx)
 	if err != nil {
-		return "", err
+		return unansweredExchange(drafts, err, false)
 	}
-	if token != "" && time.Since(began) > longestTokenWait {
-		return "", unavailable{errors.New("the OAuth2 token was slow to come, so the message waits for another turn")}
-	}
-	sent := s.requestHeader(ctx, message, token)
-	answer, connected, err := s.connections.roundTrip(func() *http.Request { return s.newRequest(ctx, sent, message.Body) })
+	sent := s.compose(drafts, broker.AttemptOf(ctx), token)
+	answer, connected, err := s.connections.roundTrip(func() *http.Request { return s.newRequest(ctx, sent) })
 	switch {
 	case err != nil && connected:
-		return "", unanswered(err, sent)
+		return unansweredExchange(drafts, unanswered(err, sent.header), true)
 	case err != nil:
-		return "", connectionError(err)
+		return unansweredExchange(drafts, connectionError(err), false)
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode == http.StatusUnauthorized && token != "" {
 		s.options.Tokens.Discard(token)
 	}
-	body := readBody(answer, s.rules.interestIn(answer.StatusCode), cancel)
-	return "", s.outcome(&exchange{message: message, sent: sent, status: answer.StatusCode, header: answer.Header, body: body})
+	e := &exchange{message: drafts[0].Message, sent: sent.header, sentBody: sent.body, status: answer.StatusCode, header: answer.Header}
+	if s.options.Batch != nil {
+		e.message = new(broker.Message)
+	}
+	e.body = readBody(answer, s.interestIn(answer.StatusCode), cancel)
+	return s.outcome(e, drafts)
 }
 
-func (s *Sink) requestHeader(ctx context.Context, message *broker.Message, token string) http.Header {
-	id := message.DedupID()
-	header := newHeader(message, id, broker.AttemptOf(ctx), s.options.Header)
+// awaitTurn fails if the request must not be made now. It returns the OAuth2 token, if the endpoint needs one.
+func (s *Sink) awaitTurn(ctx context.Context) (token string, err error) {
+	err = s.waits.owed()
+	if err != nil {
+		return "", err
+	}
+	began := time.Now()
+	token, err = s.token(ctx)
+	if token != "" && time.Since(began) > longestTokenWait {
+		return "", unavailable{errors.New("the OAuth2 token was slow to come, so the message waits for another turn")}
+	}
+	return token, err
+}
+
+func unansweredExchange(drafts []broker.Draft, err error, wasSent bool) broker.Exchange {
+	return broker.Exchange{Receipts: slices.Repeat([]broker.Receipt{{Err: err}}, len(drafts)), FailedWhole: true, NotSent: !wasSent}
+}
+
+func (s *Sink) interestIn(status int) interest {
+	if status/100 == 2 && s.options.KeepAnswers {
+		return inWholeBody
+	}
+	if s.options.KeepAnswers || s.items != nil && status/100 == 2 {
+		return inAnyBody
+	}
+	return s.rules.interestIn(status)
+}
+
+// outgoing is a request that is ready to be made.
+type outgoing struct {
+	url    *url.URL
+	header http.Header
+	body   []byte
+}
+
+func (s *Sink) compose(drafts []broker.Draft, attempt int, token string) outgoing {
+	first, to := drafts[0], parseDestination(drafts[0].Destination)
+	header := make(http.Header, len(s.options.Header)+12)
+	out := outgoing{url: to.under(s.url), header: header, body: first.Body}
+	header.Set("User-Agent", "BufferBridge")
+	switch b := s.options.Batch; {
+	case b != nil:
+		out.body = b.join(drafts)
+		header.Set("Content-Type", b.contentType())
+	case s.drafter.sendsBody || len(out.body) > 0:
+		header.Set("Content-Type", cmp.Or(s.drafter.contentType(), postedContentType(first.Message)))
+	}
+	maps.Copy(header, s.options.Header)
+	for _, line := range to.headerLines {
+		name, value, _ := strings.Cut(line, ":")
+		header.Set(name, value)
+	}
+	if s.options.Batch == nil {
+		describe(header, first.Message, attempt)
+	}
 	if s.options.OmitProperties {
 		header.Del(PropertiesHeader)
 	}
-	s.signer.Sign(header, id, time.Now(), message.Body)
+
+	id := batchID(drafts)
+	header[idempotencyKeyHeader] = []string{`"` + id + `"`}
+	s.signer.Sign(header, id, time.Now(), out.body)
+	if to.account != "" {
+		header.Set(s.options.Credentials.Header, s.options.Credentials.Secrets[to.account])
+	}
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
-	return header
+	return out
 }
 
 // newRequest leaves GetBody nil. Go could otherwise send the request again by itself, with no token from the limiter.
-func (s *Sink) newRequest(ctx context.Context, header http.Header, body []byte) *http.Request {
-	request := &http.Request{Method: s.options.Method, URL: s.url, Host: s.options.Header.Get("Host"), Header: header, Body: http.NoBody}
-	if len(body) > 0 {
-		request.Body = io.NopCloser(bytes.NewReader(body))
-		request.ContentLength = int64(len(body))
+func (s *Sink) newRequest(ctx context.Context, out outgoing) *http.Request {
+	request := &http.Request{Method: s.options.Method, URL: out.url, Host: s.options.Header.Get("Host"), Header: out.header, Body: http.NoBody}
+	if len(out.body) > 0 {
+		request.Body = io.NopCloser(bytes.NewReader(out.body))
+		request.ContentLength = int64(len(out.body))
 	}
 	return request.WithContext(ctx)
 }

@@ -25,8 +25,8 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8234"
     spec:
-      # Time for the last sends and acks. A worker that is killed sooner can cause duplicates.
-      terminationGracePeriodSeconds: 45
+      # Time for the last sends and acks under the longest timeout. A worker ends as soon as those are done.
+      terminationGracePeriodSeconds: 960
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -56,9 +56,13 @@ func importsOfFolders(t *testing.T) map[string][]string {
 	return imports
 }
 
-// folderOf returns the folder at the top, or in internal, that has a package.
+// folderOf returns the folder at the top, or in internal, that has a package. The contracts in broker are a leaf whose path
+// is promised to users, so they count apart from the brokers beneath them.
 func folderOf(pkg string) string {
 	top, rest, _ := strings.Cut(pkg, "/")
+	if top == "broker" && rest != "" {
+		return "the brokers"
+	}
 	if top != "internal" {
 		return top
 	}

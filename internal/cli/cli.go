@@ -60,7 +60,7 @@ type app struct {
 
 // offlineCommands only read files and compute. They watch no context and have nothing to clear up, so a signal ends them
 // at once.
-var offlineCommands = []string{"validate", "render", "plan", "schema"}
+var offlineCommands = []string{"validate", "render", "plan", "preview", "schema"}
 
 // Execute runs the command line, and returns the exit code.
 func Execute(plugins plugin.Registry, work WorkerFunc) int {
@@ -145,7 +145,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 	root.AddCommand(a.demoCommand(), a.initCommand(), a.schemaCommand(), a.runCommand(), a.workerCommand(), a.applyCommand(),
 		a.ingressCommand(), a.backupCommand(), a.restoreCommand(),
-		a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.planCommand(),
+		a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.planCommand(), a.previewCommand(),
 		a.statusCommand(), a.historyCommand(), a.explainCommand(), a.publishCommand(), a.tailCommand())
 	root.AddCommand(a.controlCommands()...)
 	root.AddCommand(a.versionCommand())
@@ -212,7 +212,7 @@ func groupCommands(root *cobra.Command) {
 		commands []string
 	}{
 		{"Start:", []string{"demo", "init", "run", "publish", "tail"}},
-		{"Check the config:", []string{"validate", "plan", "doctor", "render", "schema"}},
+		{"Check the config:", []string{"validate", "plan", "preview", "doctor", "render", "schema"}},
 		{"Run in production:", []string{"worker", "apply", "ingress", "backup", "restore"}},
 		{"See what happens:", []string{"status", "history", "dead-letters", "find", "explain"}},
 		{"Step in:", []string{"pause", "resume", "override", "release", "skip", "redrive", "discard", "seek", "stop"}},

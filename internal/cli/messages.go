@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -27,6 +26,7 @@ func (a *app) tailCommand() *cobra.Command {
 		count    int
 		duration time.Duration
 		group    string
+		replies  bool
 		secrets  secret.Store
 	)
 	cmd := &cobra.Command{
@@ -39,6 +39,12 @@ func (a *app) tailCommand() *cobra.Command {
 			entry, err := a.loadOne(args[0], offline)
 			if err != nil {
 				return err
+			}
+			if replies {
+				entry.Scheduler, err = entry.Scheduler.WithRepliesAsTarget()
+				if err != nil {
+					return err
+				}
 			}
 			clients := a.newClients(secrets)
 			defer clients.Close()
@@ -70,6 +76,7 @@ func (a *app) tailCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&count, "count", 0, "exit after this many messages")
 	cmd.Flags().Var((*lengthOfTime)(&duration), "duration", "exit after this long")
+	cmd.Flags().BoolVar(&replies, "replies", false, "read the reply_topic, in place of the target")
 	cmd.Flags().StringVar(&group, "group", "", "the consumer group (default: the buffer's group followed by _TAIL)")
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
 	a.addJSONFlag(cmd)
@@ -209,11 +216,9 @@ func encodable(t time.Time) time.Time {
 
 func (a *app) publishCommand() *cobra.Command {
 	var (
-		count      int
-		template   broker.Message
-		properties []string
-		body       string
-		secrets    secret.Store
+		count   int
+		flags   sampleFlags
+		secrets secret.Store
 	)
 	cmd := &cobra.Command{
 		Use: "publish NAME", Short: "Fill a scheduler's buffer with sample messages", Args: oneName,
@@ -222,15 +227,9 @@ func (a *app) publishCommand() *cobra.Command {
 			if count < 1 {
 				return errors.New("--count must be at least 1")
 			}
-			for _, property := range properties {
-				name, value, ok := strings.Cut(property, "=")
-				if !ok {
-					return errors.New("write --property as NAME=VALUE")
-				}
-				template.Headers = append(template.Headers, broker.Header{Name: name, Value: []byte(value)})
-			}
-			if cmd.Flags().Changed("body") {
-				template.Body = []byte(body)
+			template, err := flags.sample()
+			if err != nil {
+				return err
 			}
 			entry, err := a.loadOne(args[0], offline)
 			if err != nil {
@@ -254,11 +253,7 @@ func (a *app) publishCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().IntVar(&count, "count", 1, "how many messages")
-	cmd.Flags().StringVar(&template.Tag, "tag", "", "the tag of each message")
-	cmd.Flags().StringVar(&template.OrderKey, "message-group", "", "the message group, which a FIFO topic needs")
-	cmd.Flags().StringArrayVar(&template.Keys, "key", nil, "a key of each message; may be repeated")
-	cmd.Flags().StringArrayVar(&properties, "property", nil, "NAME=VALUE, a property of each message; may be repeated")
-	cmd.Flags().StringVar(&body, "body", "", "the body of each message (default: JSON with a serial number)")
+	flags.addTo(cmd.Flags(), "JSON with a serial number")
 	cmd.Flags().AddFlagSet(secretsFlags(&secrets))
 	a.addJSONFlag(cmd)
 	return cmd

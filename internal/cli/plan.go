@@ -35,6 +35,8 @@ type plannedOpening struct {
 
 	limit    *limiter.Limit
 	capacity float64
+	// limitedBy is the one of the scheduler's limits that lowers the capacity, or nil.
+	limitedBy *config.Limit
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -46,7 +48,7 @@ func (a *app) planCommand() *cobra.Command {
 		Use: "plan [NAME...]", Short: "Draw and list the coming openings, with what each can carry, offline",
 		ValidArgsFunction: a.completeNames,
 		Long: "Draw and list the coming openings, with what each can carry, offline.\n\n" +
-			"A cell is half an hour, and ▒ is partly open. Capacity allows for the budget, the warm-up and the quota.\n" +
+			"A cell is half an hour, and ▒ is partly open. Capacity allows for the budget, the warm-up, the quota and the limits.\n" +
 			"Below is the year's longest closure, with a warning if it nears the broker's usual retention.",
 		RunE: func(_ *cobra.Command, names []string) error {
 			if _, err := parseFrom(from, time.UTC); err != nil {
@@ -124,11 +126,16 @@ func plan(entries []load.Entry, from string, days int) (all plans, err error) {
 		zone, _ := time.LoadLocation(entry.Scheduler.Timezone) // The zone and --from have been checked.
 		start, _ := parseFrom(from, zone)
 		p := schedulerPlan{config: entry.Scheduler, from: start.In(zone), to: start.Add(time.Duration(days) * 24 * time.Hour).In(zone)}
+		limits := forecast.NewLimits(p.config, nil, time.Time{})
 		for o := range forecast.Openings(p.config, workflows.Status{}, p.from) {
 			if !o.Opens.Before(p.to) {
 				break
 			}
-			planned := plannedOpening{Scheduler: entry.Name, Opening: o.Opening, limit: o.Limit, capacity: o.Capacity(o.Opens, o.Closes)}
+			planned := plannedOpening{Scheduler: entry.Name, Opening: o.Opening, limit: o.Limit}
+			for _, piece := range limits.Cut(o) {
+				planned.capacity += piece.Capacity(piece.Opens, piece.Closes)
+				planned.limitedBy = cmp.Or(piece.LimitedBy, planned.limitedBy)
+			}
 			if holiday, found := p.config.HolidayOn(o.Opens.In(zone)); found {
 				planned.Holiday = &holiday
 			}
@@ -160,6 +167,9 @@ func (a *app) printOpenings(openings []plannedOpening) error {
 			o.Scheduler, o.Window, o.Opens.Format(status.TimeLayout), o.Closes.Format(status.TimeLayout),
 			o.Opens.Location().String(), status.DescribeLimit(o.limit), describeCapacity(o.capacity),
 		}
+		if o.limitedBy != nil {
+			row[len(row)-1] += ", by the limit of " + o.limitedBy.String()
+		}
 		if o.Holiday != nil {
 			row = append(row, describeHoliday(*o.Holiday))
 		}
@@ -188,6 +198,11 @@ func (p schedulerPlan) printOutlook(w io.Writer, catalog config.Catalog) {
 	}
 	if gap.Length() > 24*time.Hour {
 		say("at the longest, " + gap.String())
+	}
+	for _, limit := range p.config.Limits {
+		if limit.Varies() {
+			say(fmt.Sprintf("an opening carries less if its messages reach the limit of %s", limit))
+		}
 	}
 	for _, end := range p.config.CalendarEnds(p.from) {
 		if end.RunsOut.Before(p.to) {

@@ -65,8 +65,8 @@ func (r *reader) apiKeys(a *APIRules) keys.Set {
 	limits := &limitsReader{reader: r}
 	matcher := keys.ChoiceUnlessFirst(withPlugins(r.catalog.RuleMatchers, builtInMatcher)...)
 	return slices.Concat(keys.Set{
-		keys.Required(&a.AppField, "app_field", fieldType, "app_id", "The calling app."),
-		keys.Required(&a.URLField, "url_field", fieldType, "url", "The URL or the path."),
+		keys.Required(&a.AppField, "app_field", FieldType, "app_id", "The calling app."),
+		keys.Required(&a.URLField, "url_field", FieldType, "url", "The URL or the path."),
 		keys.Optional(&a.Matcher, "matcher", matcher, "How a path finds its limit. Any other is a plug-in."),
 	}, r.reactionKeys(&a.Reaction, new(Reaction)), r.ruleStoreKeys(&a.Resource, &a.RuleStore, OwnerAPIRules), limits.keys(), keys.Set{
 		keys.Check(func(b *keys.Block) { r.readLimits(b, a, limits) }),

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +60,11 @@ type Facts struct {
 	MayLackAge bool
 	// FailsSingly means that a target has no partitions, and that one message can fail there while the next is taken.
 	FailsSingly bool
+	// Answers means that a target answers each request with data. Batches means that a request can have several messages,
+	// and SharesAnswers that those all get the same answer.
+	Answers, Batches, SharesAnswers bool
+	// Timeout is the longest that a send to a target takes, if it has a timeout of its own.
+	Timeout time.Duration
 	// Relays means that a target only keeps messages for another scheduler, in the orders that they came with. So it needs
 	// no rate, and a narrow order serves best.
 	Relays bool
@@ -108,6 +114,8 @@ type EndType struct {
 	NeedsDeadLetterTopic bool
 	// CannotDivert is set if a buffer's source is known to lack that ability.
 	CannotDivert bool
+	// CanReply is set if a buffer's source is known to have that ability.
+	CanReply bool
 	// CannotPublish is set if nothing can be posted to a buffer, and HasInbox if it can do all that the ingress offers.
 	CannotPublish, HasInbox bool
 	// RocketMQBlock declares the keys of the rocketmq block, for two new ends of this type.
@@ -175,6 +183,19 @@ func (e *End) UnmarshalJSON(text []byte) error {
 	}
 	e.Keys = all.Without("type")
 	return json.Unmarshal(all.Get("type"), &e.Type)
+}
+
+// WithRepliesAsTarget returns a copy of the scheduler whose target is its reply topic, for reading that.
+func (s *Scheduler) WithRepliesAsTarget() (*Scheduler, error) {
+	if s.ReplyTopic == "" {
+		return nil, fmt.Errorf("scheduler %q has no reply_topic", s.Name)
+	}
+	topic, _ := json.Marshal(s.ReplyTopic) // Any string can be encoded.
+	// A side topic on NSQ always has the envelope. Other types ignore that key.
+	own := stored.Object{{Key: "topic", Value: topic}, {Key: "envelope", Value: []byte(`"json"`)}}
+	copied := *s
+	copied.Target = &End{Type: s.Source.Type, Keys: append(s.Source.Keys.Without("topic").Without("envelope"), own...)}
+	return &copied, nil
 }
 
 // Buffer returns the facts of a scheduler's buffer. There are none if that belongs to a plug-in type of scheduler.

@@ -72,6 +72,8 @@ func (r *reader) endKeys() keys.Set {
 		keys.Optional(&r.s.DeadLetterTopic, "dead_letter_topic", keys.One("", r.readDeadLetterTopic),
 			"A topic on the buffer's cluster, for messages that have expired or that the target refuses."),
 		keys.Check(r.completeEnds),
+		keys.Optional(&r.s.ReplyTopic, "reply_topic", keys.One("", r.readReplyTopic), "A topic on the buffer's cluster, for the target's answers.").
+			IfEmpty("answers are not kept"),
 	}
 }
 
@@ -147,6 +149,17 @@ func (r *reader) readDeadLetterTopic(v keys.Value) string {
 	return r.readSideTopic(v)
 }
 
+func (r *reader) readReplyTopic(v keys.Value) string {
+	switch {
+	case r.buffer.settings == nil:
+	case !r.target.facts().Answers:
+		v.Fail("only a target of type http gives answers: remove this key")
+	case !r.buffer.CanReply:
+		v.Fail("a buffer of type %s has no topic for answers: remove this key", r.buffer.typeName)
+	}
+	return r.readSideTopic(v)
+}
+
 func (r *reader) divertTopicKey(into *string) keys.Key {
 	read := func(v keys.Value) string {
 		if r.buffer.CannotDivert {
@@ -159,14 +172,14 @@ func (r *reader) divertTopicKey(into *string) keys.Key {
 
 const needsDivertTopic = "needs a topic to divert to: add a line such as divert_topic: ORDERS_EXCESS"
 
-// readSideTopic reads the name of another topic on the buffer's cluster, for dead letters or for diverted messages.
+// readSideTopic reads the name of another topic on the buffer's cluster, for dead letters, replies or diverted messages.
 func (r *reader) readSideTopic(v keys.Value) string {
 	if r.buffer.Topic.IsZero() {
 		return v.Text()
 	}
 	name := r.buffer.Topic.Read(v)
 	from, to := r.buffer.facts(), r.target.facts()
-	taken := []string{from.Topic, from.DeferTopic, r.s.DeadLetterTopic}
+	taken := []string{from.Topic, from.DeferTopic, r.s.DeadLetterTopic, r.s.ReplyTopic}
 	if from.SameCluster(to) {
 		taken = append(taken, to.Topic)
 	}

@@ -41,7 +41,7 @@ func (r *reader) expiryKeys(e *Expiry) keys.Set {
 	return keys.Set{
 		keys.Optional(&e.MaxAge, "max_age", keys.Length(time.Second, longestMaxAge), "The age, from its first publication, past which a message is not sent.").
 			IfEmpty("no age is too old"),
-		keys.Optional(&e.Field, "field", fieldType, "Where a message has its own time of expiry."),
+		keys.Optional(&e.Field, "field", FieldType, "Where a message has its own time of expiry."),
 		keys.Optional(&e.Action, "action", keys.Choice(ExpiryDeadLetter, ExpiryDrop, ExpiryDivert), "What becomes of an expired message.").IfEmpty(defaultAction),
 		r.divertTopicKey(&e.DivertTopic),
 		keys.Check(func(b *keys.Block) { r.checkExpiry(b, e) }),

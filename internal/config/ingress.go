@@ -54,7 +54,7 @@ func (r *reader) ingressKeys(i *Ingress) keys.Set {
 		keys.Optional(&i.KeepHeaders, "keep_headers", keys.List(32, keptHeader), "Headers to store as properties, under these names."),
 		keys.Optional(&i.DedupWindow, "dedup_window", keys.Length(time.Second, 30*24*time.Hour).Implying(defaultDedupWindow),
 			"For how long an `Idempotency-Key` is remembered. Only on the store."),
-		keys.Optional(&i.DedupField, "dedup_field", fieldType, "Where a message has its id, if it has no `Idempotency-Key`. Only on the store."),
+		keys.Optional(&i.DedupField, "dedup_field", FieldType, "Where a message has its id, if it has no `Idempotency-Key`. Only on the store."),
 		keys.Check(func(b *keys.Block) { r.checkIngress(b, i) }),
 	}
 }

@@ -89,7 +89,7 @@ func (s *Scheduler) Digest() string {
 func (s *Scheduler) EndsDigest() string {
 	ends := Scheduler{
 		Type: s.Type, RocketMQ: s.RocketMQ, Source: s.Source, Target: s.Target,
-		DeadLetterTopic: s.DeadLetterTopic, Options: s.Options,
+		DeadLetterTopic: s.DeadLetterTopic, ReplyTopic: s.ReplyTopic, Options: s.Options,
 	}
 	return ends.Digest() + strings.Join(s.DivertTopics(), ",")
 }

@@ -133,6 +133,7 @@ type RedisOwner string
 const (
 	OwnerFrequencyRules RedisOwner = "\tfrequency_rules"
 	OwnerAPIRules       RedisOwner = "\tapi_rules"
+	OwnerLimits         RedisOwner = "\tlimits"
 	OwnerBudget         RedisOwner = "\tbudget"
 	// OwnerWorker has no settings, and so stands for the worker's default Redis.
 	OwnerWorker RedisOwner = "\tworker"
@@ -145,6 +146,8 @@ func (s *Scheduler) RedisOf(owner RedisOwner) RedisPool {
 		return s.FrequencyRules.RedisPool
 	case OwnerAPIRules:
 		return s.APIRules.RedisPool
+	case OwnerLimits:
+		return s.LimitsStore.RedisPool
 	case OwnerBudget:
 		return RedisPool{Redis: s.Budget.Redis}
 	case OwnerWorker:

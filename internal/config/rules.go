@@ -33,8 +33,8 @@ func (r *reader) reactionKeys(reaction, defaults *Reaction) keys.Set {
 	}.Shared("an action")
 }
 
-// fieldType is that of the name of a message's field.
-var fieldType = keys.One("a field", func(v keys.Value) string {
+// FieldType is that of the name of a message's field.
+var FieldType = keys.One("a field", func(v keys.Value) string {
 	name := v.Text()
 	checkField(v, name)
 	return name
@@ -71,7 +71,7 @@ func (r *reader) ruleStoreKeys(resource *string, store *RuleStore, owner RedisOw
 		if b.Get("store").Absent() && (first >= 0 || server.AnyGiven(b)) {
 			store.Store = StoreRedis
 		}
-		if r.s.Lanes > 1 && store.Store == StoreMemory {
+		if r.s.Lanes > 1 && store.Store == StoreMemory && owner != OwnerLimits {
 			b.Get("store").Warn(ErrNeedsSharedCounts.Error())
 		}
 	}
@@ -107,7 +107,7 @@ func (r *reader) copyRedis(w *Window, store *RuleStore, owner RedisOwner) {
 	}
 }
 
-// RuleBlock is what frequency_rules and api_rules have in common.
+// RuleBlock is what frequency_rules, api_rules and limits_store have in common.
 type RuleBlock struct {
 	// Key is the block's key in the file.
 	Key      string
@@ -138,6 +138,13 @@ func (s *Scheduler) RuleBlocks() (blocks []RuleBlock) {
 			for _, limit := range app.Limits {
 				block.include(time.Duration(limit.Unit)*time.Second, limit.Limit, limit.Action)
 			}
+		}
+		blocks = append(blocks, block)
+	}
+	if l := s.LimitsStore; l != nil {
+		block := RuleBlock{Key: "limits_store", Owner: OwnerLimits, Resource: l.Resource, RuleStore: l.RuleStore}
+		for _, limit := range s.Limits {
+			block.LongestPeriod = max(block.LongestPeriod, time.Duration(limit.Period))
 		}
 		blocks = append(blocks, block)
 	}

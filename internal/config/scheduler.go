@@ -33,6 +33,9 @@ const (
 	maxLaneBytes = 3 << 20
 )
 
+// LongestSend is the highest timeout that a target may have.
+const LongestSend = 15 * time.Minute
+
 // DefaultMaxAttempts holds unless the target's type has a default of its own.
 const DefaultMaxAttempts = 16
 
@@ -63,6 +66,10 @@ type Scheduler struct {
 	FrequencyRules      *FrequencyRules             `json:"frequency_rules,omitempty"`
 	APIRules            *APIRules                   `json:"api_rules,omitempty"`
 	Ingress             *Ingress                    `json:"ingress,omitempty"`
+	ReplyTopic          string                      `json:"reply_topic,omitempty"`
+	Limits              []Limit                     `json:"limits,omitempty"`
+	// LimitsStore is nil unless there are Limits.
+	LimitsStore *LimitsStore `json:"limits_store,omitempty"`
 
 	// lostKeys are the keys that a worker dropped when it decoded the config, because it was too old to know them.
 	lostKeys []string
@@ -101,7 +108,7 @@ func (r *reader) keys() keys.Set {
 	}, keys.Set{
 		keys.Optional(&s.Ingress, "ingress", keys.Pointer(keys.BlockOf(r.ingressKeys)), "Takes messages for the buffer over HTTP.").
 			IfEmpty("nothing can be posted"),
-	}.When(func() bool { return plugin() == nil }, nil), r.windowsKeys(), keys.Set{
+	}.When(func() bool { return plugin() == nil }, nil), r.windowsKeys(), r.limitsKeys(), keys.Set{
 		keys.Optional(&s.Expiry, "expiry", keys.Pointer(keys.BlockOf(r.expiryKeys)), "Keeps stale messages from being sent.").IfEmpty("messages never expire"),
 		keys.Optional(&s.AcceptRetentionLoss, "accept_retention_loss", keys.Bool, "Allows windows and pauses that keep messages waiting until the broker deletes them."),
 		keys.Optional(&s.Budget, "budget", keys.Pointer(keys.BlockOf(r.budgetKeys).OrJust("name")), "Membership of one of the main file's budgets. Its name alone will do.").

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/egress"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
@@ -83,6 +84,9 @@ type Connector struct {
 	boards     map[string]*pace.MemoryBoard // by scheduler
 	lastTokens map[string]*lastToken        // by scheduler
 	passwords  map[passwordKey]string
+	unwritten  map[string]*forward.Unwritten // by scheduler
+	// longestSend is the highest timeout of a target that a lane on this worker has had.
+	longestSend time.Duration
 }
 
 // New returns a connector that has no connection yet.
@@ -96,12 +100,36 @@ func New(options Options) *Connector {
 		memories:   make(map[string]*sliding.Memory),
 		boards:     make(map[string]*pace.MemoryBoard),
 		lastTokens: make(map[string]*lastToken),
+		unwritten:  make(map[string]*forward.Unwritten),
 		passwords:  make(map[passwordKey]string),
 	}
 }
 
 // Close returns to their brokers the messages that were received but that no lane has taken, and disconnects.
 func (c *Connector) Close() { c.Clients.Close() }
+
+// Replies returns nil for a scheduler that keeps no answers.
+func (c *Connector) Replies(s *config.Scheduler) *forward.Replies {
+	if s.ReplyTopic == "" {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unwritten[s.Name] == nil {
+		c.unwritten[s.Name] = new(forward.Unwritten)
+	}
+	return &forward.Replies{Topic: s.ReplyTopic, Unwritten: c.unwritten[s.Name]}
+}
+
+// DrainTime is how long a stopping worker must give its lanes for their last sends and acks.
+func (c *Connector) DrainTime() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(30*time.Second, c.longestSend+settleTime)
+}
+
+// settleTime is what a lane gets after its last send, to write a reply, to acknowledge and to close.
+const settleTime = 15 * time.Second
 
 // OnFailure returns a function that calls the build's failure hooks for a scheduler.
 func (c *Connector) OnFailure(scheduler string) func(context.Context, forward.Failure) {

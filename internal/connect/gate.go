@@ -3,9 +3,11 @@ package connect
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/config"
+	"github.com/bufferbridge/bufferbridge/internal/limits"
 	"github.com/bufferbridge/bufferbridge/internal/rules"
 	"github.com/bufferbridge/bufferbridge/internal/sliding"
 )
@@ -14,36 +16,12 @@ import (
 // sendTimeout is 0 unless the sink has a timeout of its own.
 func (c *Connector) Gate(s *config.Scheduler, sendTimeout time.Duration) (_ *rules.Gate, release func(), err error) {
 	options := rules.Options{SendTimeout: sendTimeout}
-	var closers []func() error
-	closeAll := func() {
-		for _, closeClient := range closers {
-			_ = closeClient()
-		}
-	}
-	newStore := func(settings config.RuleStore, owner config.RedisOwner) (*rules.Store, error) {
-		local, err := c.memoryStore(s.Name)
-		if err != nil {
-			return nil, err
-		}
-		store := &rules.Store{Name: "memory", Usual: local, Local: local, OnError: settings.OnError}
-		if settings.Store != config.StoreRedis {
-			return store, nil
-		}
-		client, err := c.RedisClient(s, owner)
-		if err != nil {
-			return nil, err
-		}
-		closers = append(closers, client.Close)
-		store.Name = "Redis at " + cmp.Or(settings.Address, c.Redis.Address)
-		store.Usual = sliding.NewRedis(client, c.Redis.KeyPrefix, cmp.Or(time.Duration(settings.Timeout), c.Redis.CheckTimeout))
-		return store, nil
-	}
-
+	stores := &ruleStores{connector: c, scheduler: s}
 	if f := s.FrequencyRules; f != nil {
-		options.Frequency, err = newStore(f.RuleStore, config.OwnerFrequencyRules)
+		options.Frequency, err = stores.open(f.RuleStore, config.OwnerFrequencyRules)
 	}
 	if a := s.APIRules; a != nil && err == nil {
-		options.API, err = newStore(a.RuleStore, config.OwnerAPIRules)
+		options.API, err = stores.open(a.RuleStore, config.OwnerAPIRules)
 		options.NewMatcher = c.Plugins.RuleMatchers[a.Matcher]
 		if a.Matcher != "" && options.NewMatcher == nil {
 			err = fmt.Errorf("this worker's build has no matcher %q", a.Matcher)
@@ -54,10 +32,58 @@ func (c *Connector) Gate(s *config.Scheduler, sendTimeout time.Duration) (_ *rul
 		gate, err = rules.New(s, options)
 	}
 	if err != nil {
-		closeAll()
+		stores.close()
 		return nil, nil, err
 	}
-	return gate, closeAll, nil
+	return gate, stores.close, nil
+}
+
+// Limits makes one lane's set of limits, for a scheduler that has some. The caller must call release when the lane has ended.
+func (c *Connector) Limits(s *config.Scheduler) (_ *limits.Set, release func(), err error) {
+	stores := &ruleStores{connector: c, scheduler: s}
+	store, err := stores.open(s.LimitsStore.RuleStore, config.OwnerLimits)
+	if err != nil {
+		return nil, nil, err
+	}
+	set, err := limits.New(s, store)
+	if err != nil {
+		stores.close()
+		return nil, nil, err
+	}
+	return set, stores.close, nil
+}
+
+// ruleStores opens the stores of a scheduler's counts, and closes their connections.
+type ruleStores struct {
+	connector *Connector
+	scheduler *config.Scheduler
+	clients   []io.Closer
+}
+
+func (r *ruleStores) open(settings config.RuleStore, owner config.RedisOwner) (*rules.Store, error) {
+	c := r.connector
+	local, err := c.memoryStore(r.scheduler.Name)
+	if err != nil {
+		return nil, err
+	}
+	store := &rules.Store{Name: "memory", Usual: local, Local: local, OnError: settings.OnError}
+	if settings.Store != config.StoreRedis {
+		return store, nil
+	}
+	client, err := c.RedisClient(r.scheduler, owner)
+	if err != nil {
+		return nil, err
+	}
+	r.clients = append(r.clients, client)
+	store.Name = "Redis at " + cmp.Or(settings.Address, c.Redis.Address)
+	store.Usual = sliding.NewRedis(client, c.Redis.KeyPrefix, cmp.Or(time.Duration(settings.Timeout), c.Redis.CheckTimeout))
+	return store, nil
+}
+
+func (r *ruleStores) close() {
+	for _, client := range r.clients {
+		_ = client.Close()
+	}
 }
 
 // memoryStore returns a scheduler's in-memory store on this worker. The connector keeps it, so that the counts survive

@@ -33,7 +33,11 @@ func (c *Connector) Limiter(ctx context.Context, lane driver.Lane) (l limiter.Li
 	if w.LimiterType == config.LimiterLocal || w.Limiter.OnError == config.OnErrorLocal {
 		buckets = lane.Config.Lanes
 	}
-	return c.afterHandover(l, lane.Config.Name, w.Limiter.Handover(buckets)), release, nil
+	limit := w.Limiter.Limit
+	if c.Plugins.Catalog().Target(lane.Config).Batches {
+		limit.Burst = limit.Rate + 1 // A second's tokens may have gone in one batch.
+	}
+	return c.afterHandover(l, lane.Config.Name, limit.Handover(buckets)), release, nil
 }
 
 // plugin opens a plug-in's limiter. It is taken to be a token bucket, which knows nothing of strict limits.

@@ -25,7 +25,7 @@ func (c *Connector) CountsAtRisk(ctx context.Context, s *config.Scheduler) error
 			continue
 		}
 		if loss := c.lossOfCounts(ctx, s, block); loss != "" {
-			return fmt.Errorf("%s: a rule counts over more than an hour, and could admit a key's threshold twice, because %s; "+
+			return fmt.Errorf("%s: it counts over more than an hour, and could admit its limit twice, because %s; "+
 				"or write accept_lost_counts: true in that block", block.Key, loss)
 		}
 	}

@@ -27,8 +27,8 @@ const dailyRule = "rules: [{period: day, threshold: 2, fields: [uid]}]"
 func TestALongPeriodInMemoryNeedsADataFolder(t *testing.T) {
 	const dailyAPIRule = "api_rules: {app_field: a, url_field: u, configs: [{appId: a, limits: [{api: /, limit: 2, unit: 86400}]}]}"
 	r := newRig(t)
-	require.ErrorContains(t, r.countsAtRisk("frequency_rules: {"+dailyRule+"}"), "frequency_rules: a rule counts over more than an hour")
-	require.ErrorContains(t, r.countsAtRisk(dailyAPIRule), "api_rules: a rule counts")
+	require.ErrorContains(t, r.countsAtRisk("frequency_rules: {"+dailyRule+"}"), "frequency_rules: it counts over more than an hour")
+	require.ErrorContains(t, r.countsAtRisk(dailyAPIRule), "api_rules: it counts")
 	require.NoError(t, r.countsAtRisk("frequency_rules: {accept_lost_counts: true, "+dailyRule+"}"))
 	require.NoError(t, r.countsAtRisk("frequency_rules: {action: observe, "+dailyRule+"}"))
 	require.NoError(t, r.countsAtRisk("frequency_rules: {rules: [{period: 1h, threshold: 2, fields: [uid]}]}"))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/conf"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
@@ -21,6 +22,10 @@ import (
 func (c *Connector) Pace(lane driver.Lane, closes time.Time, settings *pace.Settings) (release func(), err error) {
 	s, w := lane.Config, lane.Config.Window(lane.Window)
 	settings.BucketPerLane = s.Budget == nil && (w.Limiter == nil || w.LimiterType == config.LimiterLocal)
+	settings.AnyBurst = s.Budget == nil && (settings.BucketPerLane || w.UsesRedis() && c.hasStockScript(w))
+	c.mu.Lock()
+	c.longestSend = max(c.longestSend, settings.SinkLimits.Timeout)
+	c.mu.Unlock()
 	settings.Monitors, err = c.monitors(s, w, closes)
 	if err != nil || !settings.NeedsBoard() {
 		return func() {}, err
@@ -38,6 +43,10 @@ func (c *Connector) Pace(lane driver.Lane, closes time.Time, settings *pace.Sett
 	settings.Board = pace.RedisBoard{Client: client, Key: c.BoardKey(s), Address: cmp.Or(server.Address, c.Redis.Address)}
 	settings.HoldOnError = server.OnError == config.OnErrorHold
 	return func() { _ = client.Close() }, nil
+}
+
+func (c *Connector) hasStockScript(w *config.Window) bool {
+	return cmp.Or(w.Limiter.Script, c.Redis.Script, conf.RedisScript()) == conf.RedisScript()
 }
 
 // BoardOwner says whose Redis the lanes of a window agree through. Without one, only the lanes of each worker agree.

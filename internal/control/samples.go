@@ -71,7 +71,7 @@ func NewTail(ctx context.Context, clients *driver.Clients, s *config.Scheduler, 
 	}
 	tailer, ok := client.(driver.Tailer)
 	if !ok {
-		return driver.Tail{}, fmt.Errorf("cannot read a target of type %s", s.Target.Type)
+		return driver.Tail{}, fmt.Errorf("cannot read a target of type %s; with a reply_topic, --replies shows its answers", s.Target.Type)
 	}
 	return tailer.NewTail(ctx, s, group)
 }

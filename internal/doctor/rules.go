@@ -13,7 +13,7 @@ import (
 )
 
 func (c *checker) checkRules(ctx context.Context, r *check.Report, s *config.Scheduler) {
-	whose := map[config.RedisOwner]string{config.OwnerFrequencyRules: "frequency rules'", config.OwnerAPIRules: "API rules'"}
+	whose := map[config.RedisOwner]string{config.OwnerFrequencyRules: "frequency rules'", config.OwnerAPIRules: "API rules'", config.OwnerLimits: "limits'"}
 	for _, block := range s.RuleBlocks() {
 		if block.Store == config.StoreRedis {
 			c.checkRuleStore(ctx, r, whose[block.Owner], s, block)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,7 +30,7 @@ const (
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
-		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true),
+		cel.OptionalTypes(), ext.Strings(), ext.Encoders(), cel.CrossTypeNumericComparisons(true),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		cel.ParserRecursionLimit(maxNesting),
 	}
@@ -45,6 +46,8 @@ type expression struct {
 	program cel.Program
 	// reads has the names of the variables that it uses.
 	reads map[string]bool
+	// isOptional is set if it may give no value.
+	isOptional bool
 }
 
 // compile refuses an expression that can be seen not to give a value of the wanted type.
@@ -60,7 +63,7 @@ func compile(text string, want *cel.Type) (expression, error) {
 	if issues.Err() != nil {
 		return expression{}, describeIssue(issues.Errors()[0])
 	}
-	if !checked.OutputType().IsAssignableType(want) {
+	if want != cel.DynType && !checked.OutputType().IsAssignableType(want) {
 		return expression{}, fmt.Errorf("the expression gives a value of type %s, where a %s is needed", checked.OutputType(), want)
 	}
 	program, err := env.Program(checked, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
@@ -71,7 +74,13 @@ func compile(text string, want *cel.Type) (expression, error) {
 	for _, reference := range checked.NativeRep().ReferenceMap() {
 		reads[reference.Name] = true
 	}
-	return expression{text: text, program: program, reads: reads}, nil
+	isOptional := checked.OutputType().TypeName() == types.OptionalType.TypeName()
+	return expression{text: text, program: program, reads: reads, isOptional: isOptional}, nil
+}
+
+// readsAny reports whether it reads a variable whose name begins with the prefix.
+func (e expression) readsAny(prefix string) bool {
+	return slices.ContainsFunc(variables, func(v variable) bool { return e.reads[v.name] && strings.HasPrefix(v.name, prefix) })
 }
 
 func describeIssue(issue *cel.Error) error {

@@ -8,18 +8,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 func answered(body string) *Input {
 	return &Input{
-		Message: Message{
-			ID: "orders/0/7", Body: []byte("\ufeff" + `{"user": {"id": 9007199254740993}}`), Tag: "paid", Keys: []string{"a", "b"}, Group: "a",
+		Message: broker.Message{
+			ID: "orders/0/7", Body: []byte("\ufeff" + `{"user": {"id": 9007199254740993}}`), Tag: "paid", Keys: []string{"a", "b"}, OrderKey: "a",
 			Timestamp: time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC),
-			Properties: func(yield func(string, []byte) bool) {
-				_ = yield("tenant", []byte("acme")) && yield("tenant", []byte("other"))
-			},
+			Headers:   []broker.Header{{Name: "tenant", Value: []byte("acme")}, {Name: "tenant", Value: []byte("other")}},
 		},
-		Response: Response{Status: 200, Header: http.Header{"X-Result": {"a", "b"}}, Body: []byte(body)},
+		Response: broker.Response{Status: 200, Header: http.Header{"X-Result": {"a", "b"}}, Body: []byte(body)},
 	}
 }
 

@@ -2,42 +2,44 @@ package expr
 
 import (
 	"errors"
-	"iter"
-	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
+
+	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/lookup"
 )
 
 // Input is what expressions read. It decodes each part when one first needs it, so it is not safe for concurrent use.
 type Input struct {
-	Message  Message
-	Response Response
+	Message  broker.Message
+	Response broker.Response
 
 	values map[string]ref.Val
+	// bodies has the JSON of the message's body, and that of the answer's.
+	bodies [2]checkedBody
 }
 
-// Message is a message as expressions see it.
-type Message struct {
-	ID, Tag, Group string
-	Keys           []string
-	Timestamp      time.Time
-	Body           []byte
-	Properties     iter.Seq2[string, []byte]
+type checkedBody struct {
+	checked, isJSON bool
+	text            string
 }
 
-// Response is a target's answer.
-type Response struct {
-	Status int
-	Header http.Header
-	Body   []byte
-	// Partial means that Body is not the whole body. An expression that needs the body then fails.
-	Partial bool
+// jsonOf returns the message's body or the answer's, if it is whole and is JSON.
+func (in *Input) jsonOf(ofResponse bool) (text string, isJSON bool) {
+	body, data := &in.bodies[0], in.Message.Body
+	if ofResponse {
+		body, data = &in.bodies[1], in.Response.Body
+	}
+	if !body.checked {
+		data, isJSON = lookup.JSON(data)
+		*body = checkedBody{checked: true, isJSON: isJSON && !(ofResponse && in.Response.Partial), text: string(data)}
+	}
+	return body.text, body.isJSON
 }
 
 var errBodyMissing = errors.New("the answer's body is too long, or did not come whole")
@@ -54,13 +56,14 @@ type variable struct {
 var textMap = cel.MapType(cel.StringType, cel.StringType)
 
 var variables = []variable{
-	{"body", cel.DynType, func(in *Input) ref.Val { return decode(in.Message.Body) }},
+	{"body", cel.DynType, func(in *Input) ref.Val { return decode(in.jsonOf(false)) }},
 	{"property", textMap, properties},
-	{"message.id", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.ID) }},
+	{"message.id", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.SourceID()) }},
+	{"message.dedup_id", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.DedupID()) }},
 	{"message.tag", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.Tag) }},
 	{"message.key", cel.StringType, firstKey},
 	{"message.keys", cel.ListType(cel.StringType), func(in *Input) ref.Val { return types.NewStringList(adapter{}, in.Message.Keys) }},
-	{"message.group", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.Group) }},
+	{"message.group", cel.StringType, func(in *Input) ref.Val { return types.String(in.Message.OrderKey) }},
 	{"message.timestamp", cel.TimestampType, func(in *Input) ref.Val { return types.Timestamp{Time: in.Message.Timestamp.UTC()} }},
 	{"response.status", cel.IntType, func(in *Input) ref.Val { return types.Int(in.Response.Status) }},
 	{"response.headers", textMap, responseHeaders},
@@ -78,10 +81,8 @@ func variableNames() string {
 // properties has the first value of a name that is repeated, as a field does.
 func properties(in *Input) ref.Val {
 	values := make(map[string]string)
-	for name, value := range in.Message.Properties {
-		if _, repeated := values[name]; !repeated {
-			values[name] = string(value)
-		}
+	for _, h := range slices.Backward(in.Message.Headers) {
+		values[h.Name] = string(h.Value)
 	}
 	return newObject(values)
 }
@@ -105,7 +106,7 @@ func decodeResponse(in *Input) ref.Val {
 	if in.Response.Partial {
 		return types.WrapErr(errBodyMissing)
 	}
-	return decode(in.Response.Body)
+	return decode(in.jsonOf(true))
 }
 
 // activation gives CEL the variables of an Input.

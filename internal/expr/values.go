@@ -1,12 +1,14 @@
 package expr
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -14,16 +16,64 @@ import (
 )
 
 // decode gives a body's JSON, or its text if it is not JSON.
-func decode(body []byte) ref.Val {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber()
-	var value any
-	err := decoder.Decode(&value)
-	if err != nil || len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
+func decode(body string, isJSON bool) ref.Val {
+	if !isJSON {
 		return types.String(body)
 	}
+	decoder := json.NewDecoder(strings.NewReader(body))
+	decoder.UseNumber()
+	var value any
+	_ = decoder.Decode(&value) // It has been checked.
 	return adapter{}.NativeToValue(value)
+}
+
+// encode writes a value as JSON, with the keys of each object in order. CEL's own conversion would put a large integer
+// in quotes.
+func encode(value ref.Val) (json.RawMessage, error) {
+	switch value := value.(type) {
+	case *types.Optional:
+		if value.HasValue() {
+			return encode(value.GetValue())
+		}
+	case types.Null:
+		return json.RawMessage("null"), nil
+	case types.String:
+		if !utf8.ValidString(string(value)) {
+			return nil, errors.New("it gives bytes that are not UTF-8: use base64.encode")
+		}
+		return json.Marshal(value.Value())
+	case types.Int, types.Uint, types.Double, types.Bool, types.Timestamp:
+		return json.Marshal(value.Value())
+	case traits.Mapper:
+		return encodeObject(value)
+	case traits.Lister:
+		return encodeList(value)
+	}
+	return nil, fmt.Errorf("it gives a value of type %s, which JSON does not have", value.Type().TypeName())
+}
+
+func encodeObject(object traits.Mapper) (_ json.RawMessage, err error) {
+	fields := make(map[string]json.RawMessage)
+	for keys := object.Iterator(); keys.HasNext() == types.True; {
+		key := keys.Next()
+		fields[fmt.Sprint(key.Value())], err = encode(object.Get(key))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(fields)
+}
+
+func encodeList(list traits.Lister) (json.RawMessage, error) {
+	encoded := []json.RawMessage{}
+	for items := list.Iterator(); items.HasNext() == types.True; {
+		item, err := encode(items.Next())
+		if err != nil {
+			return nil, err
+		}
+		encoded = append(encoded, item)
+	}
+	return json.Marshal(encoded)
 }
 
 // adapter turns decoded JSON into CEL's values. CEL's own would make every number a double, and so round a large id.

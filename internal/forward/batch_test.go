@@ -111,6 +111,6 @@ func TestADiversionHoldsUpTheRestOfItsOrder(t *testing.T) {
 		ready = append(ready, &heldMessage{Delivery: &broker.Delivery{Message: broker.Message{Sequence: partition}, Partition: partition}})
 	}
 	rulings := []Ruling{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Pass}}
-	require.Equal(t, 2, keepOrder(ready, rulings))
+	require.Equal(t, []*heldMessage{ready[0], ready[2]}, keepOrder(ready, rulings))
 	require.Equal(t, []Ruling{{Action: Pass}, {Action: Divert}, {Action: Pass}, {Action: Undecided}}, rulings)
 }

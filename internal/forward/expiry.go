@@ -45,8 +45,8 @@ func (e *expirer) setDeadlines(received []*heldMessage, now time.Time) (counts r
 	}
 	expired := 0
 	for _, m := range received {
-		if m.defect != nil {
-			continue // It is dead-lettered for its defect, and its fields mean nothing.
+		if m.defect != nil || m.reply != nil {
+			continue // It is dead-lettered for its defect, or has been sent already.
 		}
 		var err error
 		m.deadline, err = e.policy.Deadline(&m.Message)

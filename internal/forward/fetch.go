@@ -45,12 +45,14 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 			return func() { l.intake.receiving = false }
 		}
 		deliveries, err := l.source.Receive(ctx, n)
+		prepared := l.prepare(deliveries)
 		return func() {
 			l.intake.receiving = false
-			for _, d := range deliveries {
-				l.queue.add(d, l.target.partFor(&d.Message))
+			receivedAt := time.Now()
+			for i, d := range deliveries {
+				l.queue.add(&heldMessage{Delivery: d, preparation: prepared[i], receivedAt: receivedAt, part: l.target.partFor(&d.Message)})
 			}
-			l.meter.Add(l.expiry.setDeadlines(l.queue.waiting[len(l.queue.waiting)-len(deliveries):], time.Now()))
+			l.meter.Add(l.expiry.setDeadlines(l.queue.waiting[len(l.queue.waiting)-len(deliveries):], receivedAt))
 			lost, isLoss := errors.AsType[*broker.LostError](err)
 			switch {
 			case isLoss:
@@ -113,18 +115,20 @@ func (l *loop) noteEmpty(at time.Time) {
 // because each message that is fetched and not sent before the close uses up a delivery attempt.
 func (l *loop) fetchSize(now time.Time) int {
 	capacity := maxInFlight
-	if l.can.BatchSink != nil {
+	if l.can.BatchSink != nil || l.batching.isOn() {
 		capacity = maxBatched
 	}
 	waiting := len(l.queue.waiting)
 	switch {
-	case l.pacing.allowed.Lookahead == 0:
+	case l.pacing.allowed.Lookahead == 0 || l.replies.areBehind():
 		return 0
 	case l.queue.bytes >= maxInFlightBytes || l.queue.size >= capacity || l.queue.unpartitionedBlocked >= maxBlocked:
 		return 0
-	case (l.tokens.holding || l.rules.holding) && l.queue.ready() > 0:
-		// Nothing can be sent. The lane still needs one message that is ready, because it calls the limiter and the
-		// gate only for such a message, and would not otherwise see them recover.
+	case l.limits.IsReached(now) && l.queue.ready() >= l.batching.size():
+		return 0
+	case l.storeHolds() && l.queue.ready() > 0:
+		// Nothing can be sent. The lane still needs one message that is ready, because it calls the limiter, the limits
+		// and the gate only for such a message, and would not otherwise see them recover.
 		return 0
 	case l.target.whole.failing:
 		// An expired message is no probe. If those were cleared one at a time, the lane might never reach a fresh one.

@@ -2,8 +2,9 @@
 // neither Temporal nor any particular broker.
 //
 // The loop receives messages (fetch.go), picks those that may be sent (send.go), checks them against the rules
-// (rules.go) unless they have expired (expiry.go), takes a token for each (pacing.go), sends them, and
-// acknowledges or dead-letters them (settle.go). These stages overlap. Start reading at loop.step.
+// (rules.go) unless they have expired (expiry.go), takes from the limits and a token for each (admit.go), sends them
+// (call.go), keeps the answers (reply.go), and acknowledges or dead-letters them (settle.go).
+// These stages overlap. Start reading at loop.step.
 //
 // A message is in flight from when it is received until it is settled, that is, acknowledged, dead-lettered or given
 // back to the broker. docs/architecture.md has a diagram of its states in between.
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/limits"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -34,6 +36,10 @@ type Lane struct {
 	pace.Settings
 	// Gate is nil if there are no rules. If a rule diverts messages, Source must be a broker.Diverter.
 	Gate Gate
+	// Limits is nil if the scheduler has none.
+	Limits *limits.Set
+	// Replies is nil unless answers are kept. Source must then be a broker.Replier, and Sink a broker.Requester.
+	Replies *Replies
 	// Expiry is nil if messages never expire. If it diverts them, Source must be a broker.Diverter.
 	Expiry *Expiry
 	// Portion is how many messages of a quota the lane may send, or 0 for any number. The lane ends when it has sent that many.

@@ -419,7 +419,7 @@ func TestNoSendBeginsOnAStaleToken(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		time.Sleep(time.Until(w.Opens))
 		l := newLoop(w.t.Context(), w.Lane)
-		l.queue.add(w.backlog[0], l.target.whole)
+		l.queue.add(&heldMessage{Delivery: w.backlog[0], part: l.target.whole})
 		l.startSends([]*heldMessage{l.queue.waiting[0]}, time.Now().Add(-time.Millisecond))
 		l.calls.record(<-l.calls.results)
 		close(l.calls.jobs)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/limits"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/panics"
 	"github.com/bufferbridge/bufferbridge/internal/report"
@@ -17,7 +18,7 @@ import (
 // loop is a running lane. One goroutine owns it and all its parts, so they have no locks. Each part keeps its own state,
 // and knows nothing of the loop. The loop's methods are the stages, which take a message from one part to the next.
 //
-// The limiter and the gate's Check are called on the loop's goroutine, so the loop waits for them.
+// The limiter, the limits and the gate's Check are called on the loop's goroutine, so the loop waits for them.
 type loop struct {
 	source    broker.Source
 	sink      broker.Sink
@@ -35,6 +36,9 @@ type loop struct {
 	portion    *portion
 	pacing     *pacing
 	tokens     *tokens
+	limits     *limits.Set
+	batching   batching
+	replies    replies
 	rules      rules
 	turns      turns
 	expiry     expirer
@@ -42,6 +46,8 @@ type loop struct {
 	acks       acks
 	bottleneck bottleneck
 
+	// isDraining is set once the lane begins no more sends.
+	isDraining bool
 	// giveBacks is how many blocked messages may be given back now.
 	giveBacks int
 	// leasesCheckAt is when releaseLapsed looks next.
@@ -58,14 +64,22 @@ func newLoop(ctx context.Context, lane Lane) *loop {
 	clock := &timing{opens: lane.Opens, closes: lane.Closes, maxBackoff: lane.MaxBackoff}
 	q := newQueue(can.BatchSink != nil)
 	t := newTarget(can.Router, lane.SinkLimits, q, clock)
+	limitSet := cmp.Or(lane.Limits, new(limits.Set))
+	limitSet.ShareAmong(lane.Index, lane.Lanes, lane.LongestRetryAfter())
+	if lane.Replies != nil {
+		lane.Replies.Unwritten.prune()
+	}
 	return &loop{
 		source: lane.Source, sink: lane.Sink, can: can,
 		onSend: lane.OnSend, onFailure: lane.OnFailure, meter: lane.Meter, log: lane.Log,
 		calls: newCalls(ctx), timing: clock, queue: q, target: t,
 		retries:    &retries{maxAttempts: lane.MaxAttempts, skip: lane.Skip, queue: q, target: t, timing: clock},
 		portion:    &portion{size: lane.Portion, extend: lane.ExtendPortion, extendAt: lane.Portion / 2},
-		pacing:     &pacing{Pacer: pace.New(lane.Settings), log: lane.Log},
+		pacing:     &pacing{Pacer: pace.New(lane.Settings), limits: limitSet, log: lane.Log},
 		tokens:     &tokens{limiter: lane.Limiter, lanes: lane.Lanes, timing: clock},
+		limits:     limitSet,
+		batching:   batching{Batch: lane.SinkLimits.Batch, timing: clock},
+		replies:    replies{Replies: lane.Replies, to: can.Replier},
 		rules:      rules{gate: lane.Gate},
 		turns:      make(turns),
 		expiry:     expirer{policy: lane.Expiry},
@@ -128,6 +142,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 		l.inspectAt = now.Add(time.Second)
 		l.target.findSlowParts(now)
 		l.readBufferFaults()
+		l.limits.Refresh(l.calls.ctx, now)
 		l.blockers = l.retries.blockers(now)
 		l.earnGiveBacks(1)
 	}
@@ -136,6 +151,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 		l.clearExpired(now)
 		l.retries.hurryIfStalled(now)
 		l.applyPace(now)
+		l.batching.setStalled(l.limits.IsReached(now), now)
 		l.send(ctx, now)
 		l.portion.askForMore(ctx, l.calls)
 		l.queue.countHeldUp(l.target.troubled, now)
@@ -161,6 +177,8 @@ func (l *loop) portionUsed() bool {
 
 // drain waits for the calls in progress, and acknowledges the messages that they have sent.
 func (l *loop) drain() {
+	l.isDraining = true
+	l.pacing.Drain()
 	l.meter.SetState(report.Draining)
 	l.ack()
 	for l.calls.pending > 0 {

@@ -12,6 +12,8 @@ import (
 // heldMessage is one message in flight: the lane has received it, and has not settled it yet.
 type heldMessage struct {
 	*broker.Delivery
+	preparation
+	receivedAt time.Time
 
 	// serial numbers the messages in the order in which they were received.
 	serial uint64
@@ -19,8 +21,6 @@ type heldMessage struct {
 	holdsOrder bool
 	// part is the part of the target that the message goes to.
 	part *part
-	// defect is why the message must be dead-lettered. It comes with the delivery, or is found later.
-	defect error
 	// givenUp is set if the defect is that its sends have failed. Unlike other defects, that one can pass.
 	givenUp bool
 	// stuck is set if the last attempt to dead-letter the message failed.
@@ -28,12 +28,18 @@ type heldMessage struct {
 	// mayHaveArrived is set once a send has failed in a way that does not rule out that the target took the message.
 	mayHaveArrived bool
 
+	// request is the one that it was last packed into. cohort is nil if it may share a request with any other message.
+	request *request
+	cohort  *cohort
+	// response is the start of the latest answer that failed it. It is nil unless answers are kept.
+	response *broker.Response
+
 	// deadline is when it becomes too old to send, or zero.
 	deadline time.Time
 
 	// failures counts its failed sends, and failed attempts to dead-letter it or give it back.
 	failures int
-	// retryAt is when its back-off ends, after a failed attempt to dead-letter it or give it back.
+	// retryAt is when its back-off ends, after a failed batch, or a failed attempt to dead-letter it or give it back.
 	retryAt time.Time
 	// evidence is nil until a send has failed.
 	evidence *evidence
@@ -89,6 +95,14 @@ func (m *heldMessage) keepAnswer(f failure) {
 	if ok {
 		body := answer.Body[:min(len(answer.Body), broker.MaxAnswerBytes)]
 		m.Answer = &broker.Answer{Body: slices.Clone(body), Refused: f.kind == refused && !m.mayHaveArrived}
+	}
+}
+
+// keepResponse keeps the start of an answer that has failed the message, for its reply. It may be nil.
+func (m *heldMessage) keepResponse(response *broker.Response) {
+	m.response = response
+	if response != nil && len(response.Body) > maxFailureBytes {
+		m.response = &broker.Response{Status: response.Status, Header: response.Header, Body: slices.Clone(response.Body[:maxFailureBytes]), Partial: true}
 	}
 }
 

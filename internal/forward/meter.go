@@ -114,7 +114,7 @@ func (l *loop) report(now time.Time, wasShort bool) {
 		l.bottleneck.show(r, now)
 		l.pacing.show(r, now)
 		l.portion.show(r)
-		if wasShort && (state == report.Forwarding || state == report.Degraded) {
+		if wasShort && (state == report.Forwarding || state == report.Degraded || state == report.Limited) {
 			r.TokenWait += report.Seconds(now.Sub(l.reportedAt).Seconds())
 		}
 	})
@@ -131,14 +131,16 @@ func (l *loop) state(now time.Time) report.State {
 		return report.TargetFailing
 	case l.queue.stuck > 0:
 		return report.Stuck
-	case l.tokens.holding || (l.rules.holding && !idle) || l.pacing.holding():
+	case l.replies.failing > 0:
+		return report.ReplyFailing
+	case l.tokens.holding || (l.storeHolds() && !idle) || l.pacing.holding():
 		return report.LimiterHolding
 	case l.pacing.latest.Holding() != nil:
 		return report.Held
 	case l.pacing.allowed.BoardErr != nil:
 		return report.LimiterFailing
-	case (l.tokens.failing || l.rules.failing) && (!idle || now.Sub(l.tokens.askAt) < ratePeriod):
-		// An idle lane calls neither of them and would not see a recovery, so it soon stops reporting the failure.
+	case (l.tokens.failing || l.rules.failing || l.limits.IsFailing()) && (!idle || now.Sub(l.tokens.askAt) < ratePeriod):
+		// An idle lane calls none of them and would not see a recovery, so it soon stops reporting the failure.
 		return report.LimiterFailing
 	case l.intake.failures > 0:
 		return report.BufferFailing
@@ -146,12 +148,17 @@ func (l *loop) state(now time.Time) report.State {
 		return report.Degraded
 	case idle:
 		return report.Idle
+	case l.limits.IsReached(now) && l.target.sends == 0:
+		return report.Limited
 	case l.queue.size == l.queue.heldUp && l.queue.heldByFailures == 0:
 		return report.Deferring
 	default:
 		return report.Forwarding
 	}
 }
+
+// storeHolds reports whether nothing can be sent, because the limiter, the limits or the rules cannot be asked.
+func (l *loop) storeHolds() bool { return l.tokens.holding || l.limits.IsHolding() || l.rules.holding }
 
 func (l *loop) readBufferFaults() {
 	if l.can.FaultReporter == nil {

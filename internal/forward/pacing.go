@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/limits"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -21,7 +23,8 @@ const (
 // pacing follows the lane's pacer, and works out what its answer means for fetches, sends and probes.
 type pacing struct {
 	*pace.Pacer
-	log *slog.Logger
+	limits *limits.Set
+	log    *slog.Logger
 	// allowed is the pacer's answer for the present step.
 	allowed pace.Allowance
 	// latest is renewed every paceReportPeriod. It is nil if the pacer has nothing to say.
@@ -35,7 +38,7 @@ type pacing struct {
 // consult renews p.allowed. ready is how many messages could use a token, and short whether they lack tokens. Once in
 // each paceReportPeriod, it returns the board's error.
 func (p *pacing) consult(state report.State, ready int, short bool, now time.Time) error {
-	failing := state == report.TargetFailing || state == report.LimiterHolding || state == report.BufferFailing
+	failing := state == report.TargetFailing || state == report.LimiterHolding || state == report.BufferFailing || state == report.ReplyFailing
 	p.allowed = p.Allow(now, ready, failing)
 	if now.Sub(p.latestAt) < paceReportPeriod {
 		return nil
@@ -45,7 +48,7 @@ func (p *pacing) consult(state report.State, ready int, short bool, now time.Tim
 	}
 	p.latestAt = now
 	before := p.latest.Holding()
-	p.latest = p.Report(now)
+	p.latest = p.Report(now, p.limits.Verdicts(now)...)
 	after := p.latest.Holding()
 	switch {
 	case before == nil && after != nil:
@@ -61,7 +64,7 @@ func (p *pacing) consult(state report.State, ready int, short bool, now time.Tim
 func (p *pacing) worthFetching(timeLeft time.Duration, anyArrived bool) int {
 	want := p.allowed.Lookahead
 	if p.allowed.Limit.Rate > 0 {
-		horizon := min(lookahead, timeLeft)
+		horizon := min(lookahead+p.allowed.Gather, timeLeft)
 		laneRate := p.allowed.Tokens.Rate / float64(p.Lanes)
 		want = int(min(math.Ceil(laneRate*horizon.Seconds()), float64(want)))
 	}
@@ -72,7 +75,15 @@ func (p *pacing) worthFetching(timeLeft time.Duration, anyArrived bool) int {
 	if anyArrived {
 		rounds = max(rounds, int(lookahead/max(p.sendTime, time.Millisecond)))
 	}
-	return min(want, rounds*max(p.allowed.Slots, 1))
+	return min(want, rounds*max(p.allowed.Slots, 1)*max(p.SinkLimits.Batch.MaxMessages, 1))
+}
+
+// mostTokens returns the most that one call to the limiter can grant.
+func (p *pacing) mostTokens() int {
+	if p.allowed.Tokens.Rate == 0 {
+		return math.MaxInt
+	}
+	return int(p.allowed.Tokens.Burst) + 1
 }
 
 // probeGap returns the time in which the lane's probes have earned one token.
@@ -98,7 +109,7 @@ func (p *pacing) callEnded(sends int, receipts []broker.Receipt, call sendCall) 
 	if confirmed > 0 {
 		p.sendTime += (call.ended.Sub(call.began) - p.sendTime) / 8
 	}
-	p.Ended(sends, confirmed, call.ended)
+	p.Ended(sends, confirmed, call.began, call.ended)
 }
 
 func (p *pacing) show(r *report.Reading, now time.Time) {
@@ -117,7 +128,7 @@ func (p *pacing) show(r *report.Reading, now time.Time) {
 	}
 }
 
-// pacedRate averages what backpressure and a budget allow, over the time in which the lane has more messages than it
+// pacedRate averages what backpressure, a budget and costs allow, over the time in which the lane has more messages than it
 // may send. Between openings they are not read, so the forecast goes by this average.
 type pacedRate struct {
 	allowed, seconds float64
@@ -206,7 +217,26 @@ func (t *tokens) take(ctx context.Context, allowed pace.Allowance, n int) (int, 
 	if granted < n {
 		t.timing.wakeAt(t.askAt)
 	}
+	if granted > 0 && allowed.Gather > 0 {
+		t.waitUntil(time.Now().Add(t.timeToGather(allowed, granted, n)))
+	}
 	return granted, err
+}
+
+// timeToGather returns how long to let tokens gather, so that the next batch is worth sending. A lane that got all that
+// it asked for has no backlog, and waits only until those are earned again.
+func (t *tokens) timeToGather(allowed pace.Allowance, granted, asked int) time.Duration {
+	if granted < asked {
+		return allowed.Gather
+	}
+	earned := float64(granted*t.lanes) / allowed.Tokens.Rate
+	return min(allowed.Gather, time.Duration(earned*float64(time.Second)))
+}
+
+// waitUntil puts off the next call to the limiter, and has the loop wake for it.
+func (t *tokens) waitUntil(at time.Time) {
+	t.askAt = window.Later(t.askAt, at)
+	t.timing.wakeAt(t.askAt)
 }
 
 // skip stands for a step in which the limiter is not called, because the pacer allows no send. The lane would not see

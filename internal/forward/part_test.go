@@ -288,7 +288,7 @@ func TestAFaultyPlugInEndsItsLaneWithTheReason(t *testing.T) {
 				return []limiter.Grant{}[want], nil
 			})
 		},
-		`^the sink's SendBatch returned 0 receipts for \d+ messages$`: func(w *world) { w.Sink = shortBatches{w} },
+		`^the sink returned 0 receipts for \d+ messages$`: func(w *world) { w.Sink = shortBatches{w} },
 	} {
 		inWorld(t, 100, func(w *world) {
 			w.limit(10, 10)

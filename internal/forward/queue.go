@@ -44,11 +44,12 @@ func newQueue(batching bool) *queue {
 }
 
 // add puts a message that was just received at the end of the waiting list.
-func (q *queue) add(d *broker.Delivery, p *part) {
+func (q *queue) add(m *heldMessage) {
 	q.lastSerial++
-	q.waiting = append(q.waiting, &heldMessage{Delivery: d, part: p, defect: d.Defect, serial: q.lastSerial})
+	m.serial = q.lastSerial
+	q.waiting = append(q.waiting, m)
 	q.size++
-	q.bytes += len(d.Body)
+	q.bytes += len(m.Body)
 }
 
 // next returns up to n waiting messages that are eligible, and that would overtake no message of their order or their

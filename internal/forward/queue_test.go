@@ -17,7 +17,7 @@ var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 func (q *queue) fill(p *part, orders ...string) []*heldMessage {
 	var added []*heldMessage
 	for i, order := range orders {
-		q.add(&broker.Delivery{Message: broker.Message{ID: strconv.Itoa(i), OrderKey: order, Body: []byte("x")}}, p)
+		q.add(&heldMessage{Delivery: &broker.Delivery{Message: broker.Message{ID: strconv.Itoa(i), OrderKey: order, Body: []byte("x")}}, part: p})
 		added = append(added, q.waiting[len(q.waiting)-1])
 	}
 	return added

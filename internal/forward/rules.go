@@ -81,9 +81,10 @@ const (
 	maxCheckSize = 512
 )
 
-// check returns a ruling for each of the first few messages, or none if the rules are holding.
-func (r *rules) check(ctx context.Context, ready []*heldMessage) ([]Ruling, Refund, error) {
-	messages := make([]*broker.Delivery, min(len(ready), max(r.checkSize, 1), maxCheckSize))
+// check returns a ruling for each of the first few messages, or none if the rules are holding. It checks the
+// fewest even if the last check could not use so many.
+func (r *rules) check(ctx context.Context, ready []*heldMessage, fewest int) ([]Ruling, Refund, error) {
+	messages := make([]*broker.Delivery, min(len(ready), max(r.checkSize, fewest), maxCheckSize))
 	for i := range messages {
 		messages[i] = ready[i].Delivery
 	}
@@ -120,7 +121,11 @@ func checkAgainLater(now time.Time) Ruling {
 // count towards a rule's limit.
 func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now time.Time) {
 	// A stop does not cancel the check, because the charges of a cancelled check could not be refunded.
-	rulings, refund, err := l.rules.check(l.calls.ctx, ready)
+	fewest := l.batching.size()
+	if l.rules.failing {
+		fewest = 1
+	}
+	rulings, refund, err := l.rules.check(l.calls.ctx, ready, fewest)
 	if err != nil && ctx.Err() == nil {
 		l.reportError("the rules' store is failing", err)
 	}
@@ -138,7 +143,7 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 		}
 	}
 	passing := keepOrder(ready, rulings)
-	granted, staleAt := l.takeTokens(ctx, passing, now)
+	granted, staleAt := l.admit(ctx, passing, now)
 
 	var (
 		passed      []*heldMessage
@@ -182,12 +187,12 @@ func (l *loop) sendThroughGate(ctx context.Context, ready []*heldMessage, now ti
 	}
 }
 
-// keepOrder changes to Undecided the rulings that would break the messages' order, and returns how many messages still
+// keepOrder changes to Undecided the rulings that would break the messages' order, and returns the messages that still
 // pass.
 //
 // A message must not overtake one of its order or partition that stays in the lane. If it had passed, its charge will
 // be refunded. That charge may have caused any later refusal in the batch, so those become Undecided too.
-func keepOrder(ready []*heldMessage, rulings []Ruling) (passing int) {
+func keepOrder(ready []*heldMessage, rulings []Ruling) (passing []*heldMessage) {
 	stopped := newSequenceSet()
 	chargeUndone := false
 	for i, m := range ready {
@@ -200,7 +205,7 @@ func keepOrder(ready []*heldMessage, rulings []Ruling) (passing int) {
 		}
 		switch {
 		case v.Action == Pass:
-			passing++
+			passing = append(passing, m)
 		case v.Action == Undecided || (v.Action == Defer && m.holdsUpOthers()):
 			stopped.add(m)
 		case v.Action == Divert:

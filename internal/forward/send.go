@@ -2,14 +2,8 @@ package forward
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
 	"slices"
 	"time"
-
-	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // send begins as many sends as the messages' order, the target, the rules and the rate limit allow.
@@ -22,23 +16,26 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		l.bottleneck.unsaturatedAt = now
 		return
 	}
-	slots := min(l.freeSlots(now), l.pacing.allowed.Sends)
-	if slots == 0 || !l.timing.dueOrWake(l.tokens.askAt, now) {
+	slots := l.freeSlots(now)
+	if slots == 0 || l.replies.areBehind() || !l.timing.dueOrWake(l.tokens.askAt, now) {
 		return
 	}
-	ready := l.candidates(slots, now)
+	ready := l.candidates(min(l.batching.lookAt(slots), l.pacing.allowed.Sends), now)
 
 	// Stop at the first message that must not be sent. Those behind it must not overtake it before it is settled.
 	unsendable := slices.IndexFunc(ready, func(m *heldMessage) bool {
-		return m.defect != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || l.leaseLapsed(m)
+		return m.defect != nil || m.reply != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || l.leaseLapsed(m)
 	})
-	if unsendable == 0 && ready[0].expiresBy(now) {
-		return // clearExpired takes it as soon as it can.
-	}
-	if unsendable == 0 {
-		l.settleUnsendable(ready[0], now)
-		l.timing.wakeAt(now)
-		return
+	// The messages ahead of it may be waiting for a batch to fill. They are of other orders, so it need not wait for them.
+	if unsendable == 0 || unsendable > 0 && l.batching.isOn() {
+		if !ready[unsendable].expiresBy(now) { // clearExpired takes such a message as soon as it can.
+			l.settleUnsendable(ready[unsendable], now)
+			l.timing.wakeAt(now)
+			return
+		}
+		if unsendable == 0 {
+			return
+		}
 	}
 	if unsendable > 0 {
 		ready = ready[:unsendable]
@@ -51,15 +48,21 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		}
 		return
 	}
-	if l.rules.gate != nil {
-		l.sendThroughGate(ctx, ready, now)
-		return
+	if l.batching.isOn() {
+		ready = l.batching.choose(ready, min(slots, l.target.freeSends(l.target.whole)), now)
 	}
-	granted, staleAt := l.takeTokens(ctx, len(ready), now)
-	l.startSends(ready[:granted], staleAt)
+	switch {
+	case len(ready) == 0:
+		l.bottleneck.unsaturatedAt = now
+	case l.rules.gate != nil:
+		l.sendThroughGate(ctx, ready, now)
+	default:
+		admitted, staleAt := l.admit(ctx, ready, now)
+		l.startSends(ready[:admitted], staleAt)
+	}
 }
 
-// freeSlots returns how many more messages the target can have in flight now.
+// freeSlots returns how many more sends the target can have in flight now. A batch of a broker.Requester is one send.
 func (l *loop) freeSlots(now time.Time) int {
 	if !l.timing.dueOrWake(l.pacing.allowed.ResumeAt, now) {
 		return 0
@@ -109,7 +112,7 @@ func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMess
 	totalFree := 0
 	for _, p := range l.target.parts {
 		if !p.failing {
-			free[p] = l.target.freeSends(p)
+			free[p] = l.target.freeSends(p) * l.batching.size()
 			totalFree += free[p]
 		}
 	}
@@ -122,28 +125,18 @@ func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMess
 	})
 }
 
-// takeTokens takes up to n tokens. It returns how many it got, and the time after which they must not be used. The
-// caller must begin a send for each.
-func (l *loop) takeTokens(ctx context.Context, n int, now time.Time) (granted int, staleAt time.Time) {
-	granted, err := l.tokens.take(ctx, l.pacing.allowed, n)
-	if err != nil {
-		l.reportError("the rate limiter is failing", err)
-	}
-	grantedAt := time.Now()
-	granted = l.pacing.Begin(granted, grantedAt)
-	l.tokens.short = granted < n
-	if l.tokens.short {
-		l.bottleneck.unsaturatedAt = now
-	}
-	return granted, grantedAt.Add(tokenLife)
-}
-
 // startSends begins to send waiting messages. Each has a token, which is valid until staleAt.
 func (l *loop) startSends(messages []*heldMessage, staleAt time.Time) {
 	if len(messages) == 0 {
 		return
 	}
 	l.queue.activate(messages...)
+	if l.batching.isOn() {
+		for _, r := range l.batching.pack(messages) {
+			l.dispatch(r.messages, staleAt)
+		}
+		return
+	}
 	if l.can.BatchSink == nil {
 		for one := range slices.Chunk(messages, 1) {
 			l.dispatch(one, staleAt)
@@ -172,162 +165,4 @@ func batchKeyOf(m *heldMessage) batchKey {
 		return batchKey{partition: m.Partition}
 	}
 	return batchKey{part: m.part}
-}
-
-// dispatch begins one call to the sink. The batch has a single message unless the sink takes batches.
-func (l *loop) dispatch(batch []*heldMessage, staleAt time.Time) {
-	for _, m := range batch {
-		l.portion.charge(m)
-	}
-	call := l.target.callBegan(batch, l.pacing.probeGap(), time.Now())
-	l.calls.start(func() func() {
-		call.began = time.Now()
-		receipts, err := l.transmit(batch, staleAt)
-		call.ended = time.Now()
-		return func() {
-			l.target.callEnded(batch, receipts, call)
-			l.pacing.callEnded(len(batch), receipts, call)
-			if err != nil {
-				l.calls.abort(err)
-				return
-			}
-			l.recordReceipts(batch, receipts, call)
-		}
-	})
-}
-
-// transmit calls the sink, outside the loop's goroutine. It returns nil receipts if it sent nothing, because the send
-// period has closed, the tokens are stale or a message has expired. It returns an error only if the sink breaks its contract.
-func (l *loop) transmit(batch []*heldMessage, staleAt time.Time) ([]broker.Receipt, error) {
-	messages := make([]*broker.Message, len(batch))
-	for i, m := range batch {
-		messages[i] = m.Stamped()
-	}
-	ctx, cancel := context.WithTimeout(l.calls.ctx, l.pacing.SendTimeout())
-	defer cancel()
-	if l.pacing.IsStrict() {
-		ctx = l.tokens.lateSends.Watch(ctx, staleAt.Add(-tokenLife))
-	}
-
-	var receipts []broker.Receipt
-	now := time.Now()
-	pastDeadline := func(m *heldMessage) bool { return !m.deadline.IsZero() && now.After(m.deadline) }
-	switch {
-	case !l.timing.isOpen(now) || now.After(staleAt) || slices.ContainsFunc(batch, pastDeadline):
-		// Too late. This check, just before the call, keeps every send inside the window, the rate and its expiry.
-	case l.can.BatchSink != nil:
-		receipts = l.can.BatchSink.SendBatch(ctx, messages)
-		if len(receipts) != len(messages) {
-			return nil, fmt.Errorf("the sink's SendBatch returned %d receipts for %d messages", len(receipts), len(messages))
-		}
-	default:
-		attempt := max(batch[0].Attempt, 1) + batch[0].failures
-		id, err := l.sink.Send(broker.WithAttempt(ctx, attempt), messages[0])
-		receipts = []broker.Receipt{{ID: id, Err: err}}
-	}
-
-	l.callSendHooks(ctx, messages, receipts, now)
-
-	var failures []Failure
-	for i, m := range batch {
-		// After any other error the target may have stored the message, so its charge under the rules stays.
-		surelyNotStored := receipts == nil || errors.Is(receipts[i].Err, broker.ErrRefused)
-		if surelyNotStored && m.refundRules != nil {
-			m.refundRules()
-		}
-		if receipts != nil && receipts[i].Err != nil {
-			failures = append(failures, Failure{Message: messages[i], Err: receipts[i].Err})
-		}
-	}
-	l.callFailureHook(failures...)
-	return receipts, nil
-}
-
-func (l *loop) callSendHooks(ctx context.Context, messages []*broker.Message, receipts []broker.Receipt, began time.Time) {
-	if len(l.onSend) == 0 {
-		return
-	}
-	ended := time.Now()
-	for _, hook := range l.onSend {
-		for i, receipt := range receipts {
-			hook(ctx, Attempt{Message: messages[i], Began: began, Ended: ended, Receipt: receipt})
-		}
-	}
-}
-
-// callFailureHook calls OnFailure, outside the loop's goroutine. All the failures share one timeout. With a timeout for
-// each, a large batch could delay its lane for minutes.
-func (l *loop) callFailureHook(failures ...Failure) {
-	if l.onFailure == nil || len(failures) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(l.calls.ctx, hookTimeout)
-	defer cancel()
-	for _, failure := range failures {
-		l.onFailure(ctx, failure)
-	}
-}
-
-// recordReceipts decides what becomes of each message after transmit: an ack, a dead letter or a retry.
-func (l *loop) recordReceipts(batch []*heldMessage, receipts []broker.Receipt, call sendCall) {
-	var counts report.Counts
-	for i, m := range batch {
-		switch {
-		case receipts == nil: // The send never began.
-			l.portion.refund(m)
-			l.putBack(m)
-		case receipts[i].Err == nil:
-			counts.Forwarded++
-			l.sendSucceeded(m, receipts[i].ID, call)
-		default:
-			l.sendFailed(m, failureOf(receipts[i].Err, l.pacing.LongestRetryAfter()), call)
-		}
-	}
-	l.meter.Add(counts)
-}
-
-func (l *loop) sendSucceeded(m *heldMessage, targetID string, call sendCall) {
-	if m.part.failedProbes > 0 && !m.part.intermittent(call.ended) {
-		l.log.Info("the target takes messages again", "part", m.part.name)
-	}
-	l.target.succeeded(m, call)
-	l.earnGiveBacks(giveBacksPerSend)
-	l.queueAck(m, broker.Sent)
-	if l.rules.gate != nil {
-		l.acks.arrived = append(l.acks.arrived, m.Delivery)
-	}
-	if l.log.Enabled(l.calls.ctx, slog.LevelDebug) {
-		l.log.Debug("forwarded", "source_id", m.SourceID(), "target_id", targetID,
-			"attempt", m.Attempt, "age", time.Since(m.Timestamp).Round(time.Millisecond).String())
-	}
-}
-
-// sendFailed dead-letters a message if it is surely at fault, and otherwise keeps it for a retry.
-func (l *loop) sendFailed(m *heldMessage, f failure, call sendCall) {
-	m.keepAnswer(f)
-	if f.kind == refused {
-		l.portion.refund(m)
-	}
-	if f.kind == refused && !l.target.limits.DoubtRefusals {
-		m.defect = f.err
-		l.deadLetter(m, outcome{way: deadLettered})
-		return
-	}
-
-	m.failures++
-	throttlesAll := l.target.failed(m, f, call)
-	if throttlesAll {
-		l.pacing.Throttled(call.began, call.ended, f.retryAfter, l.pacing.allowed.Limit.Rate)
-	}
-	// A doubted refusal is no failure of the target, until the target refuses everything.
-	if f.kind != refused || m.part.failing {
-		l.reportError("cannot send to the target", f.err)
-		l.meter.Add(report.Counts{SendFailures: 1})
-	}
-
-	if reason := l.retries.reasonToGiveUp(m); reason != nil {
-		l.giveUp(m, reason)
-		return
-	}
-	l.putBack(m)
 }

@@ -226,11 +226,15 @@ func (l *loop) giveBack(m *heldMessage, o outcome) {
 // stays in the lane, and this is tried again after a back-off.
 func (l *loop) deadLetter(m *heldMessage, o outcome) {
 	l.callFor(m, o, func(ctx context.Context) func() {
-		where, err := l.source.Reject(ctx, m.Delivery, m.defect.Error())
+		replies, where, err := l.reject(ctx, m)
 		if err == nil {
 			l.callFailureHook(Failure{Message: m.Stamped(), Err: m.defect, DeadLetters: where})
 		}
 		return func() {
+			if replies > 0 {
+				m.response = nil
+				l.meter.Add(report.Counts{Replies: replies})
+			}
 			switch {
 			case err == nil && errors.Is(m.defect, errTooOld):
 				l.meter.Add(report.Counts{Expired: 1})
@@ -256,6 +260,19 @@ func (l *loop) deadLetter(m *heldMessage, o outcome) {
 	})
 }
 
+// reject runs outside the loop's goroutine. If answers are kept, the one that has failed the message is written first.
+func (l *loop) reject(ctx context.Context, m *heldMessage) (replies int64, where string, err error) {
+	if m.response != nil {
+		_, err = l.replies.write(ctx, newReply(&m.Message, m.response, broker.Dead))
+		if err != nil {
+			return 0, "", fmt.Errorf("cannot write its answer to %s: %w", l.replies.Topic, err)
+		}
+		replies = 1
+	}
+	where, err = l.source.Reject(ctx, m.Delivery, m.defect.Error())
+	return replies, where, err
+}
+
 // retryLater makes an active message wait for a back-off, after it could not be dead-lettered or given back.
 func (l *loop) retryLater(m *heldMessage) {
 	m.failures++
@@ -263,10 +280,12 @@ func (l *loop) retryLater(m *heldMessage) {
 	l.putBack(m)
 }
 
-// settleUnsendable takes a waiting message that has a defect, whose refusal stands, or whose lease has lapsed.
+// settleUnsendable takes a waiting message that has a reply or a defect, whose refusal stands, or whose lease has lapsed.
 func (l *loop) settleUnsendable(m *heldMessage, now time.Time) {
 	l.queue.activate(m)
 	switch {
+	case m.reply != nil:
+		l.writeReply(m)
 	case m.defect != nil:
 		l.deadLetter(m, outcome{way: deadLettered})
 	case m.evidence.refusalStands(m.part, now):

@@ -48,6 +48,8 @@ const (
 	// throttledAsFailing is how long a throttling target may confirm nothing before it counts as failing. A load
 	// balancer answers 503 for an endpoint that is down, and that needs an operator.
 	throttledAsFailing = time.Minute
+	// A target whose timeout is over slowTimeout is expected to use much of it.
+	slowTimeout = time.Minute
 	// throttleGap is how few successes must lie between two throttles that name no time, for the rate to be cut. A lone
 	// one may be about its message.
 	throttleGap = 20
@@ -86,15 +88,17 @@ func (t *target) freeSends(p *part) int {
 // sendCall is one call to the sink.
 type sendCall struct {
 	// number orders the calls by their beginning.
-	number       uint64
-	isProbe      bool
+	number  uint64
+	isProbe bool
+	// tookOthers is set if the target has confirmed other messages of the same request. That shows that it works.
+	tookOthers   bool
 	began, ended time.Time
 }
 
 // callBegan records that a batch is being sent. If it is a probe, messages for healthy parts go first for probeGap.
 func (t *target) callBegan(batch []*heldMessage, probeGap time.Duration, now time.Time) sendCall {
 	first := batch[0]
-	for _, m := range batch {
+	for _, m := range t.sendsIn(batch) {
 		t.sendBegan(m.part, now)
 	}
 	if first.part.failing {
@@ -117,9 +121,17 @@ func (t *target) callEnded(batch []*heldMessage, receipts []broker.Receipt, call
 	if first.Partition == "" {
 		first.part.unpartitionedBatches--
 	}
-	for _, m := range batch {
+	for _, m := range t.sendsIn(batch) {
 		t.sendEnded(m.part, call.ended)
 	}
+}
+
+// sendsIn returns the messages of a call that each count as a send. One request is one send, however many it has.
+func (t *target) sendsIn(batch []*heldMessage) []*heldMessage {
+	if t.limits.Batch.MaxMessages > 1 {
+		return batch[:1]
+	}
+	return batch
 }
 
 func (t *target) sendBegan(p *part, now time.Time) {
@@ -195,29 +207,50 @@ func (t *target) endFailure(p *part, now time.Time) {
 func (t *target) failed(m *heldMessage, f failure, call sendCall) (throttlesAll bool) {
 	throttlesAll = f.kind == throttled && t.throttlesAll(m, f)
 	current := t.partFor(&m.Message)
-	if m.evidence == nil {
-		m.evidence = new(evidence)
-		t.queue.failed[m] = true
-	} else if current != m.part { // The target's layout has changed, so the old results say nothing.
-		*m.evidence = evidence{}
+	e := t.evidenceOf(m)
+	if current != m.part { // The target's layout has changed, so the old results say nothing.
+		*e = evidence{}
 	}
 	m.part = current
 	manyFail := call.isProbe && m.part.streak >= failingStreak
-	m.evidence.add(f, call.number, manyFail, m.part.results, call.ended)
+	e.add(f, call.number, manyFail, m.part.results, call.ended)
 	if t.limits.RunsCode && f.mayBeOwnFault() {
 		t.queue.letPass(m)
 	}
 
 	if throttlesAll || t.isBlamedFor(f) {
 		t.blame(m.part, f, call.ended)
-	} else {
-		t.suspect(m.part, m.evidence, call.ended)
+	} else if !call.tookOthers {
+		t.suspect(m.part, e, call.ended)
 	}
 	// Only a failed probe lengthens the back-off, so that many concurrent sends that fail together count as one failure.
 	if call.isProbe && m.part.failing {
 		t.probeFailed(m, call.ended)
 	}
 	return throttlesAll
+}
+
+// evidenceOf gives a message its evidence at its first failure.
+func (t *target) evidenceOf(m *heldMessage) *evidence {
+	if m.evidence == nil {
+		m.evidence = new(evidence)
+		t.queue.failed[m] = true
+	}
+	return m.evidence
+}
+
+// requestFailed records a batch that has failed as a whole. It counts against the part as one message would.
+func (t *target) requestFailed(p *part, f failure, now time.Time) {
+	p.streak++
+	if p.failing || t.isLongStreak(p) {
+		t.blame(p, f, now)
+	}
+}
+
+// isLongStreak reports whether so many messages have failed in a row that the part is at fault. Where a success takes
+// minutes and a failure a moment, the failures come first. They must then outnumber the sends that may yet succeed.
+func (t *target) isLongStreak(p *part) bool {
+	return p.streak >= failingStreak && (t.limits.Timeout <= slowTimeout || p.streak >= p.sends)
 }
 
 // isBlamedFor reports whether one such failure is enough to show that the target is at fault.
@@ -248,7 +281,7 @@ func (t *target) suspect(p *part, e *evidence, now time.Time) {
 		p.streak++
 	}
 	failsAlone := e.failures > 1 && p.sends == 0
-	if p.failing || p.streak >= failingStreak || failsAlone {
+	if p.failing || t.isLongStreak(p) || failsAlone {
 		t.blame(p, e.failure, now)
 	}
 }
@@ -302,7 +335,7 @@ func (t *target) waitsForThrottle(resumeAt, now time.Time) bool {
 		return paused
 	}
 	inFirstPause := paused && t.whole.failedProbes == 0
-	return t.whole.lastFailure.kind == throttled && (inFirstPause || now.Sub(t.whole.failingSince) < throttledAsFailing)
+	return t.whole.lastFailure.kind == throttled && (inFirstPause || now.Sub(t.whole.failingSince) < max(throttledAsFailing, t.limits.Timeout))
 }
 
 // faults lists the failing parts that hold up the most messages.
@@ -315,65 +348,4 @@ func (t *target) faults() []report.PartFault {
 		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(a.Part, b.Part))
 	})
 	return faults[:min(len(faults), maxFaults)]
-}
-
-// part is a piece of the target that can fail by itself, such as a broker or a partition. Each part has its own limit
-// on concurrent sends, and its own back-off. The part with no name stands for the whole target.
-type part struct {
-	name string
-	results
-
-	// sends counts the part's active messages. Most are being sent, but those that are being dead-lettered, diverted
-	// or given back count too.
-	sends int
-	// extraSends is how many concurrent sends are allowed beyond minSends.
-	extraSends int
-	// unpartitionedBatches counts the batches in progress whose messages have no partition.
-	unpartitionedBatches int
-	// activeAt is when a send last ended, or began while no other was in progress.
-	activeAt time.Time
-	// slow is set if sends are in progress and none has ended for promptSend.
-	slow bool
-
-	// streak counts the messages that have failed for the first time since the last success.
-	streak int
-	// failing is set from when the part itself seems to be at fault until a send succeeds. Meanwhile the part gets one
-	// message at a time, as a probe. See probe.go.
-	failing      bool
-	failingSince time.Time
-	failedProbes int
-	probeAt      time.Time    // the earliest time for the next probe
-	nextProbe    *heldMessage // nil unless the next probe is already chosen
-	recoveredAt  time.Time
-	lastFailure  failure
-
-	// held counts the messages that wait for this part, or are behind a message that does.
-	held int
-}
-
-// results is how the sends to a part have fared so far. A failing message is judged against them.
-type results struct {
-	// successes counts the confirmed messages, and retriedSuccesses those among them that had failed before.
-	successes, retriedSuccesses uint64
-	// latestSuccess is the highest number of a confirmed send. Sends are numbered as they begin.
-	latestSuccess uint64
-	// overturnedAt is when the part last confirmed a message that it had refused.
-	overturnedAt time.Time
-}
-
-// blocked reports whether the part is failing or slow, so that the lane should fetch messages for other parts. The
-// whole target is never blocked, because there are no other parts to fetch for.
-func (p *part) blocked() bool { return p.name != "" && (p.failing || p.slow) }
-
-// adaptSends allows one more concurrent send after a prompt success. After a slow or failed send, it halves the extra
-// sends.
-func (p *part) adaptSends(prompt bool) {
-	// A prompt answer under a light load does not show that the part could take more.
-	halfUsed := 2*p.sends >= minSends+p.extraSends
-	switch {
-	case !prompt:
-		p.extraSends /= 2
-	case halfUsed:
-		p.extraSends = min(p.extraSends+1, maxSends-minSends)
-	}
 }

@@ -29,7 +29,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/builtin"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/broker/webhook"
 	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -174,7 +173,7 @@ func TestAMessageIsStoredWholeWithNoCredential(t *testing.T) {
 	require.Equal(t, broker.Message{
 		ID: posted.ID, Body: []byte("\x00\xff"), Keys: []string{"+4912", "a,b", "c"}, Tag: "订", OrderKey: "g", Timestamp: time.Unix(1767323045, 0),
 		Headers: []broker.Header{
-			{Name: "a", Value: []byte("1 2")}, {Name: "null"}, {Name: webhook.ContentTypeProperty, Value: []byte("text/csv")},
+			{Name: "a", Value: []byte("1 2")}, {Name: "null"}, {Name: broker.ContentTypeHeader, Value: []byte("text/csv")},
 			{Name: "X-Request-Id", Value: []byte("r")}, {Name: "traceparent", Value: []byte("00-ab")},
 		},
 	}, conformance.Receive(t, f.source(), 1)[0].Message)

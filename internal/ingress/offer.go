@@ -111,7 +111,7 @@ func (p *posted) readHeader(name string, values []string) *problem {
 func (p *posted) offer() (driver.Offer, *problem) {
 	p.Headers = slices.DeleteFunc(p.Headers, func(h broker.Header) bool { return config.NeverKept.MatchString(h.Name) })
 	if p.contentType != "" {
-		p.Headers = append(p.Headers, broker.Header{Name: webhook.ContentTypeProperty, Value: []byte(p.contentType)})
+		p.Headers = append(p.Headers, broker.Header{Name: broker.ContentTypeHeader, Value: []byte(p.contentType)})
 	}
 	offer := driver.Offer{Message: p.Message, DedupKey: p.idempotencyKey, SameBody: true}
 	var errDelay, errTime error
@@ -158,7 +158,7 @@ func keyAt(key string, index int) string {
 // complete adds what the scheduler's settings ask for, and refuses what its buffer cannot do.
 func (c *connection) complete(offer *driver.Offer, header http.Header, signedID string) *problem {
 	m := &offer.Message
-	hasProperties := slices.ContainsFunc(m.Headers, func(h broker.Header) bool { return h.Name != webhook.ContentTypeProperty })
+	hasProperties := slices.ContainsFunc(m.Headers, func(h broker.Header) bool { return h.Name != broker.ContentTypeHeader })
 	switch {
 	case len(m.Body) > int(c.settings.MaxBody):
 		return refuse(codeTooLarge, "the body is larger than the limit of %s", c.settings.MaxBody)

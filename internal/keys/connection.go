@@ -24,7 +24,7 @@ func Addresses(separator string) Type[string] {
 		for _, item := range v.Items(maxAddresses) {
 			each = append(each, joinAddresses(item, separator))
 		}
-		if v.isList() && len(v.node.Content) == 0 {
+		if v.IsList() && len(v.node.Content) == 0 {
 			v.Fail("write at least one host:port")
 		}
 		return strings.Join(each, separator)

@@ -38,7 +38,8 @@ func (v Value) IsScalar() bool { return !v.Absent() && v.node.Kind == yaml.Scala
 // IsBlock reports whether the value is a block of keys.
 func (v Value) IsBlock() bool { return !v.Absent() && v.node.Kind == yaml.MappingNode }
 
-func (v Value) isList() bool { return !v.Absent() && v.node.Kind == yaml.SequenceNode }
+// IsList reports whether the value is a list.
+func (v Value) IsList() bool { return !v.Absent() && v.node.Kind == yaml.SequenceNode }
 
 // Node returns the value as YAML, or nil if the key is not there.
 func (v Value) Node() *yaml.Node { return v.node }
@@ -46,6 +47,14 @@ func (v Value) Node() *yaml.Node { return v.node }
 // WithNode returns another value at the same place.
 func (v Value) WithNode(node *yaml.Node) Value {
 	v.node = node
+	return v
+}
+
+// OrEmptyBlock returns a block with no keys in place of an absent value, so that reading it gives the defaults.
+func (v Value) OrEmptyBlock() Value {
+	if v.Absent() {
+		v.node = &yaml.Node{Kind: yaml.MappingNode}
+	}
 	return v
 }
 
@@ -166,7 +175,7 @@ func (v Value) List(most int) []Value {
 	switch {
 	case v.Absent():
 		return nil
-	case !v.isList():
+	case !v.IsList():
 		v.Fail(`write a list, each item beginning with "- "`)
 		return nil
 	case len(v.node.Content) > most:
@@ -187,7 +196,7 @@ func (v Value) List(most int) []Value {
 
 // Items reads a list, or a single value as a list of one.
 func (v Value) Items(most int) []Value {
-	if v.Absent() || v.isList() {
+	if v.Absent() || v.IsList() {
 		return v.List(most)
 	}
 	return []Value{v}

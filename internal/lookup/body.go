@@ -12,20 +12,29 @@ type lazyBody struct {
 	checked, valid bool
 }
 
-// isJSON validates the body, because gjson would also find fields in text that is not JSON. It uses json.Valid, which
-// limits the depth of nesting.
+// isJSON validates the body, because gjson would also find fields in text that is not JSON.
 func (b *lazyBody) isJSON() bool {
-	if b.checked {
-		return b.valid
-	}
-	b.checked = true
-	b.text = withoutPrefix(b.text)
-	b.valid = json.Valid(b.text)
-	if !b.valid && (bytes.Contains(b.text, []byte("NaN")) || bytes.Contains(b.text, []byte("Infinity"))) {
-		b.text = quoteNonFinite(b.text)
-		b.valid = json.Valid(b.text)
+	if !b.checked {
+		b.checked = true
+		b.text, b.valid = JSON(b.text)
 	}
 	return b.valid
+}
+
+// JSON returns the JSON in a body, without what some producers put around it. If there is none, it returns the body
+// without a byte order mark. It uses json.Valid, which limits the depth of nesting.
+func JSON(body []byte) (text []byte, isJSON bool) {
+	text = withoutPrefix(body)
+	if json.Valid(text) {
+		return text, true
+	}
+	if bytes.Contains(text, []byte("NaN")) || bytes.Contains(text, []byte("Infinity")) {
+		text = quoteNonFinite(text)
+		if json.Valid(text) {
+			return text, true
+		}
+	}
+	return bytes.TrimPrefix(body, []byte("\ufeff")), false
 }
 
 // withoutPrefix removes a byte order mark, or the prefix that Confluent's serializers write: a zero byte and a four-byte

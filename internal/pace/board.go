@@ -97,6 +97,7 @@ const (
 	exchangePeriod = 250 * time.Millisecond
 	// claimValidity is how long after an exchange a lane may use the slots and the credit that it has claimed.
 	claimValidity = 3 * time.Second
+	longSend      = time.Minute + time.Second
 )
 
 // The name of each note on the board begins with one of these.
@@ -187,8 +188,9 @@ func (p *Pacer) exchange(ctx context.Context) {
 
 // notesWith returns the notes to write: the lane's own, its throttle, and its new readings.
 func (p *Pacer) notesWith(own laneNote, now time.Time) []Note {
-	// If this lane's worker dies, its last sends can arrive until their timeout.
-	life := claimValidity + p.SendTimeout()
+	// If this lane's worker dies, the target can work on its last sends until their timeout. The next lane waits that out,
+	// but for a long timeout it goes by how long sends have taken.
+	life := claimValidity + min(p.SendTimeout(), max(p.slowestSend, longSend))
 	if p.boundsLag() {
 		life += shortestReadingLife // A reading from before that time may not include them.
 	}

@@ -40,7 +40,13 @@ func (p *Pacer) availableSlots(now time.Time) int {
 	return max(free, p.validSlots(now))
 }
 
-func (p *Pacer) claimSlots(now time.Time) int { return min(p.slotShare(), p.availableSlots(now)) }
+func (p *Pacer) claimSlots(now time.Time) int {
+	claim := min(p.slotShare(), p.availableSlots(now))
+	if p.isDraining {
+		return min(claim, int(p.began-p.sends.Ended))
+	}
+	return claim
+}
 
 // settleSlots keeps as much of a claim as the board's answer allows.
 func (p *Pacer) settleSlots(claim int, now time.Time) { p.ownSlots = min(claim, p.availableSlots(now)) }

@@ -18,26 +18,26 @@ type LateSends struct {
 	mu sync.Mutex
 	// usual is a moving average of the time from a token to its request. A delay that all requests have bunches none.
 	usual time.Duration
-	// owing has the times at which late requests left, oldest first, until each has had its second token.
+	// owing has the times at which the messages of late requests left, oldest first, until each has had its second token.
 	owing []time.Time
 }
 
-// Watch returns the context for a send whose token was granted at that time. Only a lane with a strict limit calls it.
-func (l *LateSends) Watch(ctx context.Context, grantedAt time.Time) context.Context {
+// Watch returns the context for a request with that many messages, whose tokens were granted at that time. Only a lane with a strict limit calls it.
+func (l *LateSends) Watch(ctx context.Context, messages int, grantedAt time.Time) context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// This is settled now, because requests that wait together would otherwise make each other's delay seem usual.
 	tolerated := max(lastsecond.Margin, 2*l.usual)
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(grantedAt, tolerated) }})
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(messages, grantedAt, tolerated) }})
 }
 
-func (l *LateSends) left(grantedAt time.Time, tolerated time.Duration) {
+func (l *LateSends) left(messages int, grantedAt time.Time, tolerated time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	delay := now.Sub(grantedAt)
 	if delay > tolerated {
-		l.owing = append(l.owing, now)
+		l.owing = append(l.owing, slices.Repeat([]time.Time{now}, messages)...)
 	}
 	l.usual += (delay - l.usual) / 64
 }

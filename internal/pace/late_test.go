@@ -27,7 +27,7 @@ func arrivalsAt40(t *testing.T, watched bool, delay func(time.Duration) time.Dur
 			grant, err := late.Take(t.Context(), &bucket, limiter.PerSecond(40), 100)
 			require.NoError(t, err)
 			for range grant.Tokens {
-				ctx := late.Watch(t.Context(), time.Now())
+				ctx := late.Watch(t.Context(), 1, time.Now())
 				requests.Go(func() {
 					time.Sleep(delay(time.Since(began)))
 					if watched {

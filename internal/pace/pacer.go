@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/lastsecond"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
@@ -22,6 +23,8 @@ type Settings struct {
 	Index, Lanes int
 	// BucketPerLane is set if each lane has its own token bucket, with an equal share of the limit.
 	BucketPerLane bool
+	// AnyBurst is set if the limiter allows whatever burst it is given under a strict limit. The built-in ones do.
+	AnyBurst bool
 	// WarmUp is how long the rate takes to climb from a tenth of the limit to the full limit.
 	WarmUp time.Duration
 	// Warmth is how far an earlier lane got with the warm-up.
@@ -87,6 +90,9 @@ type Pacer struct {
 	demand demandMeter
 	// waiting is how many messages the lane has that could use a token.
 	waiting int
+	// slowestSend is the longest that a send of this lane has taken.
+	slowestSend time.Duration
+	isDraining  bool
 
 	boardState
 	ownSlots int
@@ -153,6 +159,8 @@ type Allowance struct {
 	Tokens limiter.Limit
 	// LoweredBy is empty if Limit is the window's own.
 	LoweredBy report.LinkKind
+	// Gather is how long a lane with a backlog lets tokens gather for its next batch. It is 0 without batches.
+	Gather time.Duration
 	// Sends is how many sends backpressure lets the lane begin, if it gets tokens for them.
 	Sends int
 	// Slots is how many sends the lane may have in flight.
@@ -183,18 +191,39 @@ func (p *Pacer) Allow(now time.Time, waiting int, failing bool) Allowance {
 		// message to ask for a token with.
 		a.Lookahead = max(p.demand.nextSecond(now), 1)
 	}
-	winner := report.Lowest(p.consult(now), p.Limit.Rate)
-	if winner == nil {
-		return a
+	if winner := report.Lowest(p.consult(now), p.Limit.Rate); winner != nil {
+		a.Limit = lower(p.Limit, *winner)
+		a.Tokens = lower(p.Limit, p.forBusyLanes(*winner))
+		a.LoweredBy = winner.Kind
 	}
-	a.Limit = lower(p.Limit, *winner)
-	a.Tokens = lower(p.Limit, p.forBusyLanes(*winner))
-	a.LoweredBy = winner.Kind
-	if a.Limit.Rate == 0 {
+	switch {
+	case a.LoweredBy != "" && a.Limit.Rate == 0:
 		a.Sends = 0
 		a.Lookahead = 0
+	case a.Tokens.Rate > 0 && p.SinkLimits.Batch.MaxMessages > 1 && p.AnyBurst:
+		a.Tokens.Burst, a.Gather = p.forBatches(a.Tokens)
 	}
 	return a
+}
+
+// forBatches returns a burst that has room for a batch in each lane, and the time in which to gather the tokens. The
+// burst is at most a second's worth, and never above one that the window names. The time divides a second evenly, since a
+// strict limit would otherwise leave a part of each second unused.
+func (p *Pacer) forBatches(limit limiter.Limit) (burst float64, gather time.Duration) {
+	perRound := float64(p.SinkLimits.Batch.MaxMessages * p.Lanes)
+	burst = min(2*perRound, limit.Rate+float64(p.Lanes))
+	if p.Limit.Rate > 0 && !p.Limit.Strict {
+		burst = min(burst, p.Limit.Burst)
+	}
+	burst = max(burst, limit.Burst)
+	if burst <= limit.Rate {
+		perRound = min(perRound, burst/2) // The other half keeps what is earned while the lane is late.
+	}
+	second := time.Second
+	if limit.Strict {
+		second = lastsecond.Length
+	}
+	return burst, second / time.Duration(math.Ceil(limit.Rate/perRound))
 }
 
 // forBusyLanes raises a monitor's rate where each lane has its own bucket, so that the lanes that have messages reach
@@ -255,9 +284,10 @@ func (p *Pacer) Begin(sends int, now time.Time) int {
 }
 
 // Ended records that sends have ended, and how many of them the target has confirmed.
-func (p *Pacer) Ended(sends, confirmed int, now time.Time) {
+func (p *Pacer) Ended(sends, confirmed int, began, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.slowestSend = max(p.slowestSend, now.Sub(began))
 	p.sends.Ended += int64(sends)
 	p.sends.Confirmed += int64(confirmed)
 	if confirmed > 0 {
@@ -276,11 +306,18 @@ func (p *Pacer) Throttled(began, now time.Time, retryAfter time.Duration, rate f
 // boundsLag reports whether the lane needs credit to send.
 func (p *Pacer) boundsLag() bool { return slices.ContainsFunc(p.monitors, (*monitor).boundsLag) }
 
-// Report returns nil if no link has anything to say.
-func (p *Pacer) Report(now time.Time) *report.Pace {
+// Drain records that the lane begins no more sends. It then claims only the slots that it still uses.
+func (p *Pacer) Drain() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := &report.Pace{Verdicts: slices.Clone(p.consult(now)), Budget: p.shares}
+	p.isDraining = true
+}
+
+// Report returns nil if no link has anything to say. The other verdicts are of what the lane enforces by itself.
+func (p *Pacer) Report(now time.Time, others ...report.Verdict) *report.Pace {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := &report.Pace{Verdicts: slices.Concat(p.consult(now), others), Budget: p.shares}
 	if p.shares != nil {
 		r.Verdicts = append(r.Verdicts, p.shares.VerdictFor(p.Budget.member.Scheduler, p.waiting > 0))
 	}

@@ -12,6 +12,8 @@ type Counts struct {
 	DeadLettered int64 `json:"dead_lettered"`
 	SendFailures int64 `json:"send_failures"`
 	AckFailures  int64 `json:"ack_failures"`
+	// Replies counts the answers that were written to the reply topic.
+	Replies int64 `json:"replies,omitempty"`
 	// Lost counts the messages that the broker deleted before they were received, as far as the source can detect that.
 	Lost int64 `json:"lost,omitempty"`
 	// Expired counts the messages that were too old to send, whatever became of them. They are in no other count.
@@ -53,6 +55,7 @@ func (c *Counts) Add(other Counts) {
 	c.DeadLettered += other.DeadLettered
 	c.SendFailures += other.SendFailures
 	c.AckFailures += other.AckFailures
+	c.Replies += other.Replies
 	c.Lost += other.Lost
 	c.Expired += other.Expired
 	c.ExpiryUnreadable += other.ExpiryUnreadable

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -22,6 +23,11 @@ const (
 	KindHealth     LinkKind = "health"
 	KindSpread     LinkKind = "spread"
 	KindBudget     LinkKind = "budget"
+	// KindLimit is one of a scheduler's limits, and KindCost one of which messages take different amounts.
+	KindLimit LinkKind = "limit"
+	KindCost  LinkKind = "cost"
+	// KindVendor is what the target's rate limit headers leave.
+	KindVendor LinkKind = "vendor"
 )
 
 // IsBackpressure reports whether links of this kind come from a scheduler's backpressure list.
@@ -32,8 +38,10 @@ func (k LinkKind) IsBackpressure() bool {
 // Verdict is what one link allows, and why.
 type Verdict struct {
 	Kind LinkKind `json:"kind"`
-	// Entry is the link's place in the backpressure list, from 1. It is 0 for the other kinds.
+	// Entry is the link's place in the list of backpressure or of limits, from 1. It is 0 for the other kinds.
 	Entry int `json:"entry,omitempty"`
+	// Name is the id of a limit, such as "tokens/1m".
+	Name string `json:"name,omitempty"`
 	// Rate is the most messages a second over all lanes, or nil if the link sets no limit.
 	Rate *float64 `json:"rate,omitempty"`
 	// Reason is a clause for an operator, such as "the lag of orders-db is 4,800 of 5,000".
@@ -41,6 +49,8 @@ type Verdict struct {
 	// Value is the reading that must stay under Max. It is nil if the link has no such reading.
 	Value *float64 `json:"value,omitempty"`
 	Max   float64  `json:"max,omitempty"`
+	// Until is when a limit that is reached has room again.
+	Until time.Time `json:"until,omitzero"`
 	// Held is set if the link lets nothing through, or only a trickle.
 	Held bool `json:"held,omitempty"`
 	// Failed is set if the link has no usable reading. Reason then has the error.
@@ -97,7 +107,32 @@ func (p *Pace) Lowered() *Verdict {
 	return p.InForce
 }
 
-// Lasting returns the lowest verdict of backpressure and the budget, if that is below the window's rate. Those are the
+// OfLimit returns the verdict of the limit that has the id, or nil. The receiver may be nil.
+func (p *Pace) OfLimit(id string) *Verdict {
+	if p == nil {
+		return nil
+	}
+	i := slices.IndexFunc(p.Verdicts, func(v Verdict) bool { return v.Name == id })
+	if i < 0 {
+		return nil
+	}
+	return &p.Verdicts[i]
+}
+
+// Reached returns the limit that keeps messages waiting for longest, or nil. The receiver may be nil.
+func (p *Pace) Reached() (reached *Verdict) {
+	if p == nil {
+		return nil
+	}
+	for i, v := range p.Verdicts {
+		if !v.Until.IsZero() && (reached == nil || v.Until.After(reached.Until)) {
+			reached = &p.Verdicts[i]
+		}
+	}
+	return reached
+}
+
+// Lasting returns the lowest verdict of backpressure, the budget and costs, if that is below the window's rate. Those are the
 // ones that a forecast must assume to go on. The receiver may be nil.
 func (p *Pace) Lasting(windowRate float64) *Verdict {
 	if p == nil {
@@ -105,7 +140,7 @@ func (p *Pace) Lasting(windowRate float64) *Verdict {
 	}
 	return Lowest(slices.DeleteFunc(slices.Clone(p.Verdicts), func(v Verdict) bool {
 		awaitsReading := v.Stops() && !v.Held && v.Kind != KindBudget
-		return awaitsReading || !v.Kind.IsBackpressure() && v.Kind != KindBudget
+		return awaitsReading || !v.Kind.IsBackpressure() && v.Kind != KindBudget && v.Kind != KindCost
 	}), windowRate)
 }
 
@@ -123,6 +158,8 @@ func (p *Pace) Resembles(other *Pace) bool {
 func (v Verdict) Describe(windowRate float64) string {
 	text := "no limit"
 	switch {
+	case v.Rate == nil && v.Name != "":
+		return v.Reason
 	case v.Rate == nil || windowRate > 0 && *v.Rate >= windowRate:
 	case windowRate == 0:
 		text = Figure(*v.Rate) + " msg/s"

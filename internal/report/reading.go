@@ -24,8 +24,10 @@ const (
 	TargetFailing  State = "target_failing"
 	Throttled      State = "throttled"       // the target has asked for a pause
 	Held           State = "held"            // backpressure or a budget lets nothing through, or only a trickle
+	Limited        State = "limited"         // one of the limits is reached, or the target says that its own is
 	Degraded       State = "degraded"        // a part of the buffer or of the target fails, and the rest works
 	Stuck          State = "stuck"           // a message can be neither sent nor dead-lettered
+	ReplyFailing   State = "reply_failing"   // an answer cannot be written to the reply topic, and nothing more is sent
 	LimiterFailing State = "limiter_failing" // the limiter or the rules' store fails, and a fallback lets messages go
 	LimiterHolding State = "limiter_holding" // the limiter or the rules' store fails, and nothing is sent
 	Draining       State = "draining"        // the lane is ending, and finishes the sends that have begun

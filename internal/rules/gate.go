@@ -155,7 +155,7 @@ func pick(messages []*broker.Delivery, indexes []int) []*broker.Delivery {
 func (g *Gate) fault() error {
 	var errs []error
 	for _, store := range g.stores {
-		errs = append(errs, store.fault())
+		errs = append(errs, store.Fault())
 	}
 	return errors.Join(errs...)
 }

@@ -38,9 +38,28 @@ func (s *Store) Apply(ctx context.Context, op sliding.Op, claims []sliding.Claim
 	for i := range claims {
 		claims[i].FormerID = formerEventID(claims[i].ID)
 	}
+	return s.call(func(store sliding.Store) error { return store.Apply(ctx, op, claims) }, func() {
+		for i := range claims {
+			claims[i].Allow()
+		}
+	})
+}
+
+// Draw implements sliding.Store.
+func (s *Store) Draw(ctx context.Context, d *sliding.Draw) error {
+	return s.call(func(store sliding.Store) error { return store.Draw(ctx, d) }, d.Allow)
+}
+
+// Correct implements sliding.Store.
+func (s *Store) Correct(ctx context.Context, c sliding.Correction) error {
+	return s.call(func(store sliding.Store) error { return store.Correct(ctx, c) }, func() {})
+}
+
+// call asks the usual store, or else the fallback. allow gives the answer for on_error: allow.
+func (s *Store) call(ask func(sliding.Store) error, allow func()) error {
 	failing := s.outage.Load()
 	if failing == nil || s.OnError == config.OnErrorHold || time.Now().After(failing.retryAt) {
-		err := s.Usual.Apply(ctx, op, claims)
+		err := ask(s.Usual)
 		if err == nil {
 			s.outage.Store(nil)
 			return nil
@@ -53,19 +72,17 @@ func (s *Store) Apply(ctx context.Context, op sliding.Op, claims []sliding.Claim
 	}
 	switch s.OnError {
 	case config.OnErrorLocal:
-		return s.Local.Apply(ctx, op, claims)
+		return ask(s.Local)
 	case config.OnErrorAllow:
-		for i := range claims {
-			claims[i].Allow()
-		}
+		allow()
 		return nil
 	default:
 		return failing.err
 	}
 }
 
-// fault returns the usual store's error if its last call failed, and that was recent. Otherwise it returns nil.
-func (s *Store) fault() error {
+// Fault returns the usual store's error if its last call failed, and that was recent. Otherwise it returns nil.
+func (s *Store) Fault() error {
 	failing := s.outage.Load()
 	if failing != nil && time.Now().Before(failing.retryAt.Add(retryDelay)) {
 		return failing.err

@@ -1,6 +1,7 @@
 package sliding
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -19,8 +20,10 @@ type Memory struct {
 	logs map[digest]*log
 	// unconfirmed holds, for each event, the last copy that was recorded and neither confirmed nor forgotten.
 	unconfirmed map[eventKey]unconfirmedCopy
-	bytes       int
-	sweeping    bool
+	// lines has the takers that wait for room in each tally.
+	lines    map[digest][]place
+	bytes    int
+	sweeping bool
 
 	// journal is nil unless the store is from Restore. unwritten has the changes that it lacks.
 	journal   Journal
@@ -50,7 +53,7 @@ var errFull = errors.New("the memory store is full: it holds about 1 GiB of even
 func NewMemory() *Memory {
 	return &Memory{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, maxBytes: 1 << 30,
-		logs: make(map[digest]*log), unconfirmed: make(map[eventKey]unconfirmedCopy),
+		logs: make(map[digest]*log), unconfirmed: make(map[eventKey]unconfirmedCopy), lines: make(map[digest][]place),
 	}
 }
 
@@ -83,6 +86,13 @@ type visit struct {
 // noLog stands in for a log that does not exist yet. It is always empty.
 var noLog log
 
+// visit looks for the entry that has an id.
+func (m *Memory) visit(l Log, id uint64) visit {
+	key := m.digestOf(l)
+	found := cmp.Or(m.logs[key], &noLog)
+	return visit{key: key, log: found, own: found.find(id)}
+}
+
 func (m *Memory) apply(op Op, c *Claim, clock micros) {
 	e := entry{at: clock, note: c.Note}
 	if !c.At.IsZero() {
@@ -102,12 +112,7 @@ func (m *Memory) apply(op Op, c *Claim, clock micros) {
 	visits := make([]visit, 0, 4)
 	admitted := true
 	for _, l := range c.Logs {
-		v := visit{key: m.digestOf(l)}
-		v.log = m.logs[v.key]
-		if v.log == nil {
-			v.log = &noLog
-		}
-		v.own = v.log.find(e.id)
+		v := m.visit(l, e.id)
 		c.Repeated = c.Repeated || v.own >= 0
 		if op.Verb == Forget {
 			m.forget(v, e)

@@ -68,23 +68,28 @@ func (r *Redis) call(ctx context.Context, op Op, claims []Claim) error {
 	if len(keys) == 0 {
 		return nil
 	}
+	values, err := r.run(ctx, applyScript, keys, args)
+	if err == nil && op.Verb.Answers() {
+		decode(values, claims)
+	}
+	return err
+}
+
+func (r *Redis) run(ctx context.Context, script *redis.Script, keys []string, args []any) ([]any, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	// By default a go-redis client ignores the context's deadline while it waits for an answer, so the call gets a goroutine.
 	done := make(chan *redis.Cmd, 1)
-	go func() { done <- applyScript.Run(ctx, r.client, keys, args...) }()
+	go func() { done <- script.Run(ctx, r.client, keys, args...) }()
 	select {
 	case <-ctx.Done():
-		return fmt.Errorf("no answer from Redis within %s: %w", r.timeout, ctx.Err())
+		return nil, fmt.Errorf("no answer from Redis within %s: %w", r.timeout, ctx.Err())
 	case cmd := <-done:
 		values, err := cmd.Slice()
 		if err != nil {
-			return fmt.Errorf("ask Redis: %w", err)
+			return nil, fmt.Errorf("ask Redis: %w", err)
 		}
-		if op.Verb.Answers() {
-			decode(values, claims)
-		}
-		return nil
+		return values, nil
 	}
 }
 

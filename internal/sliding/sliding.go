@@ -1,5 +1,5 @@
 // Package sliding keeps logs of admitted events, by key, and checks new events against them. It is the
-// storage under packages frequency and apilimit.
+// storage under packages frequency, apilimit and limits.
 package sliding
 
 import (
@@ -14,6 +14,9 @@ type Store interface {
 	// Apply does op for each claim in order, and fills in the claims' answers. Each claim is applied atomically.
 	// All their logs must be in the same namespace.
 	Apply(ctx context.Context, op Op, claims []Claim) error
+	// Draw adds amounts to tallies, and fills in the answer. It is atomic.
+	Draw(ctx context.Context, draw *Draw) error
+	Correct(ctx context.Context, correction Correction) error
 }
 
 // Handle is an opaque Store: other modules can pass it around, but cannot call it. The zero value holds no store.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -108,6 +109,8 @@ func whyUnpredictable(s Scheduler, r backlog.Measurement) string {
 		return "depends on when the fault is mended"
 	case s.Deferring():
 		return "depends on the rules, for which messages wait"
+	case s.AnyLane(report.Limited) && s.Pace.Reached() != nil && s.Pace.Reached().Kind == report.KindVendor:
+		return "depends on what the target allows after its reset"
 	case s.AnyLane(report.Throttled):
 		return "depends on when the target stops throttling"
 	case s.AnyLane(report.Silent):
@@ -125,7 +128,7 @@ func usableOpenings(c *config.Scheduler, s Scheduler, now time.Time) iter.Seq[fo
 		if haltReason(s) != "" || hasFault(s) || reachable == 0 {
 			return
 		}
-		for o := range forecast.Openings(c, s.Status, now) {
+		for o := range forecast.NewLimits(c, s.Pace, now).Apply(forecast.Openings(c, s.Status, now)) {
 			if !math.IsInf(reachable, 1) && (o.Limit == nil || o.Limit.Rate > reachable) {
 				o.Limit = &limiter.Limit{Rate: reachable}
 			}
@@ -151,9 +154,9 @@ func reachableRate(c *config.Scheduler, s Scheduler) float64 {
 	return rate
 }
 
-// lastPacedRate returns what backpressure or the budget allowed in the last opening, for use while no window is open.
+// lastPacedRate returns what backpressure, the budget or costs allowed in the last opening, for use while no window is open.
 func lastPacedRate(c *config.Scheduler, s Scheduler) *float64 {
-	if s.State == workflows.StateOpen || !c.EnforcesBackpressure() && c.Budget == nil {
+	if s.State == workflows.StateOpen || !c.EnforcesBackpressure() && c.Budget == nil && !slices.ContainsFunc(c.Limits, config.Limit.Varies) {
 		return nil
 	}
 	return s.LastPacedRate
@@ -218,17 +221,27 @@ func (a assessment) deferrals() string {
 
 func (a assessment) draining() string { return "those that wait now have left by " + a.at(a.DrainsAt) }
 
-// proviso says what the forecast assumes of backpressure and of a budget.
+// proviso says what the forecast assumes of backpressure, of a budget and of the limits.
 func (a assessment) proviso() string {
 	limit := a.status.Pace.Lasting(a.status.WindowRate())
 	last := lastPacedRate(a.config, a.status)
+	// Nothing tells what messages will cost. And while no lane runs, nothing tells what earlier days have used.
+	unknown := slices.IndexFunc(a.config.Limits, func(l config.Limit) bool {
+		return l.Varies() || time.Duration(l.Period) > 24*time.Hour && a.status.Pace.OfLimit(l.ID()) == nil
+	})
 	switch {
 	case limit != nil && limit.Kind == report.KindBudget:
 		return fmt.Sprintf("; that is if its share of the budget stays at %s msg/s", report.Figure(*limit.Rate))
+	case limit != nil && limit.Kind == report.KindCost:
+		return fmt.Sprintf("; that is if messages cost as they have, so that the limit %s allows %s msg/s", limit.Name, report.Figure(*limit.Rate))
 	case limit != nil:
 		return fmt.Sprintf("; that is if backpressure keeps it at %s msg/s", report.Figure(*limit.Rate))
 	case last != nil:
 		return fmt.Sprintf("; that is if it is held to %s msg/s, as in the last opening", report.Figure(*last))
+	case unknown >= 0:
+		return fmt.Sprintf("; later if the limit of %s is reached", a.config.Limits[unknown])
+	case a.ClearedBy.LimitedBy != nil:
+		return fmt.Sprintf("; that is under the limit of %s", a.ClearedBy.LimitedBy)
 	case a.config.EnforcesBackpressure():
 		return "; later if backpressure slows it"
 	case a.config.Budget != nil:

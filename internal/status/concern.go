@@ -79,6 +79,7 @@ var laneConcerns = map[report.State]Concern{
 	report.TargetFailing: declare("target_failing", Trouble, "Target failing", "Messages wait until the target takes them again. "+askDoctor),
 	report.Degraded:      declare("part_failing", Trouble, "Part failing", "That part's messages wait, and the others go on. "+askDoctor),
 	report.Stuck:         declare("message_stuck", Trouble, "Message stuck", "Give the scheduler a `dead_letter_topic` that can take it."),
+	report.ReplyFailing:  declare("reply_failing", Trouble, "Reply failing", "Mend the `reply_topic`. A worker that stops meanwhile repeats those requests. "+askDoctor),
 	report.CannotConnect: declare("cannot_connect", Trouble, "Cannot connect", askDoctor),
 	report.BufferFailing: declare("buffer_failing", Trouble, "Buffer failing", askDoctor),
 	report.LimiterHolding: declare("limiter_holding", Trouble, "Limiter holding",

@@ -112,7 +112,7 @@ func latestPace(lanes []Lane) *report.Pace {
 		return nil
 	}
 	latest := slices.MaxFunc(lanes, func(a, b Lane) int { return a.LastHeartbeat.Compare(b.LastHeartbeat) })
-	if i := slices.IndexFunc(lanes, func(l Lane) bool { return l.State == report.Held }); i >= 0 && latest.State == report.Idle {
+	if i := slices.IndexFunc(lanes, func(l Lane) bool { return l.State == report.Held || l.State == report.Limited }); i >= 0 && latest.State == report.Idle {
 		return lanes[i].Pace
 	}
 	return latest.Pace
@@ -133,14 +133,16 @@ func (s *Scheduler) describeLanes(lanes []Lane) string {
 		return "the target is failing, so messages wait in the buffer"
 	case states[report.Stuck]:
 		return "a message can be neither sent nor dead-lettered, and holds up those behind it; see the last error"
+	case states[report.ReplyFailing]:
+		return "an answer cannot be written to the reply topic, so messages wait in the buffer; see the last error"
 	case states[report.CannotConnect]:
 		return "a lane cannot connect, so messages wait in the buffer; see the last error"
 	case s.Pace.Holding() != nil:
 		return "messages wait in the buffer: " + s.Pace.Holding().Reason
 	case states[report.LimiterFailing]:
-		return "the rate limiter or the rules' store is failing, and messages go on as on_error says"
+		return "the rate limiter or a store of counts is failing, and messages go on as on_error says"
 	case states[report.LimiterHolding]:
-		return "the rate limiter or the rules' store is failing, so messages wait in the buffer"
+		return "the rate limiter or a store of counts is failing, so messages wait in the buffer"
 	case states[report.BufferFailing]:
 		return "the buffer cannot be read"
 	case states[report.Degraded]:
@@ -153,6 +155,10 @@ func (s *Scheduler) describeLanes(lanes []Lane) string {
 		return "connecting to the buffer and the target"
 	case states[report.Forwarding] || states[report.Held]:
 		return "forwarding"
+	case states[report.Limited] && s.Pace.Reached() != nil:
+		return "messages wait for a limit: " + s.Pace.Reached().Reason
+	case states[report.Limited]:
+		return "messages wait for a limit"
 	case states[report.Deferring] || states[report.Idle] && s.Counts.DeferredUntil.After(time.Now()):
 		return "messages wait for a rule"
 	case states[report.Idle]:

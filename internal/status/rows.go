@@ -77,6 +77,9 @@ func (r *rows) addWindow(s Scheduler) {
 func (r *rows) addLanes(s Scheduler) {
 	r.add("counts", "%d forwarded, %d dead-lettered, %d failed sends, %d failed acks",
 		s.Counts.Forwarded, s.Counts.DeadLettered, s.Counts.SendFailures, s.Counts.AckFailures)
+	if s.Counts.Replies > 0 {
+		r.add("replies", "%d written", s.Counts.Replies)
+	}
 	if s.Counts.Expired > 0 || s.Counts.ExpiryUnreadable > 0 {
 		r.add("expiry", "%d expired; %d had no time that could be read", s.Counts.Expired, s.Counts.ExpiryUnreadable)
 	}
@@ -133,6 +136,9 @@ func (r *rows) addPace(s Scheduler) {
 		case v.Kind != report.KindBudget:
 			r.list = append(r.list, s.linkRow(v))
 		}
+	}
+	if v := s.Pace.Reached(); v != nil && v.Until.After(r.now) {
+		r.add("room again", "%s", r.At(v.Until))
 	}
 	r.list = append(r.list, shareRows(s.Pace.Budget)...)
 }

@@ -127,7 +127,7 @@ func (s Scheduler) Deferring() bool { return s.AnyLane(report.Deferring) }
 // Failing reports whether a fault holds some lane's messages back.
 func (s Scheduler) Failing() bool {
 	return s.AnyLane(report.CannotConnect, report.BufferFailing, report.TargetFailing,
-		report.Degraded, report.Stuck, report.LimiterHolding)
+		report.Degraded, report.Stuck, report.ReplyFailing, report.LimiterHolding)
 }
 
 // Faults lists each failing part of the buffer and the target once, with the messages that all lanes hold for it.

@@ -126,6 +126,7 @@ var causes = map[report.LinkKind]string{
 	report.KindWarmUp: "Warming up", report.KindThrottling: "Slowed by its target", report.KindSpread: "Spreading",
 	report.KindBudget: "Sharing a budget", report.KindLag: "Following a consumer",
 	report.KindPrometheus: "Following a metric", report.KindHealth: "Following a health check",
+	report.KindLimit: "At a limit", report.KindCost: "At a limit", report.KindVendor: "At the target's limit",
 }
 
 // Words puts the scheduler into words.

@@ -62,9 +62,9 @@ func TestTheAlertsAndTheDashboardNameOnlyCodesThatExist(t *testing.T) {
 	rules := alertRules(t)
 	for alert, state := range map[string]string{
 		"NoWorker": string(status.StateNoWorker), "NoAnswer": string(status.StateUnknown),
-		"ReloadRefused": string(status.StateFailed), "NothingMoving": string(report.Deferring),
+		"ReloadRefused": string(status.StateFailed), "NothingMoving": string(report.Deferring + "|" + report.Limited),
 	} {
-		require.Contains(t, rules[alert].Expr, `{state="`+state+`"}`)
+		require.Regexp(t, `\{state=~?"`+regexp.QuoteMeta(state)+`"\}`, rules[alert].Expr)
 	}
 }
 

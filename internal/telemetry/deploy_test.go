@@ -39,10 +39,13 @@ func fullPage(t *testing.T) string {
 	ruled := busy()
 	ruled.Counts.Rules = []report.RuleCounts{{Rule: "r", Hits: 1}}
 	ruled.Counts.Expired, ruled.Backlog.Expiring = 1, 1
+	ruled.Counts.Replies = 1
 	ruled.Backlog.Room = &measured.Room{Bytes: 1, MaxBytes: 2}
 	m.Ingress()(ingress.Answer{Scheduler: "a", Status: 202, Stored: 1})
 	ruled.Calendars = []config.CalendarEnd{{Calendar: "cn"}}
-	m.Schedulers(returning(ruled.Completed(time.Now()), paced(), paused()))
+	limited := paced()
+	limited.Pace.Verdicts = append(limited.Pace.Verdicts, report.Verdict{Kind: report.KindLimit, Name: "messages/1m", Value: new(1.0), Max: 2})
+	m.Schedulers(returning(ruled.Completed(time.Now()), limited, paused()))
 	m.Files().Loaded(nil)
 	meter := new(forward.Meter)
 	meter.Add(ruled.Counts)

@@ -41,6 +41,9 @@ var (
 	backpressureRate    = perEntry("rate", "The rate that the entry allows, even if only observed.")
 	backpressureFailing = perEntry("failing", "1 if the entry has no usable reading.")
 
+	limitUsed = perScheduler("limit_used", "How much of one of its `limits` is used.", "limit")
+	limitMax  = perScheduler("limit_max", "What that limit allows.", "limit")
+
 	budgetRate  = perScheduler("budget_rate", "The budget's total rate.", "budget")
 	budgetShare = perScheduler("budget_share", "How much of it the scheduler can have now.", "budget")
 
@@ -258,6 +261,10 @@ func (r series) pace() {
 	for _, v := range r.Pace.Verdicts {
 		if v.Kind.IsBackpressure() {
 			r.backpressure(v)
+		}
+		if v.Name != "" && v.Value != nil {
+			r.put(limitUsed, *v.Value, v.Name)
+			r.put(limitMax, v.Max, v.Name)
 		}
 		if v.Kind == report.KindBudget && v.Rate != nil {
 			r.put(budgetRate, r.Pace.Budget.Rate, r.Pace.Budget.Name)

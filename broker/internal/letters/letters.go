@@ -85,7 +85,7 @@ func DivertNotes(explanation string) []broker.Header {
 
 // Divert implements broker.Diverter for a broker that stores a message's Timestamp. It sends a Dated copy.
 func Divert[S SinkCloser](ctx context.Context, sinks map[string]S, d *broker.Delivery, topic, explanation string) error {
-	return Sinks[S](sinks).Divert(ctx, topic, Dated(&d.Message, DivertNotes(explanation)))
+	return Sinks[S](sinks).Send(ctx, topic, Dated(&d.Message, DivertNotes(explanation)))
 }
 
 // Noted returns a copy of a message with its source id, its dedup id and the given notes. Older notes are removed.
@@ -142,11 +142,11 @@ func NewSinks[S SinkCloser](topics []string, newSink func(topic string) S) Sinks
 	return sinks
 }
 
-// Divert sends a message, unchanged, to one of the divert topics.
-func (s Sinks[S]) Divert(ctx context.Context, topic string, message *broker.Message) error {
+// Send sends a message, unchanged, to one of the topics.
+func (s Sinks[S]) Send(ctx context.Context, topic string, message *broker.Message) error {
 	sink, found := s[topic]
 	if !found {
-		return fmt.Errorf("topic %q is not among the source's DivertTopics", topic)
+		return fmt.Errorf("topic %q is not in the source's options", topic)
 	}
 	_, err := sink.Send(ctx, message)
 	return err

@@ -101,6 +101,7 @@ const (
 	keyDeadLetters
 	keyDeferTopic
 	keyRules
+	keyReplies
 	keyBudget
 	keyRoles // the number of roles
 )
@@ -110,6 +111,7 @@ var keySpellings = [keyRoles][]string{
 	keyTarget:      {"rocketmq.target_producer_topic", "target.topic"},
 	keyDeadLetters: {"dead_letter_topic", "source.topic"}, // NSQ's default dead-letter topic is named after the buffer.
 	keyDeferTopic:  {"source.defer_topic"},
+	keyReplies:     {"reply_topic"},
 	keyRules:       {"frequency_rules.divert_topic", "api_rules.divert_topic", "expiry.divert_topic", "frequency_rules"},
 	keyBudget:      {"budget"},
 }

@@ -28,6 +28,7 @@ func (m *member) outputs(keepingTag bool) []output {
 		add(keyTarget, m.target, m.target.Topic)
 	}
 	add(keyDeadLetters, m.source, m.config.DeadLetterTopic)
+	add(keyReplies, m.source, m.config.ReplyTopic)
 	if m.config.Defers() {
 		add(keyDeferTopic, m.source, m.source.DeferTopic)
 	}

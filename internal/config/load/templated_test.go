@@ -74,7 +74,7 @@ func TestAnUnknownKeyGetsOnlyAGoodSuggestion(t *testing.T) {
 		{window, "warm", `the nearest is "warm_up"`},
 		{top, "script_path", "it belongs in time_windows[].rate_limiter_config ("},
 		{window, "timezone", "it belongs in the top level of a scheduler's file or the main file ("},
-		{top, "max_messages", "it belongs in time_windows[] ("},
+		{top, "max_messages", "it belongs in target.batch or time_windows[] ("},
 		{top, "config_file", "it belongs in an item of the main file's schedulers ("},
 		{"buffer_consumer_batch_size: 64", "tag_filter", `the nearest is "buffer_consumer_tag_filter"`},
 	} {

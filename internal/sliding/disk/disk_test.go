@@ -39,6 +39,27 @@ func admits(t *testing.T, store sliding.Store, user, id string) bool {
 	return claims[0].Readings[0].Wait == 0
 }
 
+func TestATallyOutlastsACrashWithItsCorrections(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
+		dir, daily := t.TempDir(), []sliding.Tally{{Namespace: "n", Name: "tokens", Length: 24 * time.Hour, Limit: 100}}
+		drawn := func(amounts ...[]int64) *sliding.Draw {
+			store, _ := restore(t, dir, "s")
+			d := &sliding.Draw{Tallies: daily, Events: amounts}
+			require.NoError(t, store.Draw(t.Context(), d))
+			return d
+		}
+		first := drawn([]int64{60})
+		time.Sleep(time.Hour)
+		require.Equal(t, 1, drawn([]int64{30}, []int64{30}).Admitted)
+
+		store, _ := restore(t, dir, "s")
+		require.NoError(t, store.Correct(t.Context(), sliding.Correction{Tallies: daily, At: first.At, Changes: []int64{-45}}))
+		require.EqualValues(t, 45, drawn().Levels[0].Used)
+		time.Sleep(23*time.Hour + 2*time.Minute)
+		require.EqualValues(t, 30, drawn().Levels[0].Used)
+	})
+}
+
 func TestTwoADayOutlastsACrashButNotTheDay(t *testing.T) {
 	fakeclock.Test(t, func(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "a folder?#")

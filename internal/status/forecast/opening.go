@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
@@ -23,6 +24,8 @@ type Opening struct {
 	WarmUp time.Duration `json:"-"`
 	// Spread marks an opening that sends no faster than it must.
 	Spread bool `json:"spread,omitempty"`
+	// LimitedBy is the one of the scheduler's limits that lowers the capacity, or nil.
+	LimitedBy *config.Limit `json:"-"`
 	// ByOperator marks an override or a release.
 	ByOperator bool `json:"by_operator,omitempty"`
 }

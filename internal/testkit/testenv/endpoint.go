@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -117,6 +118,7 @@ func readRequest(r *http.Request) (Stored, error) {
 		m.Properties[name] = properties.Get(name)
 	}
 	m.Body, err = io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(m.Body)) // for the script
 	return m, err
 }
 

@@ -17,6 +17,7 @@ const (
 	Defer      Role = "defer"
 	DeadLetter Role = "dead-letter"
 	Divert     Role = "divert"
+	Reply      Role = "reply"
 )
 
 // Use is a topic and its role.
