@@ -12,6 +12,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/expiry"
 	"github.com/bufferbridge/bufferbridge/internal/forward"
+	"github.com/bufferbridge/bufferbridge/internal/localhours"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/window"
@@ -90,7 +91,7 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 			Index: in.Lane, Lanes: run.Config.Lanes, WarmUp: time.Duration(w.WarmUp), Warmth: in.Warmth, QuotaLeft: in.QuotaLeft,
 		},
 		Portion: in.Portion, ExtendPortion: run.extendPortion, MaxAttempts: run.Config.MaxAttempts, MaxBackoff: run.Config.MaxBackoff(),
-		Skip: in.Skip, Replies: a.connector.Replies(run.Config), OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
+		PerKey: run.Config.PerKey != nil, Skip: in.Skip, Replies: a.connector.Replies(run.Config), OnFailure: a.connector.OnFailure(run.Config.Name), Meter: &run.meter, Log: run.log,
 	}
 	for _, observe := range a.connector.Observers {
 		sent, ended := observe(run.Lane, &run.meter)
@@ -144,12 +145,8 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 		}
 		defer releaseLimits()
 	}
-	if e := run.Config.Expiry; e != nil {
-		policy, err := expiry.New(run.Config)
-		if err != nil {
-			return err
-		}
-		lane.Expiry = &forward.Expiry{Deadline: policy.Deadline, Drop: e.Action == config.ExpiryDrop, DivertTopic: e.DivertTopic}
+	if err := setTerms(&lane, run.Config); err != nil {
+		return err
 	}
 	if limit := w.Limit(); limit != nil {
 		lane.Limit = *limit
@@ -159,6 +156,22 @@ func (a activities) runLane(ctx context.Context, run *activityRun, ends connect.
 	err := lane.Run(ctx)
 	counts := run.meter.Read().Counts
 	run.log.Info("lane ended", "forwarded", counts.Forwarded, "dead_lettered", counts.DeadLettered, "expired", counts.Expired)
+	return err
+}
+
+// setTerms tells a lane when each message may leave.
+func setTerms(lane *forward.Lane, s *config.Scheduler) error {
+	if e := s.Expiry; e != nil {
+		policy, err := expiry.New(s)
+		if err != nil {
+			return err
+		}
+		lane.Expiry = &forward.Expiry{Deadline: policy.Deadline, Drop: e.Action == config.ExpiryDrop, DivertTopic: e.DivertTopic}
+	}
+	zones, err := localhours.New(s.LocalHours)
+	if zones != nil {
+		lane.Hours = zones.Of
+	}
 	return err
 }
 

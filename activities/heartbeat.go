@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -70,7 +71,7 @@ func changeBetween(sent, current Progress) change {
 
 // isFlowing reports whether a state is one of those that a healthy lane switches between all the time.
 func isFlowing(state report.State) bool {
-	return state == report.Forwarding || state == report.Idle || state == report.Deferring || state == report.Limited
+	return slices.Contains([]report.State{report.Forwarding, report.Idle, report.Deferring, report.Limited, report.Withheld}, state)
 }
 
 // heartbeatCeiling limits a worker's extra heartbeats. New states have a limit of their own, so that many busy lanes do

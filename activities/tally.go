@@ -76,6 +76,7 @@ const (
 	HeldByBackpressure HoldCause = "backpressure"
 	HeldByBudget       HoldCause = "budget"
 	HeldByLimits       HoldCause = "limits"
+	HeldByKeys         HoldCause = "keys_or_hours"
 	HeldByRules        HoldCause = "rules"
 )
 
@@ -89,6 +90,7 @@ var causeOfState = map[report.State]HoldCause{
 	report.Held:           HeldByBackpressure,
 	report.Limited:        HeldByLimits,
 	report.ReplyFailing:   HeldByBuffer,
+	report.Withheld:       HeldByKeys,
 	report.Deferring:      HeldByRules,
 }
 

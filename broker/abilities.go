@@ -8,6 +8,7 @@ type Abilities struct {
 	SourceOpener    Opener
 	Preparer        Preparer
 	Lender          Lender
+	Sharer          Sharer
 	Keeper          Keeper
 	FaultReporter   FaultReporter
 	Diverter        Diverter
@@ -34,6 +35,7 @@ func AbilitiesOf(source Source, sink Sink) Abilities {
 	a.SourceOpener, _ = source.(Opener)
 	a.Preparer, _ = source.(Preparer)
 	a.Lender, _ = source.(Lender)
+	a.Sharer, _ = source.(Sharer)
 	a.Keeper, _ = source.(Keeper)
 	a.FaultReporter, _ = source.(FaultReporter)
 	a.Diverter, _ = source.(Diverter)

@@ -76,6 +76,8 @@ type Delivery struct {
 	// OrderNotKept means that the broker itself delivers the messages of a group in any order. The lane may then return
 	// some of them to the broker, to make room for other messages.
 	OrderNotKept bool
+	// Turn is set by a Sharer.
+	Turn Turn
 	// Defect is why the message cannot be forwarded as it is, such as a body that does not decode.
 	// Such a message is dead-lettered without being sent.
 	Defect error

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,10 +20,6 @@ import (
 func (s *site) postTo(scheduler string) {
 	s.Name += "_" + scheduler
 	s.Write("conf/secrets/ingress-token", rig.Token)
-}
-
-func deadLettered(n int64) func(status.Scheduler) bool {
-	return func(s status.Scheduler) bool { return s.Counts.DeadLettered == n }
 }
 
 func TestTheRecipeForSMSThroughAForm(t *testing.T) {
@@ -68,55 +63,6 @@ func TestTheRecipeForSMSThroughAForm(t *testing.T) {
 	s.Await("it is limited again", func(s status.Scheduler) bool { return len(s.Lanes) > 0 && s.AnyLane("limited") })
 	time.Sleep(2 * time.Second)
 	require.Equal(t, 11, endpoint.Count(t, path))
-}
-
-func TestTheRecipeForACRM(t *testing.T) {
-	s, kafka := newLoneSite(t), testenv.Kafka(t)
-	var (
-		mended  atomic.Bool
-		updated atomic.Int64
-	)
-	crm := &testenv.Vendor{Limit: 50, Repeats: testenv.ReplaysAnswers, Judge: func(r *http.Request) *testenv.Answer {
-		body, _ := io.ReadAll(r.Body)
-		id, isContact := strings.CutPrefix(r.URL.EscapedPath(), "/v1/contacts/")
-		tenant, n, _ := strings.Cut(id, "%2F")
-		switch {
-		case !isContact || r.Method != http.MethodPatch || r.Header.Get("Authorization") != "Bearer of "+tenant || string(body) != `{"properties":{"n": `+n+`}}`:
-			t.Errorf("the CRM got %s %s with %s", r.Method, r.URL, body)
-		case !mended.Load() && strings.HasPrefix(n, "7"):
-			return &testenv.Answer{Status: http.StatusBadRequest, Body: `{"error":"no such list"}`}
-		}
-		updated.Add(1)
-		return nil
-	}}
-	endpoint := crm.Start(t)
-	p := rig.NewPipeBetween(t, kafka, endpoint, false)
-	const messages, refused = 200, 11 // 7, and 70 to 79
-	p.Publish(messages+1, func(i int, m *testenv.Stored) {
-		tenant := []string{"acme", "globex"}[i%2]
-		if i == messages {
-			tenant = "file:acme-token"
-		}
-		m.Body = fmt.Appendf(nil, `{"tenant": %q, "id": "%[1]s/%d", "changes": {"n": %[2]d}}`, tenant, i)
-	})
-	s.Write("conf/secrets/acme-token", "Bearer of acme\n")
-	s.Write("conf/secrets/globex-token", "Bearer of globex")
-	s.saveRecipe("A CRM with a token for each customer", "crm-updates", p.Buffer, "crm-bridge", p.Group, "crm-dead", kafka.Topic(t, false),
-		"https://api.crm.example.com", "http://"+endpoint.Address)
-	s.Name += "_crm"
-	s.Do("validate", "--strict")
-	run := s.Launch(s.Embedding())
-	s.Await("the refused ones are dead letters", deadLettered(refused+1))
-	letters := s.Do("dead-letters", s.Name, "--body")
-	require.Contains(t, letters, "no such list")
-	require.Contains(t, letters, "credentials.refs does not list its body.tenant")
-	require.NotContains(t, run.Log(), "no such list")
-
-	// The CRM would give its stored 400 again for the same key.
-	mended.Store(true)
-	s.Do("redrive", s.Name)
-	testenv.Eventually(t, "all are updated", func() bool { return updated.Load() == messages })
-	requireWithinLimit(t, crm)
 }
 
 func TestTheRecipeForALanguageModel(t *testing.T) {

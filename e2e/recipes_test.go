@@ -52,11 +52,13 @@ func TestTheRecipeForABackfill(t *testing.T) {
 	require.True(t, time.Now().After(night.Closes.Add(-5*time.Second)), "the messages were not spread")
 }
 
-// requireWithinLimit judges by the requests that the vendor saw. It shares a busy machine with the other tests, and so
-// notes some requests late. The allowance for that is too small to hide a burst. BenchmarkStrictRate makes none.
+// lateness allows for a vendor that shares a busy machine with the other tests, and so notes some requests late. It is too
+// small to hide a burst. The benchmarks make no such allowance.
+const lateness = 300 * time.Millisecond
+
+// requireWithinLimit judges by the requests that the vendor saw.
 func requireWithinLimit(t *testing.T, vendor *testenv.Vendor) {
 	t.Helper()
-	const lateness = 300 * time.Millisecond
 	requests := vendor.Requests()
 	t.Logf("%d requests in the busiest second, of %d; %d throttled", judge.Busiest(requests, time.Second), vendor.Limit, vendor.Throttled())
 	require.LessOrEqual(t, judge.Busiest(requests, time.Second-lateness), vendor.Limit)

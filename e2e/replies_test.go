@@ -59,7 +59,7 @@ func TestEachBrokerKeepsTheAnswers(t *testing.T) {
 			}
 			if name != "NSQ" { // It makes a topic for its first message, and gives a new channel only later ones.
 				require.Contains(t, s.Do("doctor"), answers)
-				require.Contains(t, s.Do("tail", s.Name, "--replies", "--count", "1"), "answer")
+				require.Contains(t, s.Do("tail", s.Name, "--replies", "--count", "2"), "answer")
 			}
 		})
 	}

@@ -18,6 +18,8 @@ type HistoryRow struct {
 	// By is that signal's name too, and is empty for a window.
 	By string `json:"by,omitempty"`
 	activities.Outcomes
+	// Cancelled is only in a row of its own, which is By "cancel" and has no open time.
+	Cancelled int64 `json:"cancelled,omitempty"`
 	// OpenSeconds leaves out the time before the scheduler was started, under an override, and after the quota was used.
 	OpenSeconds float64 `json:"open_seconds"`
 	// MeanRate is Forwarded ÷ OpenSeconds.
@@ -61,6 +63,17 @@ func (h *History) rowFor(o window.Opening, by string) *HistoryRow {
 	}
 	*h = append((*h)[max(len(*h)-maxHistoryRows+1, 0):], HistoryRow{Opening: o, By: by})
 	return &(*h)[len(*h)-1]
+}
+
+const byCancel = "cancel"
+
+// addCancelled gives one row to all the cancellations that follow each other, so that a script cannot push the openings out.
+func (h *History) addCancelled(at time.Time, count int64) {
+	o := window.Opening{Window: byCancel, Opens: at, Closes: at}
+	if n := len(*h); n > 0 && (*h)[n-1].By == byCancel {
+		o.Opens = (*h)[n-1].Closes
+	}
+	h.rowFor(o, byCancel).Cancelled += count
 }
 
 // rowAt returns the row to which a lane's work at a time belongs, or nil if there is none.

@@ -131,6 +131,15 @@ func (s *scheduler) recordLane(l *lane, progress activities.Progress, lost bool,
 	}
 }
 
+//workflowcheck:ignore As in noteOutlook.
+func (s *scheduler) recordCancelled(now time.Time, count int64) {
+	if schedule, err := s.config.Schedule(); err == nil {
+		now = now.In(schedule.Zone)
+	}
+	s.Counts.Cancelled += count
+	s.History.addCancelled(now, count)
+}
+
 // acceptDayReports registers the update by which running lanes report the days of an all-day window.
 func (s *scheduler) acceptDayReports(ctx workflow.Context) error {
 	record := func(ctx workflow.Context, r activities.DayReport) (bool, error) {

@@ -33,7 +33,7 @@ type Control struct {
 	Clear bool `json:"clear,omitempty"`
 	// IgnoreBackpressure makes an override send at its rate whatever the downstream's readings are.
 	IgnoreBackpressure bool `json:"ignore_backpressure,omitempty"`
-	// Count is how many messages to release or to redrive.
+	// Count is how many messages to release or to redrive, or how many were cancelled.
 	Count int64 `json:"count,omitempty"`
 	// IgnoreExpiry makes a redrive's messages be sent however old they are.
 	IgnoreExpiry bool `json:"ignore_expiry,omitempty"`
@@ -156,6 +156,9 @@ func controlFor(signalName string, c Control) (allowed Control, example string) 
 	case SignalSkip:
 		allowed.SourceID = c.SourceID
 		example = `{"source_id": "…"}`
+	case SignalCancelled:
+		allowed.Count = c.Count
+		example = `{"count": 100}`
 	}
 	return allowed, example
 }

@@ -24,6 +24,8 @@ const (
 	SignalRedrive      = "redrive"
 	SignalSeek         = "seek"
 	SignalSkip         = "skip"
+	// SignalCancelled only records a count. The command cancel removes the messages itself.
+	SignalCancelled = "cancelled"
 )
 
 // The queries. QueryStatus takes a StatusRequest or nothing, and returns a Status.

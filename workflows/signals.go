@@ -73,6 +73,8 @@ func (s *scheduler) applyControl(ctx workflow.Context, signalName string, c Cont
 		return s.wantSeek(now, c)
 	case SignalSkip:
 		s.skip(c.SourceID)
+	case SignalCancelled:
+		s.recordCancelled(now, c.Count)
 	default:
 		s.stop(ctx, c)
 	}

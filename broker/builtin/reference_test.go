@@ -40,6 +40,7 @@ func abilitiesOf(d driver.Driver) []ability {
 		{"Has a place of its own for dead letters", d.Source != nil && !d.Source.NeedsDeadLetterTopic},
 		{"Keeps answers in a `reply_topic`", a.Replier != nil},
 		{"Diverts messages for rules and expiry", a.Diverter != nil},
+		{"`per_key`, `local_hours` and `cancel`", a.Sharer != nil},
 		{"`dead-letters` and `discard`", a.DeadLetterStore != nil},
 		{"`redrive`", a.Redriver != nil},
 		{"Counts dead letters in `status`", is[driver.DeadLetterCounter](client)},

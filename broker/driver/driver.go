@@ -37,6 +37,7 @@ func Catalog(drivers []Driver) config.Catalog {
 			buffer := *d.Source
 			buffer.CannotDivert = d.Abilities != nil && d.Abilities.Diverter == nil
 			buffer.CanReply = d.Abilities != nil && d.Abilities.Replier != nil
+			buffer.SharesOut = d.Abilities != nil && d.Abilities.Sharer != nil
 			buffer.CannotPublish = d.Abilities == nil
 			catalog.SourceTypes[d.Type] = buffer
 		}

@@ -55,6 +55,7 @@ type Standing struct {
 // These are the errors of an Inbox.
 var (
 	ErrFull          = errors.New("the buffer is full")
+	ErrKeyFull       = errors.New("the message's key has as many messages waiting as its max_waiting allows")
 	ErrKeyReused     = errors.New("this idempotency key came with another body before")
 	ErrNoSuchMessage = errors.New("the buffer knows no message with this id")
 )

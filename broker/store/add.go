@@ -25,7 +25,7 @@ const (
 // entry is a message that is ready to be added. Its caller prepares it, so that the topic's one writer need not.
 type entry struct {
 	content []byte
-	group   int64
+	message *broker.Message
 	labels  []int64
 	// notBefore and delay are in milliseconds.
 	notBefore, delay int64
@@ -47,15 +47,12 @@ func newEntry(topic string, offer driver.Offer) (entry, error) {
 	if m.Timestamp.IsZero() {
 		m.Timestamp = time.Now()
 	}
-	e := entry{content: encode(m), labels: labelsOf(topic, m), delay: offer.Delay.Milliseconds()}
+	e := entry{content: encode(m), message: m, labels: labelsOf(topic, m), delay: offer.Delay.Milliseconds()}
 	if e.size() > largestMessage {
 		return entry{}, fmt.Errorf("%w: it has %d bytes, and the store takes %s", broker.ErrRefused, e.size(), keys.Bytes(largestMessage))
 	}
 	if !offer.NotBefore.IsZero() {
 		e.notBefore = offer.NotBefore.Add(time.Millisecond - 1).UnixMilli()
-	}
-	if m.Order() != "" {
-		e.group, _ = hashOf(topic, useGroup, m.Order())
 	}
 	if offer.DedupKey != "" {
 		e.key.hash, e.key.rest = hashOf(topic, useDedupKey, offer.DedupKey)
@@ -86,13 +83,14 @@ type original struct {
 
 // addAll adds all of the entries, or none.
 func (c *change) addAll(entries []entry) ([]driver.Acceptance, error) {
-	originals := c.originals(entries)
+	originals, queues := c.originals(entries), c.queuesOf(entries)
 	var size int64
+	added := make(map[*queue]int64) // by main queue
 	digests := make(map[dedupKey]int64)
 	for key, first := range originals {
 		digests[key] = first.digest
 	}
-	for _, e := range entries {
+	for i, e := range entries {
 		digest, repeat := digests[e.key]
 		switch {
 		case repeat && e.sameBody && digest != e.digest:
@@ -103,31 +101,43 @@ func (c *change) addAll(entries []entry) ([]driver.Acceptance, error) {
 			digests[e.key] = e.digest
 		}
 		size += e.size()
+		if queues[i] != nil {
+			added[queues[i].main]++
+		}
+	}
+	for key, n := range added {
+		if most := key.terms.MaxWaiting; most > 0 && n > most {
+			return nil, fmt.Errorf("%w: one key has more messages in the batch than its max_waiting, %d", broker.ErrRefused, most)
+		}
+		if key.isFull(n - 1) {
+			return nil, driver.ErrKeyFull
+		}
 	}
 	if err := c.room(size, c.roomToAdd); err != nil {
 		return nil, err
 	}
 	accepted := make([]driver.Acceptance, len(entries))
 	for i, e := range entries {
-		accepted[i] = c.add(e, originals)
+		accepted[i] = c.add(e, queues[i], originals)
 	}
 	return accepted, nil
 }
 
 // addWhatFits adds entries until the topic is full. It passes over one that could never fit. Entries that are moving are
-// about to be removed from another topic of the store.
+// about to be removed from another topic of the store. It ignores max_waiting: in a broker, the messages of a full key would
+// hold up those of all the others.
 func (c *change) addWhatFits(entries []entry, moving bool) []broker.Receipt {
 	diskRoom := c.roomToAdd
 	if moving {
 		diskRoom = c.roomToMove
 	}
-	originals := c.originals(entries)
+	originals, queues := c.originals(entries), c.queuesOf(entries)
 	receipts := make([]broker.Receipt, len(entries))
 	var full error
 	for i, e := range entries {
 		err := cmp.Or(full, c.room(e.size(), diskRoom))
 		if _, repeat := originals[e.key]; repeat || err == nil {
-			receipts[i].ID = c.add(e, originals).ID
+			receipts[i].ID = c.add(e, queues[i], originals).ID
 			continue
 		}
 		receipts[i].Err = err
@@ -136,6 +146,14 @@ func (c *change) addWhatFits(entries []entry, moving bool) []broker.Receipt {
 		}
 	}
 	return receipts
+}
+
+func (c *change) queuesOf(entries []entry) []*queue {
+	messages := make([]*broker.Message, len(entries))
+	for i, e := range entries {
+		messages[i] = e.message
+	}
+	return c.queuesFor(messages)
 }
 
 // room returns an error unless the topic can take so many more bytes.
@@ -176,15 +194,16 @@ func (c *change) originals(entries []entry) map[dedupKey]original {
 	return found
 }
 
-// add stores an entry, unless it repeats one of the originals. It then becomes one of those itself.
-func (c *change) add(e entry, originals map[dedupKey]original) driver.Acceptance {
+// add stores an entry, unless it repeats one of the originals. It then becomes one of those itself. The queue may be nil.
+func (c *change) add(e entry, q *queue, originals map[dedupKey]original) driver.Acceptance {
 	if first, repeat := originals[e.key]; repeat {
 		return driver.Acceptance{ID: first.id.String(), Repeat: true}
 	}
 	c.serial++
-	r := row{id: c.id<<serialBits | c.serial, stored: c.now, due: max(c.now+e.delay, e.notBefore), group: e.group, size: e.size()}
+	r := row{id: c.lastID(), stored: c.now, due: max(c.now+e.delay, e.notBefore), size: e.size()}
+	r.queue, r.group = q.idAndGroup(c.name, e.message)
 	r.state = c.waitingState(r)
-	c.Exec(`INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7)`, r.id, c.id, r.state, r.due, r.stored, r.group, r.size)
+	c.Exec(`INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, FALSE)`, r.id, c.id, r.state, r.due, r.stored, r.group, r.size, r.queue)
 	c.Exec(`INSERT INTO contents VALUES ($1, $2)`, r.id, e.content)
 	for _, label := range e.labels {
 		c.Exec(`INSERT INTO labels VALUES ($1, $2) ON CONFLICT DO NOTHING`, r.id, label)

@@ -15,8 +15,11 @@ import (
 type change struct {
 	*database.Tx
 	topicRow
-	// before is the topic's row as it was.
+	name   string
+	policy policy
+	// before is the topic's row as it was. began is by this process's clock, and is no later than the row's now.
 	before topicRow
+	began  time.Time
 	// These return an error if the disk has no room to add a message, or to move one from another topic.
 	roomToAdd, roomToMove func() error
 
@@ -24,6 +27,11 @@ type change struct {
 	minutes map[int64]minuteCounts
 	// stirred has the groups that may need a new first message.
 	stirred []int64
+	// queues has those that have been read, by id. zones has what to add to that table.
+	queues, queuesByHash map[int64]*queue
+	zones                map[string]int64
+	// freed has the main queues of the keys whose other queues may be blocked no longer.
+	freed []int64
 }
 
 type minuteCounts struct{ arrived, waiting int64 }
@@ -31,7 +39,8 @@ type minuteCounts struct{ arrived, waiting int64 }
 // beginChange locks a topic, and creates it if there is none.
 func beginChange(tx *database.Tx, db *database.DB, name string) *change {
 	c := &change{
-		Tx: tx, minutes: make(map[int64]minuteCounts),
+		Tx: tx, name: name, began: time.Now(), minutes: make(map[int64]minuteCounts),
+		queues: make(map[int64]*queue), queuesByHash: make(map[int64]*queue), zones: make(map[string]int64),
 		roomToAdd:  sync.OnceValue(func() error { return db.Room(datadir.RoomToAdd) }),
 		roomToMove: sync.OnceValue(func() error { return db.Room(datadir.RoomToMove) }),
 	}
@@ -45,6 +54,7 @@ func beginChange(tx *database.Tx, db *database.DB, name string) *change {
 
 func (c *change) finish() {
 	c.promote()
+	c.saveQueues()
 	for at, counts := range c.minutes {
 		if counts != (minuteCounts{}) {
 			c.Exec(`INSERT INTO minutes VALUES ($1, $2, $3, $4) ON CONFLICT (topic, minute)
@@ -52,8 +62,9 @@ func (c *change) finish() {
 		}
 	}
 	if c.topicRow != c.before {
-		c.Exec(`UPDATE topics SET max_bytes = $2, serial = $3, bytes = $4, dead = $5, outcomes = $6, version = $7 WHERE id = $1`,
-			c.id, c.maxBytes, c.serial, c.bytes, c.dead, c.outcomes, c.version)
+		c.Exec(`UPDATE topics SET max_bytes = $2, serial = $3, bytes = $4, dead = $5, outcomes = $6, version = $7, recalls = $8,
+			turn = $9, last_queue = $10, sorted_to = $11, policy_hash = $12 WHERE id = $1`,
+			c.id, c.maxBytes, c.serial, c.bytes, c.dead, c.outcomes, c.version, c.recalls, c.turn, c.lastQueue, c.sortedTo, c.policyHash)
 	}
 }
 
@@ -70,6 +81,7 @@ func (c *change) count(r row, n int64) {
 	counts := c.minutes[r.due/minute]
 	counts.waiting += n
 	c.minutes[r.due/minute] = counts
+	c.countInQueue(r, n)
 	if r.group != 0 {
 		c.stirred = append(c.stirred, r.group)
 	}
@@ -81,12 +93,21 @@ func (c *change) promote() {
 		return
 	}
 	slices.Sort(c.stirred)
-	promoted := c.Query(`UPDATE messages SET state = $2 WHERE state = $3 AND id IN (
+	var (
+		promoted []row
+		r        row
+	)
+	c.Query(`UPDATE messages SET state = $2 WHERE state = $3 AND id IN (
 		SELECT (SELECT id FROM messages WHERE grp = groups.value AND grp <> 0 ORDER BY state, id LIMIT 1) FROM each($1) AS groups)
-		RETURNING id`, slices.Compact(c.stirred), ready, behind).Integers()
+		RETURNING queue, due`, slices.Compact(c.stirred), ready, behind).Each(func() { promoted = append(promoted, r) }, &r.queue, &r.due)
 	c.stirred = nil
-	if len(promoted) > 0 {
-		c.wake()
+	c.loadQueuesOf(promoted)
+	for _, r := range promoted {
+		if q := c.queues[r.queue]; q != nil {
+			c.stir(q, r.due)
+		} else {
+			c.wake()
+		}
 	}
 }
 
@@ -95,7 +116,9 @@ func (c *change) waitingState(r row) state {
 	if r.group != 0 {
 		return behind
 	}
-	c.wake()
+	if r.queue == 0 { // A queue wakes the lanes when it wakes itself.
+		c.wake()
+	}
 	return ready
 }
 
@@ -113,11 +136,12 @@ func (c *change) requeue(rows []row, due int64) {
 
 // move takes messages from their holder, and gives them a state. Unless due is 0, they get that too.
 func (c *change) move(rows []row, to state, due int64) {
-	c.Exec(`UPDATE messages SET state = $2, holder = 0, due = coalesce(nullif(CAST($3 AS BIGINT), 0), due) WHERE id IN each($1)`,
+	c.loadQueuesOf(rows)
+	c.Exec(`UPDATE messages SET state = $2, holder = 0, permit = FALSE, due = coalesce(nullif(CAST($3 AS BIGINT), 0), due) WHERE id IN each($1)`,
 		idsOf(rows), to, due)
 	for _, r := range rows {
 		c.count(r, -1)
-		r.state = to
+		r.state, r.permit = to, false
 		if due != 0 {
 			r.due = due
 		}
@@ -131,6 +155,7 @@ func (c *change) remove(rows []row, outcome broker.State) {
 		return
 	}
 	ids := idsOf(rows)
+	c.loadQueuesOf(rows)
 	c.Exec(`INSERT INTO outcomes SELECT id, stored, CAST($2 AS TEXT), CAST($3 AS BIGINT) FROM messages WHERE id IN each($1)`,
 		ids, string(outcome), c.now)
 	c.Exec(`DELETE FROM messages WHERE id IN each($1)`, ids)
@@ -150,7 +175,7 @@ const (
 	tidyPeriod = 250 * time.Millisecond
 )
 
-// tidy deletes old outcomes, labels, minutes and dedup keys. since is the topic's row after the last tidy. The more the
+// tidy deletes old outcomes, labels, minutes, dedup keys and queues. since is the topic's row after the last tidy. The more the
 // topic has gained since then, the more tidy may delete, so that it keeps up. It runs only as part of a commit.
 func (c *change) tidy(since topicRow) {
 	most := 1000 + 2*min(max(c.serial-since.serial, 0)+max(c.outcomes-since.outcomes, 0), 10*messagesPerCommit)
@@ -172,4 +197,10 @@ func (c *change) tidy(since topicRow) {
 		c.id, first+c.serial-mostForwardedKeys, most)
 	c.Exec(`DELETE FROM dedup_keys WHERE (hash, rest) IN (
 		SELECT hash, rest FROM dedup_keys WHERE topic = $1 AND expires BETWEEN 1 AND $2 ORDER BY expires LIMIT $3)`, c.id, c.now, most)
+
+	if c.lastQueue > 0 {
+		c.saveQueues()
+		c.Exec(`DELETE FROM queues WHERE id IN (SELECT id FROM queues WHERE topic = $1 AND wakes BETWEEN $2 AND $3 ORDER BY wakes LIMIT $4)`,
+			c.id, unused, unused+c.now, most)
+	}
 }

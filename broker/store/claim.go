@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -30,6 +31,15 @@ type request struct {
 	holding []int64
 	// messages is how many the lane wants, and followers how many of them may be behind another in their group.
 	messages, followers int
+	// run is the most messages that a queue gives in one turn. passedOver has the keys that are to give none.
+	run        int
+	passedOver []int64
+
+	// recalls is the topic's, as the lane last heard. keys are those of the messages that it holds, and retries are
+	// the ids of those that need a permit.
+	recalls int64
+	keys    []int64
+	retries []int64
 }
 
 // claim is what a lane gets.
@@ -40,6 +50,11 @@ type claim struct {
 	rows []row
 	// quietFor is how long the topic will have nothing more to give, unless its version changes.
 	quietFor time.Duration
+	// turns is indexed by the rows' ids. withholds is set if messages wait that have no turn yet. Both are zero unless the
+	// topic's messages take turns.
+	turns     map[int64]grantedTurn
+	withholds bool
+	news
 }
 
 // longestQuiet makes a lane look again now and then, in case a clock was changed.
@@ -54,28 +69,48 @@ func (c *change) claim(r request) claim {
 		c.requeue(slices.DeleteFunc(c.heldBy(r.holder), func(m row) bool { return slices.Contains(r.holding, m.id) }), 0)
 	}
 	c.promote()
+	heard := c.newsFor(r)
 
-	// The query reads past what is due, because the first of the others says how long to wait.
-	next := selectRows(c.Tx, `topic = $1 AND state = $2 ORDER BY due, id LIMIT $3`, c.id, ready, r.messages)
-	heads := loadable(c.dueOf(next))
-	quietUntil := c.now
+	var (
+		got        claim
+		quietUntil int64
+	)
 	switch {
-	case len(heads) < len(next):
-		quietUntil = min(next[len(heads)].due, firstLapse)
-	case len(next) < r.messages:
+	case r.messages == 0 || c.sortedTo != 0:
 		quietUntil = firstLapse
+	case c.policy.takesTurns():
+		got, quietUntil = c.takeTurns(r)
+	default:
+		got.rows, quietUntil = c.takeOldest(r)
 	}
-	got := claim{quietFor: time.Duration(quietUntil-c.now) * time.Millisecond}
-	if len(heads) == 0 {
+	got.news = heard
+	got.quietFor = time.Duration(min(quietUntil, firstLapse)-c.now) * time.Millisecond
+	if len(got.rows) == 0 {
 		return got
 	}
-
-	got.rows = loadable(slices.Concat(heads, c.followersOf(heads, min(r.followers, r.messages-len(heads)))))
 	c.Exec(`UPDATE messages SET state = $2, holder = $3 WHERE id IN each($1)`, idsOf(got.rows), held, r.holder)
+	if permitted := slices.DeleteFunc(idsOf(got.rows), func(id int64) bool { return !got.turns[id].hasRate }); len(permitted) > 0 {
+		c.Exec(`UPDATE messages SET permit = TRUE WHERE id IN each($1)`, permitted)
+	}
 	if r.holdsNothing {
 		c.Exec(`INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (holder) DO UPDATE SET expires = $3`, r.holder, c.id, c.now+r.lease.Milliseconds())
 	}
 	return got
+}
+
+// takeOldest chooses the messages of a claim, where they take no turns.
+func (c *change) takeOldest(r request) (rows []row, quietUntil int64) {
+	// The query reads past what is due, because the first of the others says how long to wait.
+	next := selectRows(c.Tx, `topic = $1 AND state = $2 ORDER BY due, id LIMIT $3`, c.id, ready, r.messages)
+	heads := loadable(c.dueOf(next))
+	quietUntil = c.now
+	switch {
+	case len(heads) < len(next):
+		quietUntil = next[len(heads)].due
+	case len(next) < r.messages:
+		quietUntil = math.MaxInt64
+	}
+	return loadable(slices.Concat(heads, c.followersOf(heads, min(r.followers, r.messages-len(heads))))), quietUntil
 }
 
 // dueOf returns the rows before the first that is not due.

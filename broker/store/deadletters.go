@@ -147,24 +147,29 @@ func (s *source) takeLetters(ctx context.Context, page []letter, discard bool) (
 	}
 	var (
 		ids      []int64
-		read     = make(map[int64]row)
+		read     = make(map[int64]loaded)
 		contents = make(map[int64][]byte)
 	)
 	for _, l := range page {
 		ids = append(ids, l.row.id)
-		read[l.row.id] = l.row
+		read[l.row.id] = loaded{row: l.row, Message: l.Message}
 		if !discard {
 			contents[l.row.id] = encode(revived(ctx, &l.DeadLetter))
 		}
 	}
 	var rows []row
 	err := s.topic.write(ctx, func(c *change) {
-		rows = slices.DeleteFunc(rowsByID(c.Tx, ids...), func(r row) bool { return r != read[r.id] })
+		rows = slices.DeleteFunc(rowsByID(c.Tx, ids...), func(r row) bool { return r != read[r.id].row })
 		c.Exec(`DELETE FROM letters WHERE id IN each($1)`, idsOf(rows))
 		if discard {
 			c.remove(rows, broker.Discarded)
 			return
 		}
+		letters := make([]loaded, len(rows))
+		for i, r := range rows {
+			letters[i] = read[r.id]
+		}
+		rows = c.sort(letters)
 		for i, r := range rows {
 			rows[i].size = int64(len(contents[r.id])) + rowOverhead
 			c.bytes += rows[i].size - r.size

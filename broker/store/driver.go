@@ -9,6 +9,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
+	"github.com/bufferbridge/bufferbridge/broker/store/internal/database"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/check"
 	"github.com/bufferbridge/bufferbridge/internal/config"
@@ -82,7 +83,13 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 		return nil, err
 	}
 	s := settingsOf(lane.Config.Source)
-	return newSource(t, s.maxBytes(), lane.Config.DivertTopics()), nil
+	p, err := newPolicy(lane.Config.PerKey, lane.Config.LocalHours)
+	if err != nil {
+		return nil, err
+	}
+	source := newSource(t, s.maxBytes(), lane.Config.DivertTopics(), p)
+	source.run = max(c.Catalog.Target(lane.Config).BatchSize, 1)
+	return source, nil
 }
 
 func (c *client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Sink, error) {
@@ -125,6 +132,9 @@ func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 	}
 	read := func(ctx context.Context) (backlog.Measurement, error) {
 		m, err := t.measure(ctx)
+		if err == nil && s.TakesTurns() {
+			err = t.read(ctx, func(tx *database.Tx, r topicRow) { m.Keys = measureKeys(tx, r, s.PerKey) })
+		}
 		for _, name := range append(s.DivertTopics(), s.ReplyTopic) {
 			if name != "" {
 				m.Hazards = append(m.Hazards, t.store.topic(name).fillingUp(ctx)...)

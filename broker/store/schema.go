@@ -12,18 +12,23 @@ import (
 // migrations are the versions of the schema. Every time in it is in Unix milliseconds, by the database's clock.
 var migrations = []database.Migration{{
 	// Each write locks its topic's row. The counts spare readers from counting. version rises whenever a lane may find
-	// something new to receive.
+	// something new to receive. See topicRow for the rest.
 	`CREATE TABLE topics (
 		id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, max_bytes BIGINT NOT NULL,
 		serial BIGINT NOT NULL DEFAULT 0, bytes BIGINT NOT NULL DEFAULT 0, dead BIGINT NOT NULL DEFAULT 0,
-		outcomes BIGINT NOT NULL DEFAULT 0, version BIGINT NOT NULL DEFAULT 0)`,
+		outcomes BIGINT NOT NULL DEFAULT 0, version BIGINT NOT NULL DEFAULT 0, recalls BIGINT NOT NULL DEFAULT 0,
+		turn BIGINT NOT NULL DEFAULT 0, last_queue BIGINT NOT NULL DEFAULT 0, sorted_to BIGINT NOT NULL DEFAULT 0,
+		policy_hash BIGINT NOT NULL DEFAULT 0)`,
+	`CREATE TABLE policies (topic INTEGER PRIMARY KEY, policy TEXT NOT NULL)`,
 
 	// See row for the columns. What changes is kept apart from the contents, which are large and written once.
 	`CREATE TABLE messages (
 		id BIGINT PRIMARY KEY, topic INTEGER NOT NULL, state INTEGER NOT NULL, due BIGINT NOT NULL, stored BIGINT NOT NULL,
-		grp BIGINT NOT NULL, holder BIGINT NOT NULL, lapses INTEGER NOT NULL, size INTEGER NOT NULL)`,
+		grp BIGINT NOT NULL, holder BIGINT NOT NULL, lapses INTEGER NOT NULL, size INTEGER NOT NULL, queue BIGINT NOT NULL,
+		permit BOOLEAN NOT NULL)`,
 	`CREATE INDEX messages_by_due ON messages (topic, state, due, id)`,
 	`CREATE INDEX messages_by_group ON messages (grp, state, id) WHERE grp <> 0`,
+	`CREATE INDEX messages_by_queue ON messages (queue, due, id) WHERE queue <> 0 AND state = 1`,
 	`CREATE TABLE contents (id BIGINT PRIMARY KEY, content BYTEA NOT NULL)`,
 	`CREATE TABLE letters (id BIGINT PRIMARY KEY, reason BYTEA, answer BYTEA, refused BOOLEAN NOT NULL)`,
 	// An outcome says how a message left.
@@ -41,9 +46,25 @@ var migrations = []database.Migration{{
 	// For each minute, arrived counts the messages that were stored in it, and waiting those still due in it.
 	`CREATE TABLE minutes (
 		topic INTEGER, minute BIGINT, arrived BIGINT NOT NULL, waiting BIGINT NOT NULL, PRIMARY KEY (topic, minute)) WITHOUT ROWID`,
+
+	// See queueRow for the columns. The ids rise as queues are made, so that a backlog of many keys is read in sequence.
+	`CREATE TABLE queues (
+		id BIGINT PRIMARY KEY, topic INTEGER NOT NULL, hash BIGINT NOT NULL UNIQUE, main BIGINT NOT NULL, zone TEXT NOT NULL, name BYTEA,
+		messages BIGINT NOT NULL, turn BIGINT NOT NULL, wakes BIGINT NOT NULL, waiting BIGINT NOT NULL, held BIGINT NOT NULL,
+		permits BIGINT NOT NULL, debt DOUBLE PRECISION NOT NULL, debt_at BIGINT NOT NULL, recent BYTEA, strikes BIGINT NOT NULL,
+		held_until BIGINT NOT NULL, paused_until BIGINT NOT NULL, reason BYTEA)`,
+	`CREATE INDEX queues_by_turn ON queues (topic, wakes, turn, id)`,
+	`CREATE INDEX queues_by_main ON queues (main) WHERE main <> id`,
+	`CREATE INDEX queues_by_size ON queues (topic, waiting) WHERE waiting > 1`,
+	`CREATE INDEX queues_stopped ON queues (topic) WHERE strikes > 0 OR paused_until > 0`,
+	// turn is the last that a queue of the zone has got as its hours began.
+	`CREATE TABLE zones (topic INTEGER, zone TEXT, waiting BIGINT NOT NULL, turn BIGINT NOT NULL, PRIMARY KEY (topic, zone)) WITHOUT ROWID`,
+	`CREATE TABLE cancellations (
+		id BIGINT PRIMARY KEY, topic INTEGER NOT NULL, stored BIGINT NOT NULL, selection BYTEA NOT NULL, removed BIGINT NOT NULL)`,
+	`CREATE INDEX cancellations_by_topic ON cancellations (topic)`,
 }}
 
-// state is a column of messages. Queries rely on the order of the values.
+// state is a column of messages. Queries rely on the order of the values, and an index on that of ready.
 type state int
 
 const (
@@ -65,7 +86,7 @@ type row struct {
 	// due is the earliest time to send the message. For a dead letter it is when that died.
 	due    int64
 	stored int64
-	// group is a hash of the topic and the message's Order, or 0 if it has none.
+	// group is a hash of the topic, the message's key and its Order, or 0 if it has none.
 	group int64
 	// holder is the lease of the lane that holds the message, or 0.
 	holder int64
@@ -73,6 +94,10 @@ type row struct {
 	lapses int
 	// size is what the message counts towards max_bytes.
 	size int64
+	// queue is 0 unless the topic's messages take turns. That of a dead letter means nothing.
+	queue int64
+	// permit is set while a held message has one that its lane has not reported on. See keyRate.
+	permit bool
 }
 
 const (
@@ -84,11 +109,19 @@ const (
 // isDue is true for a message that was never delayed, even if the clock has been set back since it was stored.
 func (r row) isDue(now int64) bool { return r.due <= max(now, r.stored) }
 
+// dueBy returns the message's due time, which is no later than now if it isDue.
+func (r row) dueBy(now int64) int64 {
+	if r.isDue(now) {
+		return now
+	}
+	return r.due
+}
+
 // selectRows returns the messages that meet a condition.
 func selectRows(tx *database.Tx, condition string, args ...any) (rows []row) {
 	var r row
-	tx.Query(`SELECT id, state, due, stored, grp, holder, lapses, size FROM messages WHERE `+condition, args...).
-		Each(func() { rows = append(rows, r) }, &r.id, (*int)(&r.state), &r.due, &r.stored, &r.group, &r.holder, &r.lapses, &r.size)
+	tx.Query(`SELECT id, state, due, stored, grp, holder, lapses, size, queue, permit FROM messages WHERE `+condition, args...).
+		Each(func() { rows = append(rows, r) }, &r.id, (*int)(&r.state), &r.due, &r.stored, &r.group, &r.holder, &r.lapses, &r.size, &r.queue, &r.permit)
 	return rows
 }
 
@@ -127,10 +160,14 @@ func hashOf(topic, use, text string) (hash, rest int64) {
 
 // These are the uses of hashOf.
 const (
-	useGroup    = "group"
-	useKey      = "key"
-	useSourceID = "source id"
-	useDedupKey = "dedup key"
+	useGroup     = "group"
+	useKey       = "key"
+	useSourceID  = "source id"
+	useDedupKey  = "dedup key"
+	useKeysGroup = "group of a key"
+	useQueue     = "queue"
+	useZone      = "zone"
+	usePolicy    = "policy"
 )
 
 const minute = int64(time.Minute / time.Millisecond)

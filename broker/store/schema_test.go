@@ -22,7 +22,7 @@ import (
 func TestWhatIsStoredDoesNotChange(t *testing.T) {
 	t.Parallel()
 	sum := sha256.Sum256(fmt.Append(nil, migrations[0]))
-	assert.Equal(t, "290085ac7bf493cc", hex.EncodeToString(sum[:8]))
+	assert.Equal(t, "f974404afd56a72a", hex.EncodeToString(sum[:8]))
 	hash, rest := hashOf("orders", useDedupKey, "k")
 	assert.Equal(t, "184a5554a465edf9 6b2531b1e09b31fe", fmt.Sprintf("%x %x", hash, rest))
 	assert.Equal(t, []state{0, 1, 2, 3}, []state{held, ready, behind, dead})

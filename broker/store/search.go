@@ -37,7 +37,7 @@ func (t *topic) search(ctx context.Context, q broker.Query, as broker.State) (mi
 				continue
 			}
 			sighting.State = cmp.Or(as, sighting.State)
-			if sighting.State == broker.Waiting {
+			if sighting.State == broker.Waiting && r.policyHash == 0 {
 				sighting.Ahead = max(id-cmp.Or(front, id), 0)
 			}
 			q.Found(sighting)

@@ -113,7 +113,7 @@ func (s sink) Cancel(ctx context.Context, id string) (driver.Standing, error) {
 		rowID := parseMessageID(id).id
 		standing = standingOf(c.Tx, c.topicRow, rowID)
 		if standing.ID == id && (standing.State == broker.Waiting || standing.State == broker.Deferred) {
-			c.remove(rowsByID(c.Tx, rowID), broker.Cancelled)
+			c.removeCancelled(rowsByID(c.Tx, rowID))
 			standing = standingOf(c.Tx, c.topicRow, rowID)
 		}
 	})

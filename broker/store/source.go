@@ -5,11 +5,13 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
 	"github.com/bufferbridge/bufferbridge/broker/store/internal/database"
 )
@@ -25,14 +27,23 @@ type source struct {
 	topic        *topic
 	maxBytes     int64
 	divertTopics []string
-	holder       int64
-	lease        time.Duration
-	holdings     holdings
+	policy       policy
+	// run is how many messages a key gives in one turn, so that they can fill a batch.
+	run                   int
+	holder                int64
+	lease                 time.Duration
+	holdings              holdings
+	withholds, isSweeping atomic.Bool
 
-	// leasing is held during a claim or a renewal, so that their results are recorded in order.
-	leasing sync.Mutex
-	// stopRenewing is nil until the first claim.
-	stopRenewing context.CancelFunc
+	// leasing is held during an exchange with the topic, so that the results are recorded in order. It guards the fields below.
+	leasing   sync.Mutex
+	renewedAt time.Time
+	// recalls is the topic's as last heard, and cancellations are those that were in force then.
+	recalls       int64
+	cancellations []cancellation
+	// stop ends the background work. It is nil until the first claim.
+	stop       context.CancelFunc
+	background sync.WaitGroup
 
 	// Receive need not ask the database before quietUntil, unless changed is closed.
 	quietUntil time.Time
@@ -43,6 +54,8 @@ var _ interface {
 	broker.Source
 	broker.Opener
 	broker.Lender
+	broker.Sharer
+	driver.Steerer
 	broker.Diverter
 	broker.Replier
 	broker.Redriver
@@ -50,16 +63,32 @@ var _ interface {
 	broker.Searcher
 } = (*source)(nil)
 
-func newSource(t *topic, maxBytes int64, divertTopics []string) *source {
+func newSource(t *topic, maxBytes int64, divertTopics []string, p policy) *source {
 	return &source{
-		topic: t, maxBytes: maxBytes, divertTopics: divertTopics, holder: newHolder(), lease: leaseLength,
-		holdings: holdings{messages: make(map[*broker.Delivery]holding)},
+		topic: t, maxBytes: maxBytes, divertTopics: divertTopics, policy: p, run: 1, holder: newHolder(), lease: leaseLength,
+		holdings: holdings{messages: make(map[*broker.Delivery]*holding), reports: make(permitReports)},
 	}
 }
 
-// Open stores max_bytes with the topic, where it binds everything that writes to it.
+// Open stores max_bytes and the policy with the topic, where they bind everything that writes to it. It returns once the
+// backlog is sorted by the policy.
 func (s *source) Open(ctx context.Context) error {
-	return s.topic.write(ctx, func(c *change) { c.maxBytes = s.maxBytes })
+	var (
+		isSorted bool
+		serial   int64
+	)
+	err := s.topic.write(ctx, func(c *change) {
+		c.maxBytes = s.maxBytes
+		c.adopt(s.policy)
+		isSorted, serial = c.sortedTo == 0, c.serial
+	})
+	for err == nil && !isSorted {
+		err = s.topic.write(ctx, func(c *change) {
+			isSorted = c.sortSome(sortedAtOnce + c.serial - serial) // It must gain on what is added meanwhile.
+			serial = c.serial
+		})
+	}
+	return err
 }
 
 func (s *source) Receive(ctx context.Context, n int) ([]*broker.Delivery, error) {
@@ -77,11 +106,10 @@ func (s *source) Receive(ctx context.Context, n int) ([]*broker.Delivery, error)
 
 // awaitMessages waits until the topic may have messages to give, and reports whether that was before a time.
 func (s *source) awaitMessages(ctx context.Context, giveUpAt time.Time) bool {
-	_, unsure := s.holdings.state()
 	switch {
 	case time.Now().After(giveUpAt):
 		return false
-	case unsure || !time.Now().Before(s.quietUntil):
+	case s.holdings.state().wantsClaim || !time.Now().Before(s.quietUntil):
 		return true
 	case s.quietUntil.After(giveUpAt):
 		return s.topic.await(ctx, s.changed, time.Until(giveUpAt))
@@ -91,28 +119,17 @@ func (s *source) awaitMessages(ctx context.Context, giveUpAt time.Time) bool {
 	}
 }
 
-func (s *source) claim(ctx context.Context, n int) (claim, error) {
-	s.leasing.Lock()
-	defer s.leasing.Unlock()
-	if s.stopRenewing == nil {
-		var renewing context.Context
-		renewing, s.stopRenewing = context.WithCancel(context.Background())
-		go s.keepRenewing(renewing)
-	}
-	r := request{holder: s.holder, lease: s.lease, messages: n, soleProcess: s.topic.store.file != ""}
-	s.holdings.fill(&r)
-	began := time.Now()
-	var got claim
-	if err := s.topic.write(ctx, func(c *change) { got = c.claim(r) }); err != nil {
-		return claim{}, err
-	}
-	s.recordRenewal(began, !got.leaseLost)
-	return got, nil
-}
-
 // take claims messages. It reads their contents outside that transaction, so that the topic is not locked meanwhile.
 func (s *source) take(ctx context.Context, n int) (_ []*broker.Delivery, quietFor time.Duration, _ error) {
-	got, err := s.claim(ctx, n)
+	s.leasing.Lock()
+	defer s.leasing.Unlock()
+	if s.stop == nil {
+		var untilClosed context.Context
+		untilClosed, s.stop = context.WithCancel(context.Background())
+		s.background.Go(func() { s.keepInTouch(untilClosed) })
+	}
+	got, err := s.exchange(ctx, n)
+	s.withholds.Store(got.withholds)
 	if err != nil || len(got.rows) == 0 {
 		return nil, got.quietFor, err
 	}
@@ -124,48 +141,16 @@ func (s *source) take(ctx context.Context, n int) (_ []*broker.Delivery, quietFo
 	if err := db.Read(ctx, func(tx *database.Tx) { messages = load(tx, got.rows) }); err != nil {
 		return nil, 0, err
 	}
-	return s.holdings.add(messages), got.quietFor, nil
-}
-
-func (s *source) keepRenewing(ctx context.Context) {
-	ticker := time.NewTicker(s.lease / 5)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			s.renew(ctx)
-		}
+	messages, err = s.dropCancelled(ctx, messages)
+	if err != nil {
+		return nil, 0, err
 	}
-}
-
-func (s *source) renew(ctx context.Context) {
-	s.leasing.Lock()
-	defer s.leasing.Unlock()
-	if count, _ := s.holdings.state(); count == 0 {
-		return
-	}
-	began := time.Now()
-	var renewed bool
-	// If this keeps failing, the lease lapses. The lane's other calls report the error.
-	if err := s.topic.write(ctx, func(c *change) { renewed = c.renew(s.holder, s.lease) }); err == nil {
-		s.recordRenewal(began, renewed)
-	}
-}
-
-// recordRenewal trusts the lease for only most of its length, which leaves time for a send that has just begun.
-func (s *source) recordRenewal(began time.Time, renewed bool) {
-	if renewed {
-		s.holdings.renewed(began.Add(s.lease * 4 / 5))
-	} else {
-		s.holdings.renewed(time.Time{})
-	}
+	return s.holdings.add(messages, got.turns), got.quietFor, nil
 }
 
 func (s *source) Expired(d *broker.Delivery) bool {
-	_, held := s.holdings.get(d)
-	return !held
+	m, held := s.holdings.get(d)
+	return !held || m.isRecalled
 }
 
 // Ack tries until ctx ends, so that a database that restarts causes no duplicates. It also removes a message whose lease
@@ -173,6 +158,8 @@ func (s *source) Expired(d *broker.Delivery) bool {
 func (s *source) Ack(ctx context.Context, deliveries []*broker.Delivery) []error {
 	ids := make([]int64, len(deliveries))
 	outcomes := make(map[messageID]broker.State, len(deliveries))
+	var probed []int64
+	s.holdings.returnPermits(deliveries...)
 	for i, d := range deliveries {
 		m, held := s.holdings.get(d)
 		if !held {
@@ -180,9 +167,15 @@ func (s *source) Ack(ctx context.Context, deliveries []*broker.Delivery) []error
 		}
 		ids[i] = m.id
 		outcomes[m.messageID] = cmp.Or(d.Outcome, broker.Sent)
+		if d.Turn.IsProbe && outcomes[m.messageID] == broker.Sent {
+			probed = append(probed, int64(d.Turn.Key))
+		}
 	}
 	ack := func() (struct{}, error) {
-		return struct{}{}, s.topic.write(ctx, func(c *change) { c.ack(s.holder, ids, outcomes) })
+		return struct{}{}, s.write(ctx, func(c *change) {
+			c.endHolds(probed)
+			c.ack(s.holder, ids, outcomes)
+		})
 	}
 	_, err := backoff.Retry(ctx, ack, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)))
 	s.holdings.settled(err, deliveries...)
@@ -194,10 +187,15 @@ func (s *source) Defer(ctx context.Context, d *broker.Delivery, until time.Time)
 	if !held {
 		return nil // It is back in the topic, or soon will be.
 	}
+	s.holdings.returnPermits(d)
 	followers, followerIDs := s.holdings.after(m)
-	err := s.topic.write(ctx, func(c *change) {
-		// The wait is measured here and added to the database's clock, which may differ from this one.
-		c.requeue(c.stillHeld(s.holder, m.id), c.now+max(time.Until(until).Milliseconds(), 0)+1)
+	err := s.write(ctx, func(c *change) {
+		if m.isRecalled {
+			c.requeue(c.stillHeld(s.holder, m.id), 0)
+		} else {
+			// The wait is measured here and added to the database's clock, which may differ from this one.
+			c.postpone(c.stillHeld(s.holder, m.id), c.now+max(time.Until(until).Milliseconds(), 0)+1)
+		}
 		c.requeue(c.stillHeld(s.holder, followerIDs...), 0)
 	})
 	s.holdings.settled(err, append(followers, d)...)
@@ -209,9 +207,10 @@ func (s *source) Reject(ctx context.Context, d *broker.Delivery, reason string) 
 	if !held {
 		return "", broker.ErrExpired
 	}
+	s.holdings.returnPermits(d)
 	answer := *cmp.Or(d.Answer, new(broker.Answer))
 	var rows []row
-	err = s.topic.write(ctx, func(c *change) {
+	err = s.write(ctx, func(c *change) {
 		rows = c.stillHeld(s.holder, m.id)
 		if len(rows) > 0 {
 			c.move(rows, dead, c.now)
@@ -239,11 +238,12 @@ func (s *source) Reply(ctx context.Context, topic string, reply *broker.Message)
 }
 
 func (s *source) Close() error {
-	if s.stopRenewing == nil {
+	if s.stop == nil {
 		return nil
 	}
-	s.stopRenewing()
+	s.stop()
+	defer s.background.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	return s.topic.write(ctx, func(c *change) { c.release(s.holder) })
+	return s.write(ctx, func(c *change) { c.release(s.holder) })
 }

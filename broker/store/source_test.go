@@ -56,7 +56,7 @@ func TestAFrozenLaneLosesItsMessagesInOrder(t *testing.T) {
 		b.accept(numbered(3, "a")...)
 		frozen, next := b.lane(), b.reopened().lane()
 		held := conformance.Receive(t, frozen, 3)
-		frozen.stopRenewing()
+		frozen.stop()
 
 		again := conformance.Receive(t, next, 3)
 		require.Equal(t, bodies(held), bodies(again))

@@ -3,6 +3,9 @@
 // A topic has one writer at a time, which commits together all that has queued up (topic.go). Each operation is a method
 // of change: it adds messages (add.go), gives them to a lane (claim.go), or moves and removes them (change.go).
 // The source, the sink and the other abilities are thin layers over those.
+//
+// Under per_key or local_hours, a topic's policy (policy.go) sorts its messages into queues (queue.go), which take turns
+// (turns.go). A key can be limited (key_rate.go), held (hold.go) or paused (keys.go).
 package store
 
 import (

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,7 +25,8 @@ const testLease = 3 * time.Second
 type bench struct {
 	t *testing.T
 	location
-	name string
+	name   string
+	policy policy
 	sink
 }
 
@@ -58,7 +62,7 @@ func (b bench) reopened() bench {
 }
 
 func (b bench) open(maxBytes int64) *source {
-	s := newSource(b.topic, maxBytes, []string{b.name + "-excess"})
+	s := newSource(b.topic, maxBytes, []string{b.name + "-excess"}, b.policy)
 	s.lease = testLease
 	require.NoError(b.t, s.Open(b.t.Context()))
 	b.t.Cleanup(func() { _ = s.Close() })
@@ -165,5 +169,33 @@ func TestTheSinkConforms(t *testing.T) {
 				return stored
 			}}
 		}, conformance.SinkTraits{})
+	})
+}
+
+func TestACommandGetsItsTurnBesideABusyProcess(t *testing.T) {
+	onEach(t, func(t *testing.T, b bench) {
+		busy, stop := context.WithCancel(t.Context())
+		var writers sync.WaitGroup
+		defer writers.Wait()
+		defer stop()
+		var commits atomic.Int64
+		b.accept(offer("a", ""))
+		for range 2 {
+			writers.Go(func() {
+				for busy.Err() == nil {
+					_ = b.topic.write(busy, func(*change) {
+						commits.Add(1)
+						time.Sleep(20 * time.Millisecond)
+					})
+				}
+			})
+		}
+		command := b.reopened()
+		for range 5 {
+			time.Sleep(30 * time.Millisecond)
+			before := commits.Load()
+			command.accept(offer("b", ""))
+			require.Less(t, commits.Load()-before, int64(50), "commits that overtook it")
+		}
 	})
 }

@@ -30,8 +30,10 @@ type topic struct {
 	changed chan struct{}
 	version int64
 
-	// tidied is the topic's row after the last tidy. It belongs to the goroutine that is writing.
+	// These belong to the goroutine that is writing. tidied is the topic's row after the last tidy, and policy is that of the
+	// last change.
 	tidied topicRow
+	policy policy
 }
 
 // operation is a call of write.
@@ -116,9 +118,11 @@ func (t *topic) commit(ops []*operation) error {
 	var c *change
 	err = db.Write(ctx, func(tx *database.Tx) {
 		c = beginChange(tx, db, t.name)
+		c.readPolicy(t.policy)
 		for _, op := range ops {
 			op.apply(c)
 		}
+		t.policy = c.policy
 		if timeOf(c.now).Sub(timeOf(t.tidied.now)).Abs() >= tidyPeriod {
 			c.tidy(t.tidied)
 			t.tidied = c.topicRow
@@ -134,16 +138,26 @@ func (t *topic) commit(ops []*operation) error {
 // topicRow is a row of the table topics, and the time at which it was read.
 type topicRow struct {
 	id, maxBytes, serial, bytes, dead, outcomes, version int64
-	now                                                  int64
+	// recalls rises whenever lanes may hold messages that they must no longer send.
+	recalls int64
+	// turn is the lowest that a queue can have. lastQueue is to the ids of queues what serial is to those of messages.
+	turn, lastQueue int64
+	// sortedTo is the id up to which the messages are in the queues of a new policy. It is 0 once all are.
+	sortedTo, policyHash int64
+	now                  int64
 }
 
 func (r *topicRow) read(tx *database.Tx, name, lock string) (found bool) {
-	return tx.Query(`SELECT id, max_bytes, serial, bytes, dead, outcomes, version, now_ms() FROM topics WHERE name = $1`+lock, name).
-		One(&r.id, &r.maxBytes, &r.serial, &r.bytes, &r.dead, &r.outcomes, &r.version, &r.now)
+	return tx.Query(`SELECT id, max_bytes, serial, bytes, dead, outcomes, version, recalls, turn, last_queue, sorted_to, policy_hash, now_ms()
+		FROM topics WHERE name = $1`+lock, name).
+		One(&r.id, &r.maxBytes, &r.serial, &r.bytes, &r.dead, &r.outcomes, &r.version, &r.recalls, &r.turn, &r.lastQueue, &r.sortedTo, &r.policyHash, &r.now)
 }
 
 // idRange returns the lowest and the highest id that a message of the topic can have.
 func (r *topicRow) idRange() (first, last int64) { return r.id << serialBits, (r.id+1)<<serialBits - 1 }
+
+// lastID returns the id of the newest message that the topic has had.
+func (r *topicRow) lastID() int64 { return r.id<<serialBits | r.serial }
 
 // read calls queries, unless the topic does not exist.
 func (t *topic) read(ctx context.Context, queries func(*database.Tx, topicRow)) error {

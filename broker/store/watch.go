@@ -21,9 +21,21 @@ func (t *topic) saw(version int64) {
 	defer t.mu.Unlock()
 	if version != t.version {
 		t.version = version
-		close(t.changed)
-		t.changed = make(chan struct{})
+		t.wakeLanes()
 	}
+}
+
+// nudge wakes the lanes of this process, although the version is the same.
+func (t *topic) nudge() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wakeLanes()
+}
+
+// wakeLanes needs the lock.
+func (t *topic) wakeLanes() {
+	close(t.changed)
+	t.changed = make(chan struct{})
 }
 
 // nextChange returns a channel that is closed when the version next changes.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"mime"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +14,9 @@ import (
 
 // MaxAnswerBytes is how much of an answer's body is read. A longer one costs its connection.
 const MaxAnswerBytes = 1 << 20
+
+// maxBatchAnswerBytes takes its place for a batch whose answer has items.
+const maxBatchAnswerBytes = 16 << 20
 
 const (
 	// briefly is the wait for bytes that may never come, or that decide nothing.
@@ -38,7 +42,7 @@ const (
 type answerBody struct {
 	// data has no byte order mark.
 	data []byte
-	// tooLong means that data is only the first MaxAnswerBytes.
+	// tooLong means that data is only the start of a body that was too large to read, or that had no end in time.
 	tooLong bool
 	// broken means that a body of interest was promised or begun, and did not come whole.
 	broken bool
@@ -51,7 +55,7 @@ var byteOrderMark = []byte("\ufeff")
 
 // readBody waits for a body only as long as it is worth it: some servers state no length and never close the
 // connection, so the end of the body never comes. abort must make a read of the body fail.
-func readBody(answer *http.Response, wanted interest, abort func()) answerBody {
+func readBody(answer *http.Response, wanted interest, most int, abort func()) answerBody {
 	if answer.ContentLength == 0 {
 		return answerBody{}
 	}
@@ -59,7 +63,7 @@ func readBody(answer *http.Response, wanted interest, abort func()) answerBody {
 	patience := firstBytePatience(answer, wanted, hasEnd)
 	timer := time.AfterFunc(patience, abort)
 	defer timer.Stop()
-	r := &recorder{from: decompressed(answer)}
+	r := &recorder{from: decompressed(answer), most: most}
 
 	first := r.firstByte()
 	if first == 0 {
@@ -72,22 +76,27 @@ func readBody(answer *http.Response, wanted interest, abort func()) answerBody {
 		switch {
 		case err != nil && r.failed():
 			return r.result(true)
-		case err == nil && !hasEnd:
+		case err == nil && !hasEnd && (wanted != inWholeBody || isOneValue(answer)):
 			return r.result(false)
 		case err == nil && wanted != inWholeBody:
 			wanted = inNoBody // What is left is read only to use the connection again.
 		}
 	}
-	switch {
-	case wanted >= inAnyBody && hasEnd:
+	if wanted == inWholeBody || wanted == inAnyBody && hasEnd {
 		timer.Reset(untilTimeout)
-	case wanted == inWholeBody:
-		timer.Reset(aWhile)
-	default:
+	} else {
 		timer.Reset(briefly)
 	}
 	_, _ = io.Copy(io.Discard, r) // The recorder keeps the error.
-	return r.result(r.failed() && wanted >= inAnyBody && hasEnd)
+	body := r.result(r.failed() && wanted >= inAnyBody && hasEnd)
+	body.tooLong = body.tooLong || r.failed() && wanted == inWholeBody
+	return body
+}
+
+// isOneValue tells JSON from lines of JSON, and from other streams.
+func isOneValue(answer *http.Response) bool {
+	mediaType, _, _ := mime.ParseMediaType(answer.Header.Get("Content-Type"))
+	return mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
 }
 
 func firstBytePatience(answer *http.Response, wanted interest, hasEnd bool) time.Duration {
@@ -96,7 +105,7 @@ func firstBytePatience(answer *http.Response, wanted interest, hasEnd bool) time
 	switch {
 	case wanted == inNoBody:
 		return briefly
-	case announced && hasEnd:
+	case announced && hasEnd, wanted == inWholeBody:
 		return untilTimeout
 	case announced || hasEnd && !strings.Contains(contentType, "event-stream"):
 		return aWhile
@@ -117,15 +126,16 @@ func decompressed(answer *http.Response) io.Reader {
 	return plain
 }
 
-// recorder keeps what is read through it. It ends a byte after MaxAnswerBytes, which shows that there was more.
+// recorder keeps what is read through it. It ends a byte after the most, which shows that there was more.
 type recorder struct {
 	from io.Reader
+	most int
 	data []byte
 	err  error
 }
 
 func (r *recorder) Read(p []byte) (int, error) {
-	room := MaxAnswerBytes + 1 - len(r.data)
+	room := r.most + 1 - len(r.data)
 	if r.err != nil || room == 0 {
 		return 0, io.EOF
 	}
@@ -160,5 +170,5 @@ func (r *recorder) failed() bool { return r.err != nil && !errors.Is(r.err, io.E
 
 func (r *recorder) result(broken bool) answerBody {
 	text := r.text()
-	return answerBody{data: text[:min(len(text), MaxAnswerBytes)], tooLong: len(r.data) > MaxAnswerBytes, broken: broken}
+	return answerBody{data: text[:min(len(text), r.most)], tooLong: len(r.data) > r.most, broken: broken}
 }

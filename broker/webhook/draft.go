@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/expr"
 	"github.com/bufferbridge/bufferbridge/internal/lookup"
 )
@@ -21,7 +22,7 @@ type Credentials struct {
 	Field string
 	// Header gets the secret as its whole value.
 	Header string
-	// Secrets is indexed by the field's value.
+	// Secrets is indexed by the config.KeyDigest of the field's value. A request whose secret is empty is denied, and not made.
 	Secrets map[string]string
 }
 
@@ -93,6 +94,7 @@ func (d drafter) accountOf(m *broker.Message) (string, error) {
 		return "", nil
 	}
 	name, found := d.account.Of(m)[d.credentials.Field]
+	name = config.KeyDigest(name)
 	_, listed := d.credentials.Secrets[name]
 	switch {
 	case !found:

@@ -38,7 +38,7 @@ var _ interface {
 func (client) Close() {}
 
 func (c client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Resolver) (broker.Sink, error) {
-	return c.newSink(lane.Config, secrets)
+	return c.newSink(lane.Config, secrets, lane.Config.PerKey != nil)
 }
 
 // optionsOf returns the options that need no secret.
@@ -51,7 +51,8 @@ func optionsOf(s settings) Options {
 	}
 }
 
-func (c client) newSink(scheduler *config.Scheduler, secrets secret.Resolver) (*Sink, error) {
+// newSink takes holdsKeys if one key can be held for want of its credentials, while the others go on.
+func (c client) newSink(scheduler *config.Scheduler, secrets secret.Resolver, holdsKeys bool) (*Sink, error) {
 	s := config.SettingsOf[settings](scheduler.Target)
 	options := optionsOf(s)
 	options.Dial = c.Egress.DialContext
@@ -62,7 +63,7 @@ func (c client) newSink(scheduler *config.Scheduler, secrets secret.Resolver) (*
 	if s.URLRef != "" {
 		options.URL, errURL = secrets.Resolve(s.URLRef)
 	}
-	errHeader = options.resolveHeaders(s, secrets.Resolve)
+	errHeader = options.resolveHeaders(s, secrets.Resolve, holdsKeys)
 	options.SigningSecret, errSigning = secrets.Resolve(s.SigningSecret)
 	if s.OAuth2 != nil {
 		options.Tokens, errTokens = oauth.New(s.OAuth2, c.Secrets, oauth.Route{Allowed: c.Egress})
@@ -78,7 +79,7 @@ func (c client) newSink(scheduler *config.Scheduler, secrets secret.Resolver) (*
 }
 
 // resolveHeaders fills in the Header and the Credentials.
-func (o *Options) resolveHeaders(s settings, resolve func(secret.Ref) (string, error)) (err error) {
+func (o *Options) resolveHeaders(s settings, resolve func(secret.Ref) (string, error), holdsKeys bool) error {
 	o.Header = make(http.Header)
 	for name, value := range s.Headers {
 		o.Header.Set(name, value)
@@ -94,11 +95,15 @@ func (o *Options) resolveHeaders(s settings, resolve func(secret.Ref) (string, e
 		return nil
 	}
 	o.Credentials = Credentials{Field: s.Credentials.Field, Header: s.Credentials.Header, Secrets: make(map[string]string)}
-	for name, ref := range s.Credentials.Refs {
-		o.Credentials.Secrets[name], err = resolve(ref)
-		if err != nil {
+	for digest, ref := range s.Credentials.Refs {
+		value, err := resolve(ref)
+		if err == nil && (value == "" || CheckHeader(s.Credentials.Header, value) != nil) {
+			value, err = "", fmt.Errorf("secret %s must be one line that is not empty", ref)
+		}
+		if err != nil && !holdsKeys {
 			return err
 		}
+		o.Credentials.Secrets[digest] = value
 	}
 	return nil
 }
@@ -110,7 +115,7 @@ func (client) Preview(target *config.End, message *broker.Message) (driver.Previ
 	s := config.SettingsOf[settings](target)
 	options := optionsOf(s)
 	options.URL = cmp.Or(s.URL, standIn)
-	_ = options.resolveHeaders(s, hide) // hide does not fail.
+	_ = options.resolveHeaders(s, hide, false) // hide does not fail.
 	sink, err := NewSink(options)
 	if err != nil {
 		return driver.Preview{}, err
@@ -138,7 +143,7 @@ func (client) Preview(target *config.End, message *broker.Message) (driver.Previ
 
 func (c client) CheckTarget(ctx context.Context, r *driver.Checkup) {
 	const name = "target endpoint"
-	sink, err := c.newSink(r.Config, c.Secrets)
+	sink, err := c.newSink(r.Config, c.Secrets, false)
 	if err != nil {
 		r.Fail("target credentials", err.Error(), check.MissingSecretFix+", or correct it")
 		r.Skip(name, "a secret is missing or not valid", "")

@@ -46,9 +46,11 @@ type exchange struct {
 	sentBody []byte
 	// isItem is set if the answer is one message's part of a batch's.
 	isItem bool
-	status int
-	header http.Header
-	body   answerBody
+	// hasOwnPath is set if the message has filled in the path.
+	hasOwnPath bool
+	status     int
+	header     http.Header
+	body       answerBody
 }
 
 // answered leaves out the server's own text for the status, which could repeat the request.
@@ -142,6 +144,8 @@ func (s *Sink) judge(e *exchange) error {
 		return unavailable{errors.New(e.answered())}
 	case refused:
 		return fmt.Errorf("%w: %s, which matches %s", broker.ErrRefused, e.answered(), s.rules.refuse.key)
+	case e.status == http.StatusUnauthorized || e.status == http.StatusForbidden:
+		return denied{errors.New(e.answered() + e.advice())}
 	case e.status/100 != 2:
 		return errors.New(e.answered() + e.advice())
 	case errRules != nil:
@@ -170,7 +174,8 @@ func judgeByConvention(e *exchange) error {
 	field := reportedFailure(e.body.data, e.sentBody)
 	switch {
 	case field != "":
-		return e.unconfirmed("its field " + field + " reports a failure (if that is how a success looks, give the target a response.success_if)")
+		return e.unconfirmed("its field " + field + " reports a failure (if that is how a success looks, give the target a response.success_if; " +
+			"if it is final, a response.refuse_if)")
 	case e.body.broken:
 		return e.brokeOff()
 	default:
@@ -211,6 +216,8 @@ func (e *exchange) advice() string {
 		return ": a redirect is never followed, so give the final URL"
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return ": check the credentials"
+	case code == http.StatusNotFound && e.hasOwnPath:
+		return ": check the URL and the path; if it means that this one resource is gone, add 404 to refuse_on"
 	case e.isWrongURL():
 		return ": check the URL and the method"
 	case code == http.StatusConflict:
@@ -246,6 +253,11 @@ func propertiesAdvice(sent http.Header) string {
 type unavailable struct{ error }
 
 func (u unavailable) Unwrap() []error { return []error{u.error, broker.ErrUnavailable} }
+
+// denied is the same for broker.ErrDenied.
+type denied struct{ error }
+
+func (d denied) Unwrap() []error { return []error{d.error, broker.ErrDenied} }
 
 // connectionError describes why a request got no answer.
 func connectionError(err error) error { return unavailable{egress.Unreachable(err)} }

@@ -16,7 +16,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
-// credentialRefs are Credentials as the config has them.
+// credentialRefs are Credentials as the config has them. Refs is indexed as their Secrets are, which keeps keys out of Temporal.
 type credentialRefs struct {
 	Field  string                `json:"field"`
 	Header string                `json:"header"`
@@ -145,7 +145,7 @@ func (s *settings) credentialKeys(c *credentialRefs) keys.Set {
 		if name == "" || v.Absent() || strings.ContainsFunc(name, unicode.IsControl) {
 			v.Fail("write a value of the field and a reference, such as acme: file:acme-token")
 		}
-		return name, keys.Secret.Read(v)
+		return config.KeyDigest(name), keys.Secret.Read(v)
 	})
 	return keys.Set{
 		keys.Required(&c.Field, "field", config.FieldType, "body.tenant", "Where a message names its entry."),

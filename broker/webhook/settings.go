@@ -75,10 +75,12 @@ func (s *settings) Keys() keys.Set {
 }
 
 func (s *settings) Facts() config.Facts {
-	return config.Facts{
-		FailsSingly: true, Answers: true, Timeout: time.Duration(s.Timeout),
-		Batches: s.Batch != nil, SharesAnswers: s.Batch != nil && s.Batch.Items == "",
+	facts := config.Facts{FailsSingly: true, Answers: true, Timeout: time.Duration(s.Timeout)}
+	if s.Batch != nil {
+		facts.BatchSize = s.Batch.MaxMessages
+		facts.SharesAnswers = s.Batch.Items == ""
 	}
+	return facts
 }
 
 func (s *settings) Check(top *keys.Block, scheduler *config.Scheduler, _ config.Facts) {

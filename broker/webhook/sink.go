@@ -137,11 +137,6 @@ func (o Options) checkHeaders() error {
 			return fmt.Errorf("header %s: %w", name, err)
 		}
 	}
-	for name, value := range o.Credentials.Secrets {
-		if value == "" || CheckHeader(o.Credentials.Header, value) != nil {
-			return fmt.Errorf("the secret of %s in credentials.refs must be one line that is not empty", name)
-		}
-	}
 	return nil
 }
 
@@ -210,6 +205,9 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 
 // Request implements broker.Requester. It makes at most one request that the endpoint processes.
 func (s *Sink) Request(ctx context.Context, drafts []broker.Draft) broker.Exchange {
+	if c := s.options.Credentials; c.Field != "" && c.Secrets[parseDestination(drafts[0].Destination).account] == "" {
+		return unansweredExchange(drafts, denied{errors.New("its secret in credentials.refs is missing, or is not one line")}, false)
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 	defer cancel()
 	token, err := s.awaitTurn(ctx)
@@ -229,10 +227,15 @@ func (s *Sink) Request(ctx context.Context, drafts []broker.Draft) broker.Exchan
 		s.options.Tokens.Discard(token)
 	}
 	e := &exchange{message: drafts[0].Message, sent: sent.header, sentBody: sent.body, status: answer.StatusCode, header: answer.Header}
+	e.hasOwnPath = len(s.drafter.path.slots) > 0
+	most := MaxAnswerBytes
 	if s.options.Batch != nil {
 		e.message = new(broker.Message)
 	}
-	e.body = readBody(answer, s.interestIn(answer.StatusCode), cancel)
+	if s.items != nil {
+		most = maxBatchAnswerBytes
+	}
+	e.body = readBody(answer, s.interestIn(answer.StatusCode), most, cancel)
 	return s.outcome(e, drafts)
 }
 

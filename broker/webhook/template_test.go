@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/config"
 )
 
 func withText(text string) broker.Message {
@@ -94,7 +95,7 @@ func TestAMissingFieldIsNamedAndAnOptionalOneIsLeftOut(t *testing.T) {
 func TestAMessagePicksAnEntryAndNeverNamesASecret(t *testing.T) {
 	e := startEndpoint(t, accept)
 	sink := e.sink(t, Options{Credentials: Credentials{
-		Field: "body.text", Header: "Authorization", Secrets: map[string]string{"acme": "Bearer a", "42": "Bearer b"},
+		Field: "body.text", Header: "Authorization", Secrets: map[string]string{config.KeyDigest("acme"): "Bearer a", config.KeyDigest("42"): "Bearer b"},
 	}})
 	require.NoError(t, send(t, sink, withText("acme")))
 	require.NoError(t, send(t, sink, broker.Message{Body: []byte(`{"text": 42}`)}))

@@ -14,7 +14,7 @@ groups:
           unless bufferbridge_scheduler_rate_limit < 1 / 300
           unless ignoring (cause) bufferbridge_scheduler_rate_in_force < 1 / 300
           unless ignoring (cause) last_over_time(bufferbridge_scheduler_held[5m])
-          unless ignoring (state) bufferbridge_scheduler_lanes{state=~"deferring|limited"}
+          unless ignoring (state) bufferbridge_scheduler_lanes{state=~"deferring|limited|withheld"}
           unless changes(bufferbridge_scheduler_deferrals_total[5m]) > 0
           unless ignoring (outcome) changes(bufferbridge_scheduler_messages_total{outcome=~"diverted|dropped|expired"}[5m]) > 0
         for: 5m

@@ -33,12 +33,11 @@ func fillKafkaWith(b *testing.B, n int, body func(i int) string) rig.Pipe {
 }
 
 // addAPI saves a scheduler that reads a Kafka buffer from its start, in no order.
-func (s *site) addAPI(p rig.Pipe, target, limit, topLevel string) (name string) {
-	name = fmt.Sprint(s.Name, "_", len(s.names))
+func (s *site) addAPI(p rig.Pipe, target, limit, topLevel string) {
+	name := fmt.Sprint(s.Name, "_", len(s.names))
 	s.names = append(s.names, name)
 	s.Write("conf/"+name+".yml", fmt.Sprintf("source: {%s, topic: %s, group: %s, ordering: none}\ntarget: {type: http, %s}\ndead_letter_topic: %s\ntime_windows: [%s]\n%s",
 		p.From.Keys(), p.Buffer, p.From.Group(s.b, false), target, p.From.Topic(s.b, false), rig.AllDay("redis", limit), topLevel))
-	return name
 }
 
 func (s *site) startAPIWorker() *rig.Process {
@@ -155,10 +154,11 @@ limits: [{limit: 600, period: 1m}, {name: tokens, limit: 80000, period: 1m, cost
 				break
 			}
 		}
-		rig.Record(b, rig.Figure{
-			Measure: c.name, Value: fmt.Sprintf("%.1f%% of the limit; %d of %d throttled", 100*share, throttled, len(calls)+throttled),
-			Target: "≥ 95%; < 0.1%", Met: share >= 0.95 && throttled*1000 < len(calls),
-		})
+		figure := rig.Figure{Measure: c.name, Value: fmt.Sprintf("%.1f%% of the limit; %d of %d throttled", 100*share, throttled, len(calls)+throttled)}
+		if c.limits != "" { // A header does not tell how much room a reset brings.
+			figure.Target, figure.Met = "≥ 95%; < 0.1%", share >= 0.95 && throttled*1000 < len(calls)
+		}
+		rig.Record(b, figure)
 	}
 }
 

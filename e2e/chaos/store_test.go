@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bufferbridge/bufferbridge/internal/status"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/judge"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -57,8 +59,8 @@ func (s *storeTrial) post() {
 		s.posting.Go(func() {
 			for ctx.Err() == nil {
 				key := fmt.Sprint(client, " ", len(s.confirmed[client]))
-				headers := []string{"Idempotency-Key", key, "Bufferbridge-Group", fmt.Sprint(client)}
-				switch answer := s.Call(http.MethodPost, "", key+" "+strings.Repeat("x", 1000), headers[:2+2*(client%2)]...); answer.Status {
+				headers := []string{"Idempotency-Key", key, "Bufferbridge-Properties", fmt.Sprint("tenant=", client/4), "Bufferbridge-Group", fmt.Sprint(client)}
+				switch answer := s.Call(http.MethodPost, "", key+" "+strings.Repeat("x", 1000), headers[:4+2*(client%2)]...); answer.Status {
 				case http.StatusAccepted:
 					s.confirmed[client] = append(s.confirmed[client], answer.ID)
 					s.accepted.Add(1)
@@ -174,12 +176,12 @@ func TestTheStoresDiskFillsUp(t *testing.T) {
 }
 
 // newPostgresTrial starts an ingress and three workers.
-func newPostgresTrial(t *testing.T) (*storeTrial, *testenv.Postgres, []*rig.Process) {
+func newPostgresTrial(t *testing.T, lines ...string) (*storeTrial, *testenv.Postgres, []*rig.Process) {
 	t.Helper()
 	t.Parallel()
 	site, postgres := rig.NewSite(t), testenv.StartPostgres(t)
 	site.UsePostgres(postgres.URL)
-	s := newStoreTrial(t, site, "lanes: 3")
+	s := newStoreTrial(t, site, append(lines, "lanes: 3")...)
 	workers := []*rig.Process{s.Worker(), s.Worker(), s.Worker()}
 	s.Start("ingress")
 	s.Do("apply")
@@ -216,6 +218,27 @@ func TestWorkerKilledOnPostgres(t *testing.T) {
 	s.busiest(workers).Kill()
 	s.awaitFlow(3000)
 	s.judge(3 * unackedAtOnce)
+}
+
+// Each key is that of four clients, which post up to twice its rate.
+func TestWorkerKilledUnderPerKey(t *testing.T) {
+	const rate = 100
+	s, _, workers := newPostgresTrial(t, fmt.Sprintf("per_key: {field: property.tenant, rate: %d, max_in_flight: 8}", rate))
+	s.busiest(workers).Kill()
+	s.awaitFlow(1500)
+	s.judge(3 * unackedAtOnce)
+
+	arrivals := make(map[string][]time.Time)
+	for _, m := range s.endpoint.Read(t, "in") {
+		arrivals[m.Properties["tenant"]] = append(arrivals[m.Properties["tenant"]], m.Arrived)
+	}
+	busiest := 0
+	for _, times := range arrivals {
+		slices.SortFunc(times, time.Time.Compare)
+		busiest = max(busiest, judge.Busiest(times, time.Second))
+		require.LessOrEqual(t, judge.Busiest(times, time.Second/2), rate) // A busy endpoint notes some arrivals late.
+	}
+	rig.Record(t, rig.Figure{Measure: fmt.Sprint("the most of one key in a second, under a rate of ", rate), Value: fmt.Sprint(busiest)})
 }
 
 func TestWorkerFrozenOnPostgres(t *testing.T) {

@@ -46,11 +46,57 @@ type Measurement struct {
 	Lost int64
 	// Room is nil unless the buffer refuses messages when it is full.
 	Room *Room
+	// Keys is nil unless the messages take turns.
+	Keys *Keys
 	// DeadLetters is nil unless they were counted too.
 	DeadLetters *DeadLetters
 	// Unreadable names the parts of the buffer, such as "partition 3", whose messages could not be counted.
 	Unreadable []string
 	Hazards    []report.Hazard
+}
+
+// Keys describes the keys of the waiting messages, and names none of them.
+type Keys struct {
+	// Paused are those that an operator has paused, and Held those that the target has turned away.
+	Paused KeyCount `json:"paused"`
+	Held   KeyCount `json:"held"`
+	// HeldFor is what the target said about one of those.
+	HeldFor string `json:"held_for,omitempty"`
+	// Largest has the largest of the other keys.
+	Largest []KeyLoad `json:"-"`
+	// Zones counts the messages of each zone, under local_hours. It leaves out those of ordered keys.
+	Zones map[string]int64 `json:"zones,omitempty"`
+	// Keyless counts the messages that lack the field of per_key, if there are many.
+	Keyless int64 `json:"-"`
+}
+
+// UnknownZone stands for the zone of the messages that name none that is known.
+const UnknownZone = "unknown"
+
+// KeyCount is some keys, with their messages.
+type KeyCount struct {
+	Keys     int64 `json:"keys"`
+	Messages int64 `json:"messages"`
+}
+
+// Add counts a key.
+func (c *KeyCount) Add(messages int64) {
+	c.Keys++
+	c.Messages += messages
+}
+
+// Stopped returns how many messages wait for a pause or a hold to end. The Keys may be nil.
+func (k *Keys) Stopped() int64 {
+	if k == nil {
+		return 0
+	}
+	return k.Paused.Messages + k.Held.Messages
+}
+
+// KeyLoad is what one key has to send. Its Rate is 0 if it has no limit.
+type KeyLoad struct {
+	Messages     int64
+	Rate, Weight float64
 }
 
 // Room is how full a buffer is. Its dead letters count too.

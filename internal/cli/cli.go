@@ -214,8 +214,8 @@ func groupCommands(root *cobra.Command) {
 		{"Start:", []string{"demo", "init", "run", "publish", "tail"}},
 		{"Check the config:", []string{"validate", "plan", "preview", "doctor", "render", "schema"}},
 		{"Run in production:", []string{"worker", "apply", "ingress", "backup", "restore"}},
-		{"See what happens:", []string{"status", "history", "dead-letters", "find", "explain"}},
-		{"Step in:", []string{"pause", "resume", "override", "release", "skip", "redrive", "discard", "seek", "stop"}},
+		{"See what happens:", []string{"status", "history", "keys", "dead-letters", "find", "explain"}},
+		{"Step in:", []string{"pause", "resume", "override", "release", "cancel", "skip", "redrive", "discard", "seek", "stop"}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range root.Commands() {

@@ -29,7 +29,7 @@ func newSending(signal string) *sending { return &sending{Request: control.Reque
 
 func (a *app) controlCommands() []*cobra.Command {
 	return []*cobra.Command{
-		a.pauseCommand(), a.controlCommand(newSending(workflows.SignalResume), "End a pause"),
+		a.pauseCommand(), a.resumeCommand(), a.keysCommand(), a.cancelCommand(),
 		a.controlCommand(newSending(workflows.SignalStop), "Drain a scheduler and end its workflow"),
 		a.overrideCommand(), a.releaseCommand(), a.seekCommand(), a.skipCommand(),
 		a.deadLettersCommand(), a.redriveCommand(), a.discardCommand(), a.findCommand(),
@@ -117,7 +117,14 @@ func (a *app) pauseCommand() *cobra.Command {
 	cmd.Flags().Var((*lengthOfTime)(&c.length), "for", "end the pause by itself after this long, such as 90m or 1d, counted from the command")
 	cmd.Flags().BoolVar(&c.Shorten, "shorten", false, "let --for replace a pause that would last longer")
 	cmd.Flags().BoolVar(&c.AcceptRetentionLoss, "accept-retention-loss", false, "allow a --for so long that the broker deletes messages meanwhile")
-	cmd.Flags().AddFlagSet(secretsFlags(&c.secrets))
+	a.allowKey(cmd, c)
+	return cmd
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	c := newSending(workflows.SignalResume)
+	cmd := a.controlCommand(c, "End a pause")
+	a.allowKey(cmd, c)
 	return cmd
 }
 

@@ -51,8 +51,8 @@ func (a *app) load(scope loadScope) (*load.Set, error) {
 	return loader.Load(), nil
 }
 
-func (a *app) loadOne(name string, scope loadScope) (load.Entry, error) {
-	set, err := a.load(scope)
+func (a *app) loadOne(name string) (load.Entry, error) {
+	set, err := a.load(offline)
 	if err != nil {
 		return load.Entry{}, err
 	}

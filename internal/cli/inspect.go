@@ -42,7 +42,7 @@ func (a *app) withSubject(ctx context.Context, name string, origin configOrigin,
 		return err
 	})
 	if err != nil && origin == runningOrFiles {
-		entry, errFiles := a.loadOne(name, offline)
+		entry, errFiles := a.loadOne(name)
 		if errFiles != nil {
 			return errors.Join(err, errFiles)
 		}

@@ -36,7 +36,7 @@ func (a *app) tailCommand() *cobra.Command {
 			"It reads under a group of its own, or an ephemeral NSQ channel, so it takes nothing from the target's consumers.\n" +
 			"The first time, RocketMQ may start that group at the latest messages, and Kafka starts it at the earliest.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			entry, err := a.loadOne(args[0], offline)
+			entry, err := a.loadOne(args[0])
 			if err != nil {
 				return err
 			}
@@ -231,7 +231,7 @@ func (a *app) publishCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			entry, err := a.loadOne(args[0], offline)
+			entry, err := a.loadOne(args[0])
 			if err != nil {
 				return err
 			}

@@ -204,6 +204,9 @@ func (p schedulerPlan) printOutlook(w io.Writer, catalog config.Catalog) {
 			say(fmt.Sprintf("an opening carries less if its messages reach the limit of %s", limit))
 		}
 	}
+	if h := p.config.LocalHours; h != nil {
+		say(fmt.Sprintf("each message also waits for its local hours, %s to %s", h.Start, h.End))
+	}
 	for _, end := range p.config.CalendarEnds(p.from) {
 		if end.RunsOut.Before(p.to) {
 			say("warning: " + end.String())

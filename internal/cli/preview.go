@@ -60,7 +60,7 @@ func (a *app) previewCommand() *cobra.Command {
 		Long: "Print the request that a sample message would become, and what it takes from the limits. It sends nothing and reads no secret.\n\n" +
 			"It fails for a message that would be a dead letter, and says why.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			entry, err := a.loadOne(args[0], offline)
+			entry, err := a.loadOne(args[0])
 			if err != nil {
 				return err
 			}

@@ -126,6 +126,7 @@ func historyNotes(r workflows.HistoryRow) (notes []string) {
 	count(r.Deferred, "deferred")
 	count(r.Diverted, "diverted")
 	count(r.Dropped, "dropped")
+	count(r.Cancelled, "cancelled")
 	if len(r.Held) > 0 {
 		notes = append(notes, "held by "+describeHolds(r))
 	}
@@ -145,7 +146,7 @@ func formatRate(rate float64) string { return strconv.FormatFloat(rate, 'f', 2, 
 // historyRecords has a column for each field of the JSON, but sums up the times held.
 func historyRecords(rows []workflows.HistoryRow) [][]string {
 	records := [][]string{strings.Fields("window opens closes forwarded dead_lettered expired deferred diverted dropped " +
-		"mean_rate held_seconds held_by emptied_at backlog_left approximate in_progress")}
+		"mean_rate held_seconds held_by emptied_at backlog_left approximate in_progress cancelled")}
 	for _, r := range rows {
 		record := []string{spreadsheetText(r.Window), r.Opens.Format(time.RFC3339), r.Closes.Format(time.RFC3339)}
 		for _, n := range []int64{r.Forwarded, r.DeadLettered, r.Expired, r.Deferred, r.Diverted, r.Dropped} {
@@ -165,7 +166,7 @@ func historyRecords(rows []workflows.HistoryRow) [][]string {
 			left = strconv.FormatInt(*r.BacklogLeft, 10)
 		}
 		records = append(records, append(record, formatRate(r.MeanRate), strconv.Itoa(int(held)), describeHolds(r),
-			emptied, left, strconv.FormatBool(r.Approximate), strconv.FormatBool(r.InProgress)))
+			emptied, left, strconv.FormatBool(r.Approximate), strconv.FormatBool(r.InProgress), strconv.FormatInt(r.Cancelled, 10)))
 	}
 	return records
 }

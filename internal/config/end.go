@@ -60,9 +60,10 @@ type Facts struct {
 	MayLackAge bool
 	// FailsSingly means that a target has no partitions, and that one message can fail there while the next is taken.
 	FailsSingly bool
-	// Answers means that a target answers each request with data. Batches means that a request can have several messages,
-	// and SharesAnswers that those all get the same answer.
-	Answers, Batches, SharesAnswers bool
+	// Answers means that a target answers each request with data, and SharesAnswers that a batch's messages all get the same.
+	Answers, SharesAnswers bool
+	// BatchSize is the most messages in one request, if a request can have several.
+	BatchSize int
 	// Timeout is the longest that a send to a target takes, if it has a timeout of its own.
 	Timeout time.Duration
 	// Relays means that a target only keeps messages for another scheduler, in the orders that they came with. So it needs
@@ -116,6 +117,8 @@ type EndType struct {
 	CannotDivert bool
 	// CanReply is set if a buffer's source is known to have that ability.
 	CanReply bool
+	// SharesOut is set if a buffer can make its messages take turns.
+	SharesOut bool
 	// CannotPublish is set if nothing can be posted to a buffer, and HasInbox if it can do all that the ingress offers.
 	CannotPublish, HasInbox bool
 	// RocketMQBlock declares the keys of the rocketmq block, for two new ends of this type.

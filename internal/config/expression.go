@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/bufferbridge/bufferbridge/internal/expr"
@@ -10,16 +11,24 @@ import (
 // ValueType is the type of an expression that gives data.
 func ValueType(scope expr.Scope) keys.Type[string] {
 	return expressionType(func(text string) error {
-		_, err := expr.CompileValue(text, scope)
+		value, err := expr.CompileValue(text, scope)
+		if err == nil && scope == expr.OfAnswer && value.IgnoresAnswer() {
+			return errIgnoresAnswer
+		}
 		return err
 	})
 }
 
-// ConditionType is the type of an expression that is true or false.
+// ConditionType is the type of an expression that says something true or false about an answer.
 var ConditionType = expressionType(func(text string) error {
-	_, err := expr.CompileCondition(text)
+	condition, err := expr.CompileCondition(text)
+	if err == nil && condition.IgnoresAnswer() {
+		return errIgnoresAnswer
+	}
 	return err
 })
+
+var errIgnoresAnswer = errors.New("reads only the message: the body of the answer is response.body")
 
 // expressionType allows several lines.
 func expressionType(check func(text string) error) keys.Type[string] {

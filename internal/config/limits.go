@@ -74,6 +74,9 @@ func (r *reader) limitsKeys() keys.Set {
 			switch {
 			case len(s.Limits) > 0:
 				s.LimitsStore = store.Read(given.OrEmptyBlock())
+				if shared := s.LimitsStore; shared != nil && shared.Store == StoreMemory && shared.Resource != s.Name {
+					given.Peek("resource").Fail("schedulers share limits only in Redis: add store: redis, or remove this key")
+				}
 				checkLimitsDiffer(top.Get("limits"), s.Limits)
 			case !given.Absent():
 				given.Redacted().Warn("has no effect without limits")
@@ -123,7 +126,7 @@ func (r *reader) completeLimit(b *keys.Block, l *Limit) {
 		l.Name = cmp.Or(l.Name, "units")
 	}
 	l.Name = cmp.Or(l.Name, l.Counts)
-	if !target.Batches || l.Counts == CountsMessages {
+	if target.BatchSize == 0 || l.Counts == CountsMessages {
 		l.Counts = ""
 	}
 }

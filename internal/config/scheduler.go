@@ -70,6 +70,8 @@ type Scheduler struct {
 	Limits              []Limit                     `json:"limits,omitempty"`
 	// LimitsStore is nil unless there are Limits.
 	LimitsStore *LimitsStore `json:"limits_store,omitempty"`
+	PerKey      *PerKey      `json:"per_key,omitempty"`
+	LocalHours  *LocalHours  `json:"local_hours,omitempty"`
 
 	// lostKeys are the keys that a worker dropped when it decoded the config, because it was too old to know them.
 	lostKeys []string
@@ -109,6 +111,11 @@ func (r *reader) keys() keys.Set {
 		keys.Optional(&s.Ingress, "ingress", keys.Pointer(keys.BlockOf(r.ingressKeys)), "Takes messages for the buffer over HTTP.").
 			IfEmpty("nothing can be posted"),
 	}.When(func() bool { return plugin() == nil }, nil), r.windowsKeys(), r.limitsKeys(), keys.Set{
+		keys.Optional(&s.PerKey, "per_key", keys.Pointer(keys.BlockOf(r.perKeyKeys)), "Makes keys, such as tenants, take turns. Only on the store.").
+			IfEmpty("messages leave in the order in which they came"),
+		keys.Optional(&s.LocalHours, "local_hours", keys.Pointer(keys.BlockOf(r.localHoursKeys)), "Sends by each message's own time of day. Only on the store.").
+			IfEmpty("only the windows say when"),
+	}.When(func() bool { return plugin() == nil }, nil), keys.Set{
 		keys.Optional(&s.Expiry, "expiry", keys.Pointer(keys.BlockOf(r.expiryKeys)), "Keeps stale messages from being sent.").IfEmpty("messages never expire"),
 		keys.Optional(&s.AcceptRetentionLoss, "accept_retention_loss", keys.Bool, "Allows windows and pauses that keep messages waiting until the broker deletes them."),
 		keys.Optional(&s.Budget, "budget", keys.Pointer(keys.BlockOf(r.budgetKeys).OrJust("name")), "Membership of one of the main file's budgets. Its name alone will do.").
@@ -165,25 +172,34 @@ func (s *Scheduler) ForLanes(w Window) *Scheduler {
 // MaxBackoff is the longest wait after an error.
 func (s *Scheduler) MaxBackoff() time.Duration { return time.Duration(s.IntervalSeconds) * time.Second }
 
+// zoneType reads an invalid zone as "".
+var zoneType = keys.One("an IANA name", func(v keys.Value) string {
+	name := v.Text()
+	if err := CheckZone(name); name != "" && err != nil {
+		v.Fail("%v", err)
+		return ""
+	}
+	return name
+})
+
 // zoneKey leaves into as it is, unless the key has a valid zone.
 func zoneKey(into *string, about string) keys.Key {
-	read := func(v keys.Value) string {
-		name := v.Text()
-		if err := CheckZone(name); name != "" && err != nil {
-			v.Fail("%v", err)
-			name = ""
-		}
-		return cmp.Or(name, *into)
-	}
-	return keys.Optional(into, "timezone", keys.One("an IANA name", read), about).IfEmpty("the windows are in the default zone")
+	read := func(v keys.Value) string { return cmp.Or(zoneType.Read(v), *into) }
+	return keys.Optional(into, "timezone", keys.As(zoneType, read), about).IfEmpty("the windows are in the default zone")
 }
 
 // CheckZone returns an error unless name is a time zone that means the same on every worker.
 func CheckZone(name string) error {
-	if _, err := time.LoadLocation(name); err != nil || name == "Local" || name == "localtime" {
-		return errors.New(`write an IANA zone in its exact letter case, such as "Asia/Shanghai" or "UTC"`)
+	_, err := loadZone(name)
+	return err
+}
+
+func loadZone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "Local" || name == "localtime" {
+		return nil, errors.New(`write an IANA zone in its exact letter case, such as "Asia/Shanghai" or "UTC"`)
 	}
-	return nil
+	return zone, nil
 }
 
 // CheckName returns an error unless name is valid as a scheduler's name.

@@ -10,7 +10,10 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
-const maxWindows = 1440
+const (
+	maxWindows     = 1440
+	needsOvernight = `must be after the start, %s: write "24:00" for midnight, or add overnight: true to cross it`
+)
 
 // Window is a time of day during which messages may be sent, with its limits.
 type Window struct {
@@ -76,7 +79,7 @@ func (r *windowsReader) keys(w *Window) keys.Set {
 		keys.Optional(&w.Overnight, "overnight", keys.Bool, "Lets it cross midnight. It belongs to the day on which it opens."),
 		keys.Check(func(b *keys.Block) {
 			if timesValid(b) && w.End <= w.Start && !w.Overnight {
-				b.Get("end").Fail(`must be after the start, %s: write "24:00" for midnight, or add overnight: true to cross it`, w.Start)
+				b.Get("end").Fail(needsOvernight, w.Start)
 			}
 		}),
 	}, r.dayKeys(w), keys.Set{

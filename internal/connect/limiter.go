@@ -34,7 +34,7 @@ func (c *Connector) Limiter(ctx context.Context, lane driver.Lane) (l limiter.Li
 		buckets = lane.Config.Lanes
 	}
 	limit := w.Limiter.Limit
-	if c.Plugins.Catalog().Target(lane.Config).Batches {
+	if c.Plugins.Catalog().Target(lane.Config).BatchSize > 0 {
 		limit.Burst = limit.Rate + 1 // A second's tokens may have gone in one batch.
 	}
 	return c.afterHandover(l, lane.Config.Name, limit.Handover(buckets)), release, nil

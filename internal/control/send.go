@@ -93,6 +93,8 @@ func awaited(s status.Scheduler, signal string) string {
 	switch {
 	case !s.Measured():
 		return s.Reason
+	case signal == workflows.SignalCancelled:
+		return ""
 	case signal == workflows.SignalRedrive && s.Redrive != nil && !s.Redrive.Begun && !s.Redrive.Ended:
 		return "no worker has reached the dead letters"
 	case signal == workflows.SignalRedrive || signal == workflows.SignalSeek: // The status shows their progress.

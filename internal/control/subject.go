@@ -69,7 +69,7 @@ func (s Subject) Find(ctx context.Context, options connect.Options, query broker
 		return findings, err
 	}
 	for i, f := range findings.Found {
-		if f.State == broker.Waiting { // It leaves when a backlog that ended with it would be drained.
+		if f.State == broker.Waiting && !s.Config.TakesTurns() { // It leaves when a backlog that ended with it would be drained.
 			upToIt := backlog.Measurement{Cohorts: []backlog.Cohort{{Messages: f.Ahead + 1}}}
 			findings.Found[i].LeavesAt = status.Assess(s.Config, s.Scheduler, upToIt, time.Now()).DrainsAt
 		}

@@ -31,7 +31,7 @@ func ParseURL(text string) (*url.URL, error) {
 	switch {
 	case placeholder.MatchString(text):
 		return nil, errors.New("the URL has a placeholder, such as {id}, but it is the same for every request: " +
-			"write the value itself, or have the endpoint take it from the body; to send a brace, write %7B or %7D")
+			"write the value itself, or give a target a path such as /contacts/{body.id}; to send a brace, write %7B or %7D")
 	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
 		return nil, errors.New("write a URL that begins with http:// or https://")
 	case parsed.User != nil:

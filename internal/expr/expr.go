@@ -83,10 +83,20 @@ func (e expression) readsAny(prefix string) bool {
 	return slices.ContainsFunc(variables, func(v variable) bool { return e.reads[v.name] && strings.HasPrefix(v.name, prefix) })
 }
 
+// IgnoresAnswer reports whether it reads the message, and nothing of the response.
+func (e expression) IgnoresAnswer() bool { return e.readsAny("") && !e.readsAny("response.") }
+
+const convertAdvice = "string(), int() and double() convert a value"
+
 func describeIssue(issue *cel.Error) error {
 	text := strings.TrimSuffix(issue.Message, " (in container '')")
-	if strings.HasPrefix(text, "undeclared reference") {
-		text += ": put text in quotes; the variables are " + variableNames()
+	switch {
+	case strings.HasPrefix(text, "undeclared reference"):
+		text += `: put text in quotes, and write a field with a hyphen as body["first-name"]; the variables are ` + variableNames()
+	case strings.HasPrefix(text, "Syntax error: token recognition error at: '="):
+		text = "compare with ==, and not with ="
+	case strings.HasPrefix(text, "found no matching overload"):
+		text += ": " + convertAdvice
 	}
 	switch at := issue.Location; {
 	case at.Line() > 1:
@@ -121,7 +131,7 @@ func (e expression) describeFailure(err error) error {
 	case strings.HasPrefix(err.Error(), "no such key") || strings.HasPrefix(err.Error(), "index out of"):
 		return errors.New("a field or an item that it reads is not there")
 	default:
-		return errors.New("a value is not of the type or in the range that it needs")
+		return errors.New("a value is not of the type or in the range that it needs; " + convertAdvice)
 	}
 }
 
@@ -136,6 +146,17 @@ func CompileCondition(text string) (*Condition, error) {
 	}
 	return &Condition{compiled}, nil
 }
+
+// CompileFilter is like CompileCondition, for one that has only a message to go by.
+func CompileFilter(text string) (*Condition, error) {
+	condition, err := CompileCondition(text)
+	if err == nil && condition.readsAny("response.") {
+		return nil, errNoResponse
+	}
+	return condition, err
+}
+
+var errNoResponse = errors.New("there is no response yet: read only body, property and message")
 
 // Holds fails unless the result is true or false. No other value stands in for one of those.
 func (c *Condition) Holds(in *Input) (bool, error) {

@@ -37,7 +37,8 @@ func (in *Input) jsonOf(ofResponse bool) (text string, isJSON bool) {
 	}
 	if !body.checked {
 		data, isJSON = lookup.JSON(data)
-		*body = checkedBody{checked: true, isJSON: isJSON && !(ofResponse && in.Response.Partial), text: string(data)}
+		isCut := ofResponse && in.Response.Partial
+		*body = checkedBody{checked: true, isJSON: isJSON && !isCut, text: string(data)}
 	}
 	return body.text, body.isJSON
 }

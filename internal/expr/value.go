@@ -41,10 +41,15 @@ const (
 
 var namesField = regexp.MustCompile(`^(response\.)?body(?:\.(\w+(?:\.\w+)*))?$`)
 
+var inBraces = regexp.MustCompile(`^\$?\{+ *[\w.]+ *\}+$`)
+
 // CompileValue returns an error that says where in the text the fault is.
 func CompileValue(text string, scope Scope) (*Value, error) {
 	if isBareText(text) {
 		return nil, fmt.Errorf(`this is an expression, so text needs quotes inside those of YAML: write "'%s'", or a field such as body.id`, text)
+	}
+	if inBraces.MatchString(text) {
+		return nil, errors.New("the whole value is an expression, so leave out the braces")
 	}
 	compiled, err := compile(text, cel.DynType)
 	if err != nil {
@@ -53,7 +58,7 @@ func CompileValue(text string, scope Scope) (*Value, error) {
 	v := &Value{expression: compiled}
 	switch parts := namesField.FindStringSubmatch(text); {
 	case scope == OfMessage && v.readsAny("response."):
-		return nil, errors.New("there is no response yet: read only body, property and message")
+		return nil, errNoResponse
 	case parts != nil:
 		v.field = &bodyField{ofResponse: parts[1] != "", path: parts[2]}
 	case gjson.Parse(text).Type == gjson.Number && json.Valid([]byte(text)):

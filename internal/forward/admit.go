@@ -6,6 +6,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/limits"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 // preparation is what is worked out once for each delivery, outside the loop's goroutine.
@@ -15,6 +16,9 @@ type preparation struct {
 	cost  limits.Cost
 	// defect is why the message must be dead-lettered. It comes with the delivery, or is found later.
 	defect error
+	// hours is nil unless it has local hours. lacksZone is set if those are in the fallback.
+	hours     *window.Schedule
+	lacksZone bool
 	// reply is set once the target has confirmed the message, if its answer is to be kept.
 	reply *broker.Message
 }
@@ -26,6 +30,10 @@ func (l *loop) prepare(deliveries []*broker.Delivery) []preparation {
 		p.reply = l.replies.unwrittenFor(d)
 		if p.reply != nil {
 			continue
+		}
+		if l.hours != nil {
+			hours, isOwn := l.hours(&d.Message)
+			p.hours, p.lacksZone = hours, !isOwn
 		}
 		p.defect = d.Defect
 		if p.defect == nil && l.can.Requester != nil {

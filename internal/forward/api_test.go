@@ -413,3 +413,79 @@ func TestAnAnswerThatIsTooLongForTheTopicIsCutAndMarked(t *testing.T) {
 		require.Contains(t, a.Meter.Read().LastError.Message, "too long for a reply")
 	})
 }
+
+func TestALongMaxWaitDoesNotHoldUpABacklog(t *testing.T) {
+	withAPI(t, 2000, func(a *api) {
+		a.SinkLimits.Batch = broker.Batch{MaxMessages: 100, MaxBytes: 1 << 20, MaxWait: 10 * time.Second}
+		a.Limiter, a.Limit = new(limiter.Local), limiter.PerSecond(20)
+		a.run()
+		require.Greater(t, len(a.sends), 1140)
+	})
+}
+
+func TestAThrottledBatchStaysWhole(t *testing.T) {
+	withAPI(t, 100, func(a *api) {
+		a.inBatchesOf(100)
+		a.answer = func(_ []int, e *broker.Exchange) {
+			if len(a.requests) <= 3 {
+				failWhole(e, &broker.ThrottledError{RetryAfter: 10 * time.Second})
+			}
+		}
+		a.run()
+		a.requireConfirmedOnce(100)
+		require.Equal(t, a.requests[0], a.requests[1])
+	})
+}
+
+func TestAThrottleDoesNotStopASlowTargetForAWholeAnswer(t *testing.T) {
+	withAPI(t, 500, func(a *api) {
+		a.SinkLimits = endpointLimits(512, 15*time.Minute)
+		a.limit(5, 1)
+		a.takes = func() time.Duration { return 5 * time.Minute }
+		a.answer = func(_ []int, e *broker.Exchange) {
+			if len(a.requests) == 20 {
+				failWhole(e, &broker.ThrottledError{RetryAfter: time.Second})
+			}
+		}
+		a.run()
+		require.Greater(t, len(a.sends), 200)
+	})
+}
+
+func TestADeadLetterWhoseReplyCannotBeWrittenIsNotSentAgain(t *testing.T) {
+	withAPI(t, 20, func(a *api) {
+		a.keepReplies()
+		a.limit(10, 1)
+		a.replyErr = func(m *broker.Message) error {
+			if m.SourceID() == "5" && time.Since(a.Opens) < 30*time.Second {
+				return broker.ErrUnavailable
+			}
+			return nil
+		}
+		a.answer = func(numbers []int, e *broker.Exchange) {
+			if numbers[0] == 5 {
+				failWhole(e, errBadRequest)
+			}
+		}
+		a.run()
+		require.Len(t, a.rejected, 1)
+		require.Len(t, a.requests, 21)
+	})
+}
+
+func TestAReplyLosesItsMessagesPropertiesIfTheTopicRefusesThem(t *testing.T) {
+	withAPI(t, 1, func(a *api) {
+		a.keepReplies()
+		a.backlog[0].Headers = []broker.Header{{Name: "long"}}
+		a.replyErr = func(m *broker.Message) error {
+			if _, has := m.Header("long"); has {
+				return broker.ErrRefused
+			}
+			return nil
+		}
+		a.run()
+		a.requireConfirmedOnce(1)
+		require.JSONEq(t, `{"used": 10}`, string(a.replies[0].Body))
+		require.Equal(t, "true", headersOf(a.replies[0])[broker.PartialHeader])
+	})
+}

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
@@ -80,11 +81,12 @@ func (b *batching) pack(messages []*heldMessage) []*request {
 	return requests
 }
 
-// choose keeps the messages of the first few requests that need wait for no more messages.
-func (b *batching) choose(ready []*heldMessage, slots int, now time.Time) []*heldMessage {
+// choose keeps the messages of the first few requests that need wait for no more messages. None need if isSated is
+// set, since the lane then fetches no more.
+func (b *batching) choose(ready []*heldMessage, slots int, isSated bool, now time.Time) []*heldMessage {
 	due := make(map[*request]bool)
 	for _, r := range b.pack(ready) {
-		if len(due) < slots && b.isDue(r, now) {
+		if len(due) < slots && b.isDue(r, isSated, now) {
 			due[r] = true
 		}
 	}
@@ -101,12 +103,12 @@ func (b *batching) choose(ready []*heldMessage, slots int, now time.Time) []*hel
 }
 
 // isDue has the loop wake when the request has waited long enough to fill.
-func (b *batching) isDue(r *request, now time.Time) bool {
+func (b *batching) isDue(r *request, isSated bool, now time.Time) bool {
 	first := r.messages[0]
 	if first.cohort != nil {
 		return first.cohort.awaited == nil || !first.cohort.awaited.isUnderWay
 	}
-	return r.isFull || first.part.failing || b.timing.dueOrWake(window.Later(first.receivedAt, b.resumedAt).Add(b.MaxWait), now)
+	return r.isFull || isSated || first.part.failing || b.timing.dueOrWake(window.Later(first.receivedAt, b.resumedAt).Add(b.MaxWait), now)
 }
 
 // cohort is messages that are sent together again, with no others, after a request that had them failed as a whole.
@@ -118,8 +120,9 @@ type cohort struct {
 	// outage, and a success takes longer than a refusal. So this cohort waits while that one is under way.
 	awaited    *cohort
 	isUnderWay bool
-	// failed is set once the cohort's own request has failed.
+	// failed is set once the cohort's own request has failed. tries counts how often these messages have failed together.
 	failed bool
+	tries  int
 	// refused is the number of the request that it comes from, if that was refused. refusedBefore is the same for the
 	// request before that. Either may be 0.
 	refused, refusedBefore uint64
@@ -132,44 +135,59 @@ func (c *cohort) setUnderWay(underWay bool) {
 	}
 }
 
+// triesBeforeHalving is for a request that gets no answer. One of its messages may be why, though that is rare.
+const triesBeforeHalving = 4
+
 // regroup puts the messages of a request that has failed as a whole into cohorts, and sets when they are sent again. It
 // reports whether the failure speaks against the target. That of one half does not.
 func (b *batching) regroup(messages []*heldMessage, f failure, call sendCall) (suspectsTarget bool) {
-	old := messages[0].cohort
-	next := cohort{}
-	if f.kind == refused {
-		next.refused = call.number
-	}
-	if old != nil {
-		old.failed = true
-		next.awaited = old.other
-		next.refusedBefore = old.refused
-	}
-	first, second := new(next), new(next)
-	wait := b.timing.backoff(1)
+	old := cmp.Or(messages[0].cohort, new(cohort))
+	old.failed = true
+	next := cohort{awaited: old.other, refusedBefore: old.refused}
+	wait := b.timing.backoff(old.tries + 1)
 	switch {
-	case f.kind == unconfirmed:
+	case f.kind == unconfirmed: // They may have arrived, and each halving would repeat them.
 		wait = firstUnconfirmedWait
+		for _, m := range messages {
+			m.cohort = new(cohort)
+		}
 	case f.kind == refused:
 		wait = 0
-		fallthrough
-	case old != nil:
-		first.other, second.other = second, first
-	default:
-		second = first // The fault may pass, and the same request has the same idempotency key.
+		next.refused = call.number
+		halve(messages, next)
+	case f.kind == unexplained && messages[0].cohort != nil, f.kind == unavailable && old.tries+1 >= triesBeforeHalving:
+		halve(messages, next)
+	default: // The fault may pass, and the same request has the same idempotency key.
+		next.tries = old.tries + 1
+		join(messages, &next)
 	}
-	for i, m := range messages {
+	for _, m := range messages {
 		m.retryAt = call.ended.Add(max(wait, f.retryAfter))
-		switch {
-		case f.kind == unconfirmed: // They may have arrived, and each halving would repeat them.
-			m.cohort = new(cohort)
-		case i < len(messages)/2:
-			m.cohort = first
-		default:
-			m.cohort = second
-		}
 	}
-	return old == nil || old.other == nil || old.other.failed
+	return old.other == nil || old.other.failed
+}
+
+func halve(messages []*heldMessage, like cohort) {
+	first, second := new(like), new(like)
+	first.other, second.other = second, first
+	join(messages[:len(messages)/2], first)
+	join(messages[len(messages)/2:], second)
+}
+
+func join(messages []*heldMessage, c *cohort) {
+	for _, m := range messages {
+		m.cohort = c
+	}
+}
+
+// largeAnswer is the size from which a cut answer is taken to be too large for its batch.
+const largeAnswer = 1 << 20
+
+// shrinkFor makes the lane's next batches smaller, if the answer to one was too large to read.
+func (b *batching) shrinkFor(messages int, response *broker.Response) {
+	if response != nil && response.Partial && len(response.Body) >= largeAnswer {
+		b.MaxMessages = min(b.MaxMessages, max(messages/2, 2))
+	}
 }
 
 // requestFailed keeps the messages of a request that has failed as a whole, for another try.

@@ -20,6 +20,7 @@ func (l *loop) dispatch(batch []*heldMessage, staleAt time.Time) {
 	call := l.target.callBegan(batch, l.pacing.probeGap(), time.Now())
 	request := l.limits.Begin(l.itemsOf(batch))
 	batch[0].cohort.setUnderWay(true)
+	l.keys.callBegan(batch, time.Now())
 	l.calls.start(func() func() {
 		messages := l.messagesOf(batch)
 		call.began = time.Now()
@@ -28,6 +29,7 @@ func (l *loop) dispatch(batch []*heldMessage, staleAt time.Time) {
 		errLimits := l.limits.Settle(l.calls.ctx, request, messages, exchange)
 		return func() {
 			batch[0].cohort.setUnderWay(false)
+			l.keys.callEnded(batch)
 			l.target.callEnded(batch, exchange.Receipts, call)
 			l.pacing.callEnded(len(batch), exchange.Receipts, call)
 			l.limits.End(request, exchange.Remaining)
@@ -57,6 +59,11 @@ func (l *loop) messagesOf(batch []*heldMessage) []*broker.Message {
 
 // callSink makes the call that suits the sink.
 func (l *loop) callSink(ctx context.Context, batch []*heldMessage, messages []*broker.Message) broker.Exchange {
+	if l.can.Sharer != nil {
+		for _, m := range batch {
+			l.can.Sharer.Began(m.Delivery)
+		}
+	}
 	if l.can.BatchSink != nil {
 		return broker.Exchange{Receipts: l.can.BatchSink.SendBatch(ctx, messages)}
 	}
@@ -73,7 +80,7 @@ func (l *loop) callSink(ctx context.Context, batch []*heldMessage, messages []*b
 }
 
 // transmit calls the sink, outside the loop's goroutine. The exchange has no receipts if it sent nothing, because the send
-// period has closed, the tokens are stale or a message has expired. It returns an error only if the sink breaks its contract.
+// period has closed, the tokens are stale or a message is out of its time. It returns an error only if the sink breaks its contract.
 func (l *loop) transmit(batch []*heldMessage, messages []*broker.Message, staleAt time.Time) (broker.Exchange, error) {
 	ctx, cancel := context.WithTimeout(l.calls.ctx, l.pacing.SendTimeout())
 	defer cancel()
@@ -81,11 +88,11 @@ func (l *loop) transmit(batch []*heldMessage, messages []*broker.Message, staleA
 		ctx = l.tokens.lateSends.Watch(ctx, len(batch), staleAt.Add(-tokenLife))
 	}
 
-	// This check, just before the call, keeps every send inside the window, the rate and its expiry.
+	// This check, just before the call, keeps every send inside the window, the rate, its expiry and its local hours.
 	now := time.Now()
-	pastDeadline := func(m *heldMessage) bool { return !m.deadline.IsZero() && now.After(m.deadline) }
+	isUntimely := func(m *heldMessage) bool { return !m.span(now).Contains(now) }
 	exchange := broker.Exchange{NotSent: true}
-	if l.timing.isOpen(now) && !now.After(staleAt) && !slices.ContainsFunc(batch, pastDeadline) {
+	if l.timing.isOpen(now) && !now.After(staleAt) && !slices.ContainsFunc(batch, isUntimely) {
 		exchange = l.callSink(ctx, batch, messages)
 		if len(exchange.Receipts) != len(messages) {
 			return broker.Exchange{}, fmt.Errorf("the sink returned %d receipts for %d messages", len(exchange.Receipts), len(messages))
@@ -139,7 +146,13 @@ func (l *loop) callFailureHook(failures ...Failure) {
 func (l *loop) recordExchange(batch []*heldMessage, exchange broker.Exchange, call sendCall) {
 	receipts := exchange.Receipts
 	if exchange.FailedWhole && len(batch) > 1 {
-		l.requestFailed(batch, failureOf(receipts[0].Err, l.pacing.LongestRetryAfter()), call)
+		f := failureOf(receipts[0].Err, l.pacing.LongestRetryAfter())
+		if l.keys.isAboutKey(batch, f, receipts[0]) {
+			l.holdKey(batch, f, call)
+		} else {
+			l.batching.shrinkFor(len(batch), receipts[0].Response)
+			l.requestFailed(batch, f, call)
+		}
 		return
 	}
 	var counts report.Counts
@@ -150,6 +163,9 @@ func (l *loop) recordExchange(batch []*heldMessage, exchange broker.Exchange, ca
 			l.putBack(m)
 		case receipts[i].Err == nil:
 			counts.Forwarded++
+			if m.lacksZone {
+				counts.ZoneUnknown++
+			}
 			l.sendSucceeded(m, receipts[i], call)
 		}
 	}
@@ -161,6 +177,10 @@ func (l *loop) recordExchange(batch []*heldMessage, exchange broker.Exchange, ca
 			continue
 		}
 		f := failureOf(receipt.Err, l.pacing.LongestRetryAfter())
+		if l.keys.isAboutKey(batch[i:i+1], f, receipt) {
+			l.holdKey(batch[i:i+1], f, call)
+			continue
+		}
 		if l.batching.isOn() {
 			l.noteFailureInBatch(batch[i], f, exchange.FailedWhole, call.ended)
 		}

@@ -49,10 +49,13 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 		return func() {
 			l.intake.receiving = false
 			receivedAt := time.Now()
+			received := make([]*heldMessage, len(deliveries))
 			for i, d := range deliveries {
-				l.queue.add(&heldMessage{Delivery: d, preparation: prepared[i], receivedAt: receivedAt, part: l.target.partFor(&d.Message)})
+				received[i] = &heldMessage{Delivery: d, preparation: prepared[i], receivedAt: receivedAt, part: l.target.partFor(&d.Message)}
+				l.queue.add(received[i])
 			}
-			l.meter.Add(l.expiry.setDeadlines(l.queue.waiting[len(l.queue.waiting)-len(deliveries):], receivedAt))
+			l.keys.noteBusy(received, receivedAt)
+			l.meter.Add(l.expiry.setDeadlines(received, receivedAt))
 			lost, isLoss := errors.AsType[*broker.LostError](err)
 			switch {
 			case isLoss:
@@ -94,7 +97,7 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 	}
 	l.meter.update(func(r *report.Reading) {
 		switch {
-		case r.EmptiedAt.IsZero() && justPublished:
+		case r.EmptiedAt.IsZero() && justPublished && deliveries[0].Turn.Key == 0: // In turns, a new message passes a backlog.
 			r.EmptiedAt = l.intake.receivedAt
 		case r.EmptiedAt.Sub(deliveries[0].Timestamp) > freshAge:
 			r.EmptiedAt = time.Time{} // The message was waiting then, as during a rebalance or on another partition.
@@ -105,7 +108,7 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 // noteEmpty records a receive that began at a time, and found nothing.
 func (l *loop) noteEmpty(at time.Time) {
 	l.meter.update(func(r *report.Reading) {
-		if r.EmptiedAt.IsZero() && l.queue.size == 0 {
+		if r.EmptiedAt.IsZero() && l.queue.size == 0 && !l.withheld() {
 			r.EmptiedAt = at
 		}
 	})
@@ -137,8 +140,8 @@ func (l *loop) fetchSize(now time.Time) int {
 
 	want := min(capacity, l.pacing.worthFetching(l.timing.closes.Sub(now), l.target.successes > 0)) + l.expiry.ahead
 	// Messages that cannot be sent use no tokens, so they do not count towards what the lane wants. Those are the
-	// messages that a rule or a failing part holds up, or all of them if none is ready, as during a back-off.
-	room := want - l.queue.ready()
+	// messages that a rule, a failing part or a slow key holds up, or all of them if none is ready, as during a back-off.
+	room := want - max(l.queue.ready()-l.keys.crowdedOut, 0)
 	couldSend := l.target.sends == 0 || (l.target.limits.Slow && l.freeSlots(now) > 0)
 	if waiting > 0 && couldSend && !l.anyReady(now) {
 		room = want

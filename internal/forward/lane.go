@@ -19,6 +19,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/limits"
 	"github.com/bufferbridge/bufferbridge/internal/pace"
 	"github.com/bufferbridge/bufferbridge/internal/report"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
@@ -42,6 +43,10 @@ type Lane struct {
 	Replies *Replies
 	// Expiry is nil if messages never expire. If it diverts them, Source must be a broker.Diverter.
 	Expiry *Expiry
+	// PerKey is set if keys take turns. Hours is nil unless messages have local hours. For either, Source must be a
+	// broker.Sharer.
+	PerKey bool
+	Hours  Hours
 	// Portion is how many messages of a quota the lane may send, or 0 for any number. The lane ends when it has sent that many.
 	Portion int64
 	// ExtendPortion may be nil. The lane calls it before the portion runs out, with the number spent so far. It returns
@@ -85,6 +90,8 @@ const (
 	// The lane fetches as many messages as the rate limit allows in lookahead. That is enough to cover a slow receive,
 	// and far shorter than any broker's lease.
 	lookahead = time.Second
+	// Where messages take turns, one that has just come may be the next. So the lane fetches less, and more often.
+	turnsLookahead = 200 * time.Millisecond
 
 	// tokenLife is how long a token stays valid before its send begins. Without it, a worker that was frozen after
 	// taking tokens would use them on top of those that other workers have taken since, and exceed the rate.
@@ -120,6 +127,9 @@ func sleepUntil(ctx context.Context, t time.Time) bool {
 	}
 	return true
 }
+
+// Hours returns the local hours of a message, and whether those are in a zone that it names.
+type Hours func(*broker.Message) (hours *window.Schedule, isOwn bool)
 
 // Attempt is one attempt to send a message, with its result.
 type Attempt struct {

@@ -41,6 +41,8 @@ type loop struct {
 	replies    replies
 	rules      rules
 	turns      turns
+	keys       *keyUsage
+	hours      Hours
 	expiry     expirer
 	intake     intake
 	acks       acks
@@ -69,19 +71,25 @@ func newLoop(ctx context.Context, lane Lane) *loop {
 	if lane.Replies != nil {
 		lane.Replies.Unwritten.prune()
 	}
+	horizon := lookahead
+	if (lane.PerKey || lane.Hours != nil) && lane.SinkLimits.Batch.MaxMessages == 0 {
+		horizon = turnsLookahead
+	}
 	return &loop{
 		source: lane.Source, sink: lane.Sink, can: can,
 		onSend: lane.OnSend, onFailure: lane.OnFailure, meter: lane.Meter, log: lane.Log,
 		calls: newCalls(ctx), timing: clock, queue: q, target: t,
 		retries:    &retries{maxAttempts: lane.MaxAttempts, skip: lane.Skip, queue: q, target: t, timing: clock},
 		portion:    &portion{size: lane.Portion, extend: lane.ExtendPortion, extendAt: lane.Portion / 2},
-		pacing:     &pacing{Pacer: pace.New(lane.Settings), limits: limitSet, log: lane.Log},
+		pacing:     &pacing{Pacer: pace.New(lane.Settings), lookahead: horizon, limits: limitSet, log: lane.Log},
 		tokens:     &tokens{limiter: lane.Limiter, lanes: lane.Lanes, timing: clock},
 		limits:     limitSet,
 		batching:   batching{Batch: lane.SinkLimits.Batch, timing: clock},
 		replies:    replies{Replies: lane.Replies, to: can.Replier},
 		rules:      rules{gate: lane.Gate},
 		turns:      make(turns),
+		keys:       newKeyUsage(lane.PerKey),
+		hours:      lane.Hours,
 		expiry:     expirer{policy: lane.Expiry},
 		bottleneck: bottleneck{unsaturatedAt: time.Now()},
 	}
@@ -156,6 +164,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 		l.portion.askForMore(ctx, l.calls)
 		l.queue.countHeldUp(l.target.troubled, now)
 		l.giveBackBlocked(now)
+		l.passOverCrowded()
 		l.fetch(ctx, now)
 	}
 	l.ack()
@@ -178,10 +187,10 @@ func (l *loop) portionUsed() bool {
 // drain waits for the calls in progress, and acknowledges the messages that they have sent.
 func (l *loop) drain() {
 	l.isDraining = true
-	l.pacing.Drain()
 	l.meter.SetState(report.Draining)
 	l.ack()
 	for l.calls.pending > 0 {
+		l.pacing.Drain(l.target.sends)
 		l.calls.guard(func() { l.calls.record(<-l.calls.results) })
 		l.ack()
 	}

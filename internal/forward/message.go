@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 // heldMessage is one message in flight: the lane has received it, and has not settled it yet.
@@ -61,6 +62,15 @@ type heldMessage struct {
 	charged bool
 }
 
+// Order is empty where messages take turns. The buffer then gives only one message of an order at a time, and two keys may
+// have orders of the same name.
+func (m *heldMessage) Order() string {
+	if m.Turn.Key != 0 {
+		return ""
+	}
+	return m.Delivery.Order()
+}
+
 // ordered reports whether the message belongs to an order or to a partition.
 func (m *heldMessage) ordered() bool { return m.Order() != "" || m.Partition != "" }
 
@@ -78,6 +88,16 @@ func (m *heldMessage) holdsUpOthers() bool { return m.ordered() && !m.Movable }
 // pinned reports whether the message must wait in the lane. Giving it back would lose its place in its order, and its
 // source cannot move it aside.
 func (m *heldMessage) pinned() bool { return m.holdsUpOthers() && !m.KeepsPlace }
+
+// span returns when the message may next be sent.
+func (m *heldMessage) span(now time.Time) window.Span {
+	return window.Terms{Expires: m.deadline, Hours: m.hours}.Next(now)
+}
+
+// isEarly reports whether the message is outside its local hours.
+func (m *heldMessage) isEarly(now time.Time) bool {
+	return m.hours != nil && m.span(now).NotBefore.After(now)
+}
 
 // expiresBy reports whether a message is too old to be given a token at that time. It must last as long as the token.
 // Otherwise, at the head of a backlog that is about as old as the limit, most tokens would go to messages that expire

@@ -103,7 +103,7 @@ func (l *loop) report(now time.Time, wasShort bool) {
 	if (state != report.Forwarding && !betweenReceives) || onlyRetrying {
 		l.bottleneck.unsaturatedAt = now
 	}
-	if l.freeSlots(now) == 0 {
+	if l.freeSlots(now) == 0 || l.keys.crowdedOut > 0 {
 		l.bottleneck.slotsFullAt = now
 	}
 	faults := slices.Concat(l.target.faults(), l.bufferFaults)
@@ -146,6 +146,8 @@ func (l *loop) state(now time.Time) report.State {
 		return report.BufferFailing
 	case len(l.bufferFaults) > 0 || len(l.target.failingParts()) > 0:
 		return report.Degraded
+	case idle && l.withheld():
+		return report.Withheld
 	case idle:
 		return report.Idle
 	case l.limits.IsReached(now) && l.target.sends == 0:

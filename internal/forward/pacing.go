@@ -23,8 +23,10 @@ const (
 // pacing follows the lane's pacer, and works out what its answer means for fetches, sends and probes.
 type pacing struct {
 	*pace.Pacer
-	limits *limits.Set
-	log    *slog.Logger
+	// lookahead is for how long the messages that are fetched ahead should last.
+	lookahead time.Duration
+	limits    *limits.Set
+	log       *slog.Logger
 	// allowed is the pacer's answer for the present step.
 	allowed pace.Allowance
 	// latest is renewed every paceReportPeriod. It is nil if the pacer has nothing to say.
@@ -64,7 +66,7 @@ func (p *pacing) consult(state report.State, ready int, short bool, now time.Tim
 func (p *pacing) worthFetching(timeLeft time.Duration, anyArrived bool) int {
 	want := p.allowed.Lookahead
 	if p.allowed.Limit.Rate > 0 {
-		horizon := min(lookahead+p.allowed.Gather, timeLeft)
+		horizon := min(p.lookahead+p.allowed.Gather, timeLeft)
 		laneRate := p.allowed.Tokens.Rate / float64(p.Lanes)
 		want = int(min(math.Ceil(laneRate*horizon.Seconds()), float64(want)))
 	}
@@ -73,7 +75,7 @@ func (p *pacing) worthFetching(timeLeft time.Duration, anyArrived bool) int {
 	}
 	rounds := 2
 	if anyArrived {
-		rounds = max(rounds, int(lookahead/max(p.sendTime, time.Millisecond)))
+		rounds = max(rounds, int(p.lookahead/max(p.sendTime, time.Millisecond)))
 	}
 	return min(want, rounds*max(p.allowed.Slots, 1)*max(p.SinkLimits.Batch.MaxMessages, 1))
 }

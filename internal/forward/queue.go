@@ -18,7 +18,7 @@ import (
 //     or putBack. Meanwhile no other message of its order is picked, unless this one was set aside.
 //   - awaiting its ack: it only counts towards size and bytes, until forget.
 type queue struct {
-	// waiting is in the order in which the messages were received.
+	// waiting is in the order of the messages' turns, and otherwise in that in which they were received.
 	waiting []*heldMessage
 	// failed has the waiting and active messages that have evidence.
 	failed map[*heldMessage]bool
@@ -43,11 +43,15 @@ func newQueue(batching bool) *queue {
 	return &queue{failed: make(map[*heldMessage]bool), active: make(map[string]int), batching: batching}
 }
 
-// add puts a message that was just received at the end of the waiting list.
+// add puts a message that was just received into the waiting list.
 func (q *queue) add(m *heldMessage) {
 	q.lastSerial++
 	m.serial = q.lastSerial
-	q.waiting = append(q.waiting, m)
+	if last := len(q.waiting) - 1; last < 0 || q.waiting[last].Turn.Number <= m.Turn.Number {
+		q.waiting = append(q.waiting, m)
+	} else {
+		q.waiting = slices.Insert(q.waiting, q.position(m), m)
+	}
 	q.size++
 	q.bytes += len(m.Body)
 }
@@ -268,7 +272,9 @@ func (q *queue) setStuck(m *heldMessage, stuck bool) {
 
 // position returns the index that a message has, or would have, in the waiting list.
 func (q *queue) position(m *heldMessage) int {
-	i, _ := slices.BinarySearchFunc(q.waiting, m, func(a, b *heldMessage) int { return cmp.Compare(a.serial, b.serial) })
+	i, _ := slices.BinarySearchFunc(q.waiting, m, func(a, b *heldMessage) int {
+		return cmp.Or(cmp.Compare(a.Turn.Number, b.Turn.Number), cmp.Compare(a.serial, b.serial))
+	})
 	return i
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -39,6 +40,8 @@ const (
 	replyPatience = 5 * time.Second
 	// maxFailureBytes is how much of an answer is kept while its message waits for a retry.
 	maxFailureBytes = 16 << 10
+	// ownPrefix begins the names of the headers that BufferBridge writes.
+	ownPrefix = "bufferbridge_"
 )
 
 // areBehind reports whether more requests would only make answers that cannot be written.
@@ -48,7 +51,7 @@ func (r *replies) areBehind() bool { return r.failing > 0 || r.bytes > maxReplyB
 func newReply(m *broker.Message, response *broker.Response, outcome broker.State) *broker.Message {
 	reply := &broker.Message{Body: response.Body, Tag: m.Tag, Keys: m.Keys, OrderKey: m.OrderKey, Timestamp: time.Now()}
 	for _, h := range m.Headers {
-		if !strings.HasPrefix(h.Name, "bufferbridge_") {
+		if !strings.HasPrefix(h.Name, ownPrefix) {
 			reply.Headers = append(reply.Headers, h)
 		}
 	}
@@ -63,26 +66,39 @@ func newReply(m *broker.Message, response *broker.Response, outcome broker.State
 	add(broker.OutcomeHeader, string(outcome))
 	add(broker.ContentTypeHeader, response.Header.Get("Content-Type"))
 	if response.Partial {
-		add(broker.PartialHeader, "true")
+		markPartial(reply)
 	}
 	return reply
 }
 
-// write cuts a body that is too large for the topic, since nothing else can make it fit. It reports whether the written
-// reply lacks a part of the answer.
+// write cuts a reply that the topic refuses, since nothing else can make it fit: first its body, and if that is not enough,
+// the properties that it has from its message. It reports whether the written reply lacks something.
 func (r *replies) write(ctx context.Context, whole *broker.Message) (partial bool, err error) {
-	reply := *whole
-	_, partial = reply.Header(broker.PartialHeader)
+	partial, err = r.writeCut(ctx, *whole)
+	if !errors.Is(err, broker.ErrRefused) {
+		return partial, err
+	}
+	bare := *whole
+	bare.Headers = slices.DeleteFunc(slices.Clone(whole.Headers), func(h broker.Header) bool { return !strings.HasPrefix(h.Name, ownPrefix) })
+	markPartial(&bare)
+	return r.writeCut(ctx, bare)
+}
+
+func (r *replies) writeCut(ctx context.Context, reply broker.Message) (partial bool, err error) {
 	for {
 		err = r.to.Reply(ctx, r.Topic, reply.Stamped())
 		if !errors.Is(err, broker.ErrRefused) || len(reply.Body) == 0 {
+			_, partial = reply.Header(broker.PartialHeader)
 			return partial, err
 		}
 		reply.Body = reply.Body[:len(reply.Body)/2]
-		if !partial {
-			partial = true
-			reply.Headers = append(reply.Headers[:len(reply.Headers):len(reply.Headers)], broker.Header{Name: broker.PartialHeader, Value: []byte("true")})
-		}
+		markPartial(&reply)
+	}
+}
+
+func markPartial(reply *broker.Message) {
+	if _, marked := reply.Header(broker.PartialHeader); !marked {
+		reply.Headers = append(slices.Clip(reply.Headers), broker.Header{Name: broker.PartialHeader, Value: []byte("true")})
 	}
 }
 

@@ -277,13 +277,15 @@ func (l *loop) postpone(m *heldMessage, v Ruling, now time.Time) {
 	keepsTurn := v.FreesAt.Sub(m.turn) <= tolerance
 	// Giving such a message back frees none of its order, so that is worth it only for a long wait.
 	waitsBriefly := m.holdsUpOthers() && v.FreesAt.Sub(now) <= longestHold
-	if m.pinned() || keepsTurn || waitsBriefly {
+	// In the lane, a message would use up its key's rate and its max_in_flight.
+	mayWait := !l.keys.isOn
+	if mayWait && (m.pinned() || keepsTurn || waitsBriefly) {
 		l.queue.holdUp(m, v.FreesAt)
 		return
 	}
 
 	// An ordered message that waited in the lane would hold up the messages behind it.
-	hasRoom := !m.ordered() && l.queue.heldUp < maxInFlight/4 && l.queue.bytes < maxInFlightBytes/2
+	hasRoom := mayWait && !m.ordered() && l.queue.heldUp < maxInFlight/4 && l.queue.bytes < maxInFlightBytes/2
 	at, waitsInLane := l.turns.reserve(v, func(at time.Time) bool { return hasRoom && at.Before(l.timing.closes) }, now)
 	if !waitsInLane {
 		l.settle(m, outcome{way: givenBack, until: at})

@@ -17,14 +17,18 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		return
 	}
 	slots := l.freeSlots(now)
-	if slots == 0 || l.replies.areBehind() || !l.timing.dueOrWake(l.tokens.askAt, now) {
+	if slots == 0 || l.replies.areBehind() {
+		return
+	}
+	if !l.timing.dueOrWake(l.tokens.askAt, now) {
+		l.bottleneck.unsaturatedAt = now
 		return
 	}
 	ready := l.candidates(min(l.batching.lookAt(slots), l.pacing.allowed.Sends), now)
 
 	// Stop at the first message that must not be sent. Those behind it must not overtake it before it is settled.
 	unsendable := slices.IndexFunc(ready, func(m *heldMessage) bool {
-		return m.defect != nil || m.reply != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || l.leaseLapsed(m)
+		return m.defect != nil || m.reply != nil || m.evidence.refusalStands(m.part, now) || m.expiresBy(now) || m.isEarly(now) || l.leaseLapsed(m)
 	})
 	// The messages ahead of it may be waiting for a batch to fill. They are of other orders, so it need not wait for them.
 	if unsendable == 0 || unsendable > 0 && l.batching.isOn() {
@@ -49,7 +53,8 @@ func (l *loop) send(ctx context.Context, now time.Time) {
 		return
 	}
 	if l.batching.isOn() {
-		ready = l.batching.choose(ready, min(slots, l.target.freeSends(l.target.whole)), now)
+		isSated := !l.intake.receiving && l.fetchSize(now) <= 0
+		ready = l.batching.choose(ready, min(slots, l.target.freeSends(l.target.whole)), isSated, now)
 	}
 	switch {
 	case len(ready) == 0:
@@ -80,17 +85,17 @@ func (l *loop) leaseLapsed(m *heldMessage) bool {
 func (l *loop) candidates(n int, now time.Time) []*heldMessage {
 	probeGap := l.pacing.probeGap()
 	healthy := l.healthyCandidates(n, func(m *heldMessage) bool {
-		return l.retries.deservesToken(m, probeGap, now) && l.retries.waitIsOver(m, now)
+		return l.retries.deservesToken(m, probeGap, now) && l.mayGo(m, now)
 	})
 	if len(healthy) == 0 && len(l.queue.failed) > 0 {
-		healthy = l.healthyCandidates(n, func(m *heldMessage) bool { return l.retries.waitIsOver(m, now) })
+		healthy = l.healthyCandidates(n, func(m *heldMessage) bool { return l.mayGo(m, now) })
 	}
 	healthyGoFirst := len(healthy) > 0 && now.Before(l.target.probePriorityAt)
 	if len(l.target.troubled) == 0 || healthyGoFirst {
 		return healthy
 	}
 	fitsPortion := l.portion.filter()
-	probe := l.target.dueProbe(func(m *heldMessage) bool { return l.retries.waitIsOver(m, now) && fitsPortion(m) }, now)
+	probe := l.target.dueProbe(func(m *heldMessage) bool { return l.mayGo(m, now) && fitsPortion(m) }, now)
 	if probe == nil {
 		return healthy
 	}
@@ -101,7 +106,7 @@ func (l *loop) candidates(n int, now time.Time) []*heldMessage {
 // healthyCandidates returns the due messages for the parts that are not failing, as far as those parts have room for
 // more sends and the portion covers them.
 func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMessage {
-	fitsPortion := l.portion.filter()
+	fitsPortion, hasSlot := l.portion.filter(), l.keys.filter(l.room())
 	if l.can.BatchSink != nil {
 		return l.queue.next(n, func(m *heldMessage) bool {
 			hasRoom := m.Partition != "" || m.part.unpartitionedBatches < maxUnpartitionedBatches
@@ -117,7 +122,7 @@ func (l *loop) healthyCandidates(n int, due func(*heldMessage) bool) []*heldMess
 		}
 	}
 	return l.queue.next(min(totalFree, n), func(m *heldMessage) bool {
-		eligible := free[m.part] > 0 && due(m) && fitsPortion(m)
+		eligible := free[m.part] > 0 && due(m) && hasSlot(m) && fitsPortion(m)
 		if eligible {
 			free[m.part]--
 		}

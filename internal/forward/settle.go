@@ -205,7 +205,9 @@ func (l *loop) divert(m *heldMessage, o outcome) {
 
 // giveBack returns an active message to the broker, to be redelivered later.
 func (l *loop) giveBack(m *heldMessage, o outcome) {
-	l.meter.Add(report.Counts{DeferredUntil: o.until})
+	if m.Turn.Key == 0 { // Where messages take turns, the buffer tells what waits.
+		l.meter.Add(report.Counts{DeferredUntil: o.until})
+	}
 	l.callFor(m, o, func(ctx context.Context) func() {
 		err := l.source.Defer(ctx, m.Delivery, o.until)
 		return func() {
@@ -251,7 +253,7 @@ func (l *loop) deadLetter(m *heldMessage, o outcome) {
 				l.queue.remove(m)
 				return
 			}
-			if m.givenUp { // It has nowhere else to go, and the target may take it one day.
+			if m.givenUp && m.response == nil { // It has nowhere else to go, and the target may take it one day.
 				m.givenUp = false
 				m.defect = nil
 			}
@@ -280,7 +282,8 @@ func (l *loop) retryLater(m *heldMessage) {
 	l.putBack(m)
 }
 
-// settleUnsendable takes a waiting message that has a reply or a defect, whose refusal stands, or whose lease has lapsed.
+// settleUnsendable takes a waiting message that has a reply or a defect, whose refusal stands, whose hours have ended, or whose
+// lease has lapsed.
 func (l *loop) settleUnsendable(m *heldMessage, now time.Time) {
 	l.queue.activate(m)
 	switch {
@@ -291,6 +294,8 @@ func (l *loop) settleUnsendable(m *heldMessage, now time.Time) {
 	case m.evidence.refusalStands(m.part, now):
 		m.evidence.refusedAgain = false // If it cannot be dead-lettered, it is sent again.
 		l.giveUp(m, m.evidence.err)
+	case m.isEarly(now):
+		l.giveBack(m, outcome{way: givenBack, until: m.span(now).NotBefore})
 	default:
 		l.abandon(m)
 	}

@@ -218,9 +218,10 @@ func (t *target) failed(m *heldMessage, f failure, call sendCall) (throttlesAll 
 		t.queue.letPass(m)
 	}
 
-	if throttlesAll || t.isBlamedFor(f) {
+	switch {
+	case throttlesAll || t.isBlamedFor(f):
 		t.blame(m.part, f, call.ended)
-	} else if !call.tookOthers {
+	case !call.tookOthers:
 		t.suspect(m.part, e, call.ended)
 	}
 	// Only a failed probe lengthens the back-off, so that many concurrent sends that fail together count as one failure.
@@ -286,8 +287,12 @@ func (t *target) suspect(p *part, e *evidence, now time.Time) {
 	}
 }
 
-// blame marks a part as failing.
+// blame marks a part as failing. A slow target that throttles is not marked: the pause is enough, and a probe could hold up
+// the lane for as long as an answer takes.
 func (t *target) blame(p *part, f failure, now time.Time) {
+	if f.kind == throttled && t.limits.Timeout > slowTimeout && !p.failing {
+		return
+	}
 	if !p.failing {
 		t.successesAtFailure = t.successes
 		p.failingSince = now

@@ -39,7 +39,7 @@ func TestABackOffDoublesUpToItsLimit(t *testing.T) {
 }
 
 func TestPacingFetchesOnlyWhatCanSoonBeSent(t *testing.T) {
-	p := pacing{Pacer: pace.New(pace.Settings{Lanes: 2, Limit: limiter.Limit{Rate: 200, Burst: 1}}), limits: new(limits.Set), log: slog.New(slog.DiscardHandler)}
+	p := pacing{Pacer: pace.New(pace.Settings{Lanes: 2, Limit: limiter.Limit{Rate: 200, Burst: 1}}), lookahead: lookahead, limits: new(limits.Set), log: slog.New(slog.DiscardHandler)}
 	require.NoError(t, p.consult(report.Forwarding, 0, false, noon))
 	require.Equal(t, 100, p.worthFetching(time.Hour, false))
 	require.Equal(t, 25, p.worthFetching(time.Second/4, false))

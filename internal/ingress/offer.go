@@ -14,6 +14,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/webhook"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/keys"
+	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
 const (
@@ -166,7 +167,7 @@ func (c *connection) complete(offer *driver.Offer, header http.Header, signedID 
 		return c.unsupported("tell a repeat by its idempotency key")
 	case c.inbox == nil && (offer.Delay > 0 || !offer.NotBefore.IsZero()):
 		return c.unsupported("delay a message")
-	case c.maxAge > 0 && max(offer.Delay, time.Until(offer.NotBefore)) >= c.maxAge:
+	case c.maxAge > 0 && c.expiresFirst(offer, time.Now()):
 		return refuse(codeRefused, "the message would expire before it is due, since the scheduler's max_age is %s", keys.Duration(c.maxAge))
 	case c.buffer.BodyOnly && (hasProperties || len(m.Keys) > 0 || cmp.Or(m.Tag, m.OrderKey) != ""):
 		return refuse(codeUnsupported, "the buffer has no envelope, so a message can have no keys, group, tag or properties")
@@ -190,6 +191,10 @@ func (c *connection) complete(offer *driver.Offer, header http.Header, signedID 
 		return refuse(codeRefused, "the message has neither an idempotency key nor the scheduler's dedup_field, %s", c.settings.DedupField)
 	}
 	return nil
+}
+
+func (c *connection) expiresFirst(offer *driver.Offer, now time.Time) bool {
+	return window.Terms{Due: window.Later(offer.NotBefore, now.Add(offer.Delay)), Expires: now.Add(c.maxAge)}.Next(now).IsEmpty()
 }
 
 func (c *connection) unsupported(ability string) *problem {

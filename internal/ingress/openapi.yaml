@@ -45,6 +45,7 @@ paths:
         "413": {$ref: "#/components/responses/Problem"}
         "415": {$ref: "#/components/responses/Problem"}
         "422": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Unavailable"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/schedulers/{name}/messages/batch:
     parameters:
@@ -80,6 +81,7 @@ paths:
         "413": {$ref: "#/components/responses/Problem"}
         "415": {$ref: "#/components/responses/Problem"}
         "422": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Unavailable"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/schedulers/{name}/messages/{id}:
     parameters:
@@ -126,7 +128,7 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Problem"}
     Unavailable:
-      description: The buffer is full or did not confirm. Send the request again.
+      description: The buffer or the message's key is full, or the buffer did not confirm. Send the request again.
       headers:
         Retry-After: {required: true, schema: {type: integer}}
       content:
@@ -174,5 +176,5 @@ components:
         code:
           type: string
           enum: [malformed, unauthorized, no_such_route, no_such_scheduler, no_such_message, too_slow, too_late, too_large, encoded,
-                 unsupported, key_reused, refused, full, unavailable]
+                 unsupported, key_reused, refused, key_full, full, unavailable]
         error: {type: string, description: The cause in words. It may change between releases.}

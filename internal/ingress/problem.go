@@ -29,6 +29,7 @@ var (
 	codeUnsupported  = code{"unsupported", http.StatusUnprocessableEntity}
 	codeKeyReused    = code{"key_reused", http.StatusUnprocessableEntity}
 	codeRefused      = code{"refused", http.StatusUnprocessableEntity}
+	codeKeyFull      = code{"key_full", http.StatusTooManyRequests}
 	codeFull         = code{"full", http.StatusServiceUnavailable}
 	codeUnavailable  = code{"unavailable", http.StatusServiceUnavailable}
 )
@@ -63,6 +64,8 @@ func (in *Ingress) problemOf(err error, scheduler string, r *http.Request) *prob
 		return refuse(codeNoMessage, "%v", err)
 	case errors.Is(err, driver.ErrKeyReused):
 		return refuse(codeKeyReused, "%v", err)
+	case errors.Is(err, driver.ErrKeyFull):
+		return refuse(codeKeyFull, "%v, and nothing was stored: try again later", err)
 	case errors.Is(err, broker.ErrRefused):
 		return refuse(codeRefused, "%v", err)
 	case errors.Is(err, driver.ErrFull):
@@ -78,7 +81,7 @@ func (p *problem) write(w http.ResponseWriter) (status int) {
 	switch p.status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
-	case http.StatusServiceUnavailable:
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 	}
 	w.Header().Set("Content-Type", "application/json")

@@ -42,8 +42,8 @@ func (p *Pacer) availableSlots(now time.Time) int {
 
 func (p *Pacer) claimSlots(now time.Time) int {
 	claim := min(p.slotShare(), p.availableSlots(now))
-	if p.isDraining {
-		return min(claim, int(p.began-p.sends.Ended))
+	if p.drainingSlots != nil {
+		return min(claim, *p.drainingSlots)
 	}
 	return claim
 }

@@ -92,7 +92,8 @@ type Pacer struct {
 	waiting int
 	// slowestSend is the longest that a send of this lane has taken.
 	slowestSend time.Duration
-	isDraining  bool
+	// drainingSlots is nil until the lane begins no more sends. It is then how many slots the lane still uses.
+	drainingSlots *int
 
 	boardState
 	ownSlots int
@@ -306,11 +307,11 @@ func (p *Pacer) Throttled(began, now time.Time, retryAfter time.Duration, rate f
 // boundsLag reports whether the lane needs credit to send.
 func (p *Pacer) boundsLag() bool { return slices.ContainsFunc(p.monitors, (*monitor).boundsLag) }
 
-// Drain records that the lane begins no more sends. It then claims only the slots that it still uses.
-func (p *Pacer) Drain() {
+// Drain records that the lane begins no more sends, and how many are in flight. It claims no other slots from then on.
+func (p *Pacer) Drain(inFlight int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.isDraining = true
+	p.drainingSlots = &inFlight
 }
 
 // Report returns nil if no link has anything to say. The other verdicts are of what the lane enforces by itself.

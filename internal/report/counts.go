@@ -16,6 +16,10 @@ type Counts struct {
 	Replies int64 `json:"replies,omitempty"`
 	// Lost counts the messages that the broker deleted before they were received, as far as the source can detect that.
 	Lost int64 `json:"lost,omitempty"`
+	// Cancelled counts the messages that an operator has removed. Only the workflow knows of them.
+	Cancelled int64 `json:"cancelled,omitempty"`
+	// ZoneUnknown counts the forwarded messages that had the local hours of the fallback.
+	ZoneUnknown int64 `json:"zone_unknown,omitempty"`
 	// Expired counts the messages that were too old to send, whatever became of them. They are in no other count.
 	Expired int64 `json:"expired,omitempty"`
 	// ExpiryUnreadable counts the deliveries whose time of expiry was missing or could not be read.
@@ -57,6 +61,8 @@ func (c *Counts) Add(other Counts) {
 	c.AckFailures += other.AckFailures
 	c.Replies += other.Replies
 	c.Lost += other.Lost
+	c.Cancelled += other.Cancelled
+	c.ZoneUnknown += other.ZoneUnknown
 	c.Expired += other.Expired
 	c.ExpiryUnreadable += other.ExpiryUnreadable
 	c.ExpiryUnreadableAt = later(c.ExpiryUnreadableAt, other.ExpiryUnreadableAt)

@@ -20,6 +20,7 @@ const (
 	Forwarding     State = "forwarding"
 	Idle           State = "idle"      // no message is in flight
 	Deferring      State = "deferring" // every message in flight waits for a rule
+	Withheld       State = "withheld"  // the buffer's messages wait for their keys or their time
 	BufferFailing  State = "buffer_failing"
 	TargetFailing  State = "target_failing"
 	Throttled      State = "throttled"       // the target has asked for a pause

@@ -19,22 +19,27 @@ type Tracker struct {
 	mu           sync.Mutex
 	values       map[Ref]string
 	certificates map[TLS]PEM
+	// missing has the references that could not be resolved.
+	missing map[Ref]bool
 }
 
 // Track returns a tracker that has resolved nothing yet.
 func (s Store) Track() *Tracker {
-	return &Tracker{store: s, values: make(map[Ref]string), certificates: make(map[TLS]PEM)}
+	return &Tracker{store: s, values: make(map[Ref]string), certificates: make(map[TLS]PEM), missing: make(map[Ref]bool)}
 }
 
 // Resolve calls Store.Resolve, and remembers the value.
 func (t *Tracker) Resolve(ref Ref) (string, error) {
 	value, err := t.store.Resolve(ref)
-	if err != nil || ref == "" {
-		return "", err
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.values[ref] = value
+	switch {
+	case err != nil:
+		t.missing[ref] = true
+		return "", err
+	case ref != "":
+		t.values[ref] = value
+	}
 	return value, nil
 }
 
@@ -50,8 +55,8 @@ func (t *Tracker) ResolveTLS(settings TLS) (PEM, error) {
 	return pem, nil
 }
 
-// Rotated reports whether any secret has changed since it was resolved. It is false while a rotation is incomplete:
-// while a secret cannot be read, or a certificate does not match its key.
+// Rotated reports whether any secret has changed since it was resolved, or has come that was missing. It is false while a
+// rotation is incomplete: while a secret cannot be read, or a certificate does not match its key.
 func (t *Tracker) Rotated() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -61,6 +66,9 @@ func (t *Tracker) Rotated() bool {
 		if err != nil {
 			return false
 		}
+	}
+	for ref := range t.missing {
+		_, _ = current.Resolve(ref) // One that has come is among the values then.
 	}
 	for settings := range t.certificates {
 		pem, err := current.ResolveTLS(settings)

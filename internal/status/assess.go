@@ -32,10 +32,11 @@ func backlogOf(c *config.Scheduler, s Scheduler, r shared.Result[backlog.Measure
 // Assess forecasts when a backlog will clear, and whether the broker may delete messages first. Pass the zero Scheduler to
 // assume that the scheduler runs as its config says.
 func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Time) *Known {
-	due := r
+	due := withoutStopped(r)
 	due.Deferred = 0 // Nothing tells when those are due.
 	f := forecast.Predict(due, c.MaxAge(), usableOpenings(c, s, now), now)
-	a := assessment{Forecast: f, config: c, reading: r, status: s, Clock: NewClock(c.Timezone, now)}
+	waitsForKeys := f.AllowForKeys(due, c.LocalHours, usableOpenings(c, s, now), now)
+	a := assessment{Forecast: f, waitsForKeys: waitsForKeys, config: c, reading: r, status: s, Clock: NewClock(c.Timezone, now)}
 	unknown := cmp.Or(whyUnpredictable(s, r), a.deferrals())
 	if unknown != "" {
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
@@ -51,6 +52,8 @@ func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Ti
 		HiddenUntil:      a.hiddenUntil(),
 		Lost:             r.Lost,
 		Room:             r.Room,
+		Keys:             r.Keys,
+		waitsForKeys:     waitsForKeys,
 		Unreadable:       r.Unreadable,
 		Warnings:         report.Sentences(r.Hazards),
 		hazards:          r.Hazards,
@@ -169,6 +172,8 @@ type assessment struct {
 	config  *config.Scheduler
 	reading backlog.Measurement
 	status  Scheduler
+	// waitsForKeys is set if the keys' rates or the local hours put the forecast off.
+	waitsForKeys bool
 }
 
 func (a assessment) summary() string {
@@ -184,6 +189,8 @@ func (a assessment) summary() string {
 		return a.clearing() + a.proviso()
 	case a.status.Pause != nil && a.status.Pause.Until.IsZero():
 		return "does not clear while the scheduler is paused"
+	case a.waitsForKeys && a.DrainsAt.IsZero():
+		return fmt.Sprintf("does not clear within %g days, at the keys' rates and within the local hours", days)
 	case a.Capacity == 0 && reachableRate(a.config, a.status) > 0:
 		return fmt.Sprintf("does not clear: no window opens within %g days", days)
 	}
@@ -203,14 +210,17 @@ func (a assessment) hiddenUntil() time.Time {
 	return time.Time{}
 }
 
-// deferrals returns what to say in place of a forecast that would leave deferred messages out. It returns "" if there are
-// none, or if the others alone keep the buffer from clearing.
+// deferrals returns what to say in place of a forecast that would leave out deferred messages, or those of paused and held
+// keys. It returns "" if there are none, or if the others alone keep the buffer from clearing.
 func (a assessment) deferrals() string {
-	const text = "depends on when the deferred messages come back"
+	text, leftOut := "depends on when the deferred messages come back", a.reading.Deferred
+	if stopped := a.reading.Keys.Stopped(); stopped > 0 {
+		text, leftOut = "depends on when the paused or held keys go on", max(leftOut, stopped)
+	}
 	switch {
-	case a.reading.Deferred == 0 && a.hiddenUntil().IsZero(), haltReason(a.status) != "":
+	case leftOut == 0 && a.hiddenUntil().IsZero(), haltReason(a.status) != "":
 		return ""
-	case a.reading.Messages() == a.reading.Deferred:
+	case a.reading.Messages() <= leftOut:
 		return text
 	case a.ClearsAt.IsZero():
 		return ""
@@ -230,6 +240,8 @@ func (a assessment) proviso() string {
 		return l.Varies() || time.Duration(l.Period) > 24*time.Hour && a.status.Pace.OfLimit(l.ID()) == nil
 	})
 	switch {
+	case a.waitsForKeys:
+		return "; that allows for the keys' rates and the local hours"
 	case limit != nil && limit.Kind == report.KindBudget:
 		return fmt.Sprintf("; that is if its share of the budget stays at %s msg/s", report.Figure(*limit.Rate))
 	case limit != nil && limit.Kind == report.KindCost:

@@ -130,6 +130,11 @@ var (
 	calendarRunsOut  = declare("calendar_runs_out", Warning, "Calendar runs out", "")
 	expiryUnreadable = declare("expiry_unreadable", Warning, "Expiry unreadable",
 		"Have the producer write a time with its offset from UTC. Until then `max_age` applies, or without it such a message is dead-lettered.")
+	keysHeld = declare("keys_held", Warning, "Keys held",
+		"Each is tried again now and then, and the other keys go on. `bufferbridge keys NAME` names them, and `bufferbridge resume NAME --key K` tries one at once.")
+	keyMissing  = declare("key_missing", Warning, "Key missing", "They all share one key. Compare the `field` of `per_key` with a message.")
+	zoneUnknown = declare("zone_unknown", Warning, "Zone unknown",
+		"Compare the `zone_field` with a message. A zone is an IANA name in its exact letter case, such as Europe/Berlin.")
 	ruleSkipped = declare("rule_skipped", Warning, "Rule skipped",
 		"Compare the rule's `fields` with a message that `bufferbridge tail` shows.")
 	lateOpening = declare("late_opening", Warning, "Late opening",

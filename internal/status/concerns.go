@@ -47,6 +47,7 @@ func concernsOf(s Scheduler, now time.Time) []Concern {
 	cs.addCalendars(s.Calendars, now)
 	cs.addExpiry(s.Counts, now)
 	cs.addSkippedRules(s.Counts)
+	cs.addZones(s.Counts)
 	lost := s.Counts.Lost
 	if s.Backlog.Known != nil {
 		lost = max(lost, s.Backlog.Lost) // Both may count the same messages, until the lane has committed.
@@ -171,6 +172,9 @@ func (cs *concerns) addBacklog(s Scheduler, now time.Time) {
 	b := s.Backlog.Known
 	scheduled := s.State == workflows.StateOpen || s.State == workflows.StateClosed
 	if b != nil && b.Messages > 0 && b.ClearsAt.IsZero() && !b.Unpredictable && scheduled && s.Pause == nil && s.Pace.Holding() == nil {
+		if b.waitsForKeys {
+			advice = "Raise the `rate` of the largest keys, or open a window within each zone's `local_hours`."
+		}
 		cs.add(backlogNotClearing.repeating(b.Forecast).advising(advice))
 	}
 }
@@ -194,6 +198,7 @@ func (cs *concerns) addBuffer(s Scheduler) {
 		cs.add(bufferFillingUp.repeating(room.String()))
 	}
 	cs.addHazards(b.hazards)
+	cs.addKeys(b)
 	if b.DeadLettersLost > 0 {
 		madeNone := s.Counts.DeadLettered+s.Counts.Expired == 0 // They may have been another scheduler's, in a shared topic.
 		cs.add(deadLettersLost.repeating(b.DeadLetterLoss()).levelIf(madeNone, Warning))

@@ -161,6 +161,8 @@ func (s *Scheduler) describeLanes(lanes []Lane) string {
 		return "messages wait for a limit"
 	case states[report.Deferring] || states[report.Idle] && s.Counts.DeferredUntil.After(time.Now()):
 		return "messages wait for a rule"
+	case states[report.Withheld]:
+		return "the messages that wait are not due, are outside their local hours, or have keys that must wait"
 	case states[report.Idle]:
 		return "the buffer has nothing to forward"
 	case len(states) == 0:

@@ -83,6 +83,12 @@ func (r *rows) addLanes(s Scheduler) {
 	if s.Counts.Expired > 0 || s.Counts.ExpiryUnreadable > 0 {
 		r.add("expiry", "%d expired; %d had no time that could be read", s.Counts.Expired, s.Counts.ExpiryUnreadable)
 	}
+	if s.Counts.Cancelled > 0 {
+		r.add("cancelled", "%s", Plural(s.Counts.Cancelled, "message"))
+	}
+	if s.Counts.ZoneUnknown > 0 {
+		r.add("local hours", "%d went by the fallback, for want of a known zone", s.Counts.ZoneUnknown)
+	}
 	if s.Counts.Lost > 0 {
 		r.add("LOST", "%s", describeLoss(s.Counts.Lost))
 	}
@@ -246,6 +252,7 @@ func waitingRows(b *Known, clock Clock) []Row {
 	if b.Room != nil {
 		r.add("size", "%s", b.Room)
 	}
+	r.list = append(r.list, keyRows(b.Keys)...)
 	r.add("inflow", "%s msg/s over the last hour, %s over the last day", describeInflow(b.Inflow), describeInflow(b.DayInflow))
 	if b.Messages > 0 || b.partial() {
 		r.add("forecast", "%s", b.Forecast)

@@ -231,6 +231,9 @@ type Known struct {
 	Lost int64 `json:"lost,omitempty"`
 	// Room is set for a buffer that refuses messages when it is full.
 	Room *backlog.Room `json:"room,omitempty"`
+	// Keys is set if the messages take turns. waitsForKeys is set if that puts the forecast off.
+	Keys         *backlog.Keys `json:"keys,omitempty"`
+	waitsForKeys bool
 	// DeadLetters is how many wait now, if that is known. A shared topic's count has those of other schedulers too.
 	DeadLetters *int64 `json:"dead_letters,omitempty"`
 	// DeadLettersLost is how many dead letters, at most, the broker has deleted since the last redrive or discard.

@@ -62,7 +62,7 @@ func TestTheAlertsAndTheDashboardNameOnlyCodesThatExist(t *testing.T) {
 	rules := alertRules(t)
 	for alert, state := range map[string]string{
 		"NoWorker": string(status.StateNoWorker), "NoAnswer": string(status.StateUnknown),
-		"ReloadRefused": string(status.StateFailed), "NothingMoving": string(report.Deferring + "|" + report.Limited),
+		"ReloadRefused": string(status.StateFailed), "NothingMoving": string(report.Deferring + "|" + report.Limited + "|" + report.Withheld),
 	} {
 		require.Regexp(t, `\{state=~?"`+regexp.QuoteMeta(state)+`"\}`, rules[alert].Expr)
 	}

@@ -39,7 +39,8 @@ func fullPage(t *testing.T) string {
 	ruled := busy()
 	ruled.Counts.Rules = []report.RuleCounts{{Rule: "r", Hits: 1}}
 	ruled.Counts.Expired, ruled.Backlog.Expiring = 1, 1
-	ruled.Counts.Replies = 1
+	ruled.Counts.Replies, ruled.Counts.ZoneUnknown = 1, 1
+	ruled.Backlog.Keys = new(measured.Keys)
 	ruled.Backlog.Room = &measured.Room{Bytes: 1, MaxBytes: 2}
 	m.Ingress()(ingress.Answer{Scheduler: "a", Status: 202, Stored: 1})
 	ruled.Calendars = []config.CalendarEnd{{Calendar: "cn"}}

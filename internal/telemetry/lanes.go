@@ -138,13 +138,14 @@ func (l *lanes) collect(out chan<- prometheus.Metric) {
 }
 
 // countFamilies are the counters that exist twice: for one worker's lanes, and for a scheduler over all workers.
-type countFamilies struct{ messages, replies, deferrals, expiryUnreadable, ruleHits, ruleSkips family }
+type countFamilies struct{ messages, replies, zoneUnknown, deferrals, expiryUnreadable, ruleHits, ruleSkips family }
 
 func newCountFamilies(prefix, scope string) countFamilies {
 	return countFamilies{
 		messages: counter(prefix+"messages_total",
-			"Messages forwarded, dead_lettered, lost, diverted, dropped or expired "+scope+".", schedulerLabel, "outcome"),
+			"Messages forwarded, dead_lettered, lost, diverted, dropped, expired or cancelled "+scope+".", schedulerLabel, "outcome"),
 		replies:          counter(prefix+"replies_total", "Answers that were written to the reply topic.", schedulerLabel),
+		zoneUnknown:      counter(prefix+"zone_unknown_total", "Messages that went by the fallback of `local_hours`.", schedulerLabel),
 		deferrals:        counter(prefix+"deferrals_total", "Times that a rule made a message wait.", schedulerLabel),
 		expiryUnreadable: counter(prefix+"expiry_unreadable_total", "Deliveries with no readable time of expiry.", schedulerLabel),
 		ruleHits:         counter(prefix+"rule_hits_total", "Checks for which the rule had no room.", schedulerLabel, "rule"),
@@ -162,6 +163,12 @@ func (f countFamilies) collect(out chan<- prometheus.Metric, scheduler string, c
 	}
 	if c.Replies > 0 {
 		out <- f.replies.sample(float64(c.Replies), scheduler)
+	}
+	if c.Cancelled > 0 {
+		out <- f.messages.sample(float64(c.Cancelled), scheduler, "cancelled")
+	}
+	if c.ZoneUnknown > 0 {
+		out <- f.zoneUnknown.sample(float64(c.ZoneUnknown), scheduler)
 	}
 	if len(c.Rules) == 0 {
 		return

@@ -66,12 +66,14 @@ var (
 	backlogAge      = perScheduler("backlog_oldest_age_seconds", "Age of the oldest, or 0.")
 	backlogClears   = perScheduler("backlog_clears_timestamp_seconds",
 		"When the buffer will be empty; missing if it is, never will be, or during a fault.")
-	backlogExpiring = perScheduler("backlog_expiring_messages", "The most that will pass max_age before their turn.")
-	bufferBytes     = perScheduler("buffer_bytes", "What the store's topic holds, with its dead letters.")
-	bufferMaxBytes  = perScheduler("buffer_max_bytes", "The size at which it refuses new messages.")
-	bufferWarnings  = perScheduler("buffer_warnings", "The buffer's risky settings and unreadable parts, which status names.")
-	retention       = perScheduler("retention_seconds", "How long the broker keeps a message.")
-	retentionRisk   = perScheduler("retention_risk",
+	backlogExpiring     = perScheduler("backlog_expiring_messages", "The most that will pass max_age before their turn.")
+	stoppedKeys         = perScheduler("keys_stopped", "Keys that are paused, or held by the target.", "state")
+	stoppedKeysMessages = perScheduler("keys_stopped_messages", "The messages that wait with those keys.", "state")
+	bufferBytes         = perScheduler("buffer_bytes", "What the store's topic holds, with its dead letters.")
+	bufferMaxBytes      = perScheduler("buffer_max_bytes", "The size at which it refuses new messages.")
+	bufferWarnings      = perScheduler("buffer_warnings", "The buffer's risky settings and unreadable parts, which status names.")
+	retention           = perScheduler("retention_seconds", "How long the broker keeps a message.")
+	retentionRisk       = perScheduler("retention_risk",
 		"1 if the broker would delete messages before their turn. It stands while the buffer is unreadable.")
 	retentionRiskAt = perScheduler("retention_risk_timestamp_seconds", "When that would begin.")
 )
@@ -229,6 +231,12 @@ func (r series) backlog() {
 	r.put(bufferWarnings, float64(len(known.Warnings)+len(known.Unreadable)))
 	if known.Expiring > 0 {
 		r.put(backlogExpiring, float64(known.Expiring))
+	}
+	if known.Keys != nil {
+		r.put(stoppedKeys, float64(known.Keys.Paused.Keys), "paused")
+		r.put(stoppedKeys, float64(known.Keys.Held.Keys), "held")
+		r.put(stoppedKeysMessages, float64(known.Keys.Paused.Messages), "paused")
+		r.put(stoppedKeysMessages, float64(known.Keys.Held.Messages), "held")
 	}
 	if known.Room != nil {
 		r.put(bufferBytes, float64(known.Room.Bytes))

@@ -102,6 +102,7 @@ const (
 	keyDeferTopic
 	keyRules
 	keyReplies
+	keyTurns
 	keyBudget
 	keyRoles // the number of roles
 )
@@ -113,6 +114,7 @@ var keySpellings = [keyRoles][]string{
 	keyDeferTopic:  {"source.defer_topic"},
 	keyReplies:     {"reply_topic"},
 	keyRules:       {"frequency_rules.divert_topic", "api_rules.divert_topic", "expiry.divert_topic", "frequency_rules"},
+	keyTurns:       {"per_key", "local_hours", "source.topic"},
 	keyBudget:      {"budget"},
 }
 

@@ -46,16 +46,19 @@ func TestLimitsNeedRedisWhereAnotherWorkerCouldTakeOver(t *testing.T) {
 
 func TestAWrongLimitIsRefusedWithItsFix(t *testing.T) {
 	for lines, want := range map[string]string{
-		toAPI + "limits: [{limit: 300}]":                                      "period: 1m",
-		toAPI + "limits: [{limit: 0, period: 1m}]":                            "whole number from 1",
-		toAPI + "limits: [{limit: 1, period: 1M}]":                            "minutes or months",
-		toAPI + "limits: [{limit: 1, period: 1m}, {limit: 2, period: 60s}]":   "two limits on messages in 1m",
-		toAPI + "limits: [{limit: 1, period: 1m, cost: response.body.n}]":     "there is no response yet",
-		toAPI + "limits: [{limit: 1, period: 1m, cost: 2, counts: requests}]": "a cost belongs to a message",
-		toTopic + "limits: [{limit: 1, period: 1m, actual: response.body}]":   "only a target of type http",
-		toBatches + "limits: [{limit: 1, period: 1m, actual: response.body}]": "give the target's batch its items",
-		toTopic + "reply_topic: answers":                                      "only a target of type http",
-		toAPI + "reply_topic: nightly":                                        "neither the buffer nor the target",
+		toAPI + "limits: [{limit: 300}]":                                             "period: 1m",
+		toAPI + "limits: [{limit: 0, period: 1m}]":                                   "whole number from 1",
+		toAPI + "limits: [{limit: 1, period: 1M}]":                                   "minutes or months",
+		toAPI + "limits: [{limit: 1, period: 1m}, {limit: 2, period: 60s}]":          "two limits on messages in 1m",
+		toAPI + "limits: [{limit: 1, period: 1m, cost: response.body.n}]":            "there is no response yet",
+		toAPI + "limits: [{limit: 1, period: 1m, cost: 2, counts: requests}]":        "a cost belongs to a message",
+		toTopic + "limits: [{limit: 1, period: 1m, actual: response.body}]":          "only a target of type http",
+		toBatches + "limits: [{limit: 1, period: 1m, actual: response.body}]":        "give the target's batch its items",
+		toAPI + "limits: [{limit: 1, period: 1m}]\nlimits_store: {resource: vendor}": "only in Redis",
+		toAPI + "limits: [{limit: 1, period: 1m, actual: body.used}]":                "the answer is response.body",
+		toAPI + "limits: [{limit: 1, period: 1m, cost: '{body.n}'}]":                 "leave out the braces",
+		toTopic + "reply_topic: answers":                                             "only a target of type http",
+		toAPI + "reply_topic: nightly":                                               "neither the buffer nor the target",
 	} {
 		problems := fromStore(t, lines).Load().Problems.Errors()
 		if assert.NotEmpty(t, problems, lines) {

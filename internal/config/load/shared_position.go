@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/window"
 )
 
@@ -47,6 +48,7 @@ func sharedPositions(members []*member, now time.Time) []conflict {
 		default:
 			previous = sharing
 			conflicts = append(conflicts, mixedFilters(sharing)...)
+			conflicts = append(conflicts, mixedTurns(sharing)...)
 			conflicts = append(conflicts, splitBuffers(sharing, now)...)
 			conflicts = append(conflicts, sharingWarnings(sharing, warned)...)
 		}
@@ -67,6 +69,14 @@ func mixedFilters(sharing []*member) []conflict {
 	filter := func(m *member) string { return strings.Join(m.source.Tags, "|") }
 	return refuseIfDifferent(sharing, filter, keyGroup, "%s reads the same buffer with the same group and another tag filter, "+
 		"so messages that one of them skips would be lost to the other: give each its own group")
+}
+
+// mixedTurns refuses what a topic can have only one of.
+func mixedTurns(sharing []*member) []conflict {
+	turns := func(m *member) string {
+		return (&config.Scheduler{PerKey: m.config.PerKey, LocalHours: m.config.LocalHours}).Digest()
+	}
+	return refuseIfDifferent(sharing, turns, keyTurns, "%s reads the same topic with another per_key or local_hours: give both the same, or each its own topic")
 }
 
 // refuseIfDifferent refuses all the members unless they agree on a setting. In each member's message, the %s of format

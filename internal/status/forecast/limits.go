@@ -31,7 +31,7 @@ type spending struct {
 }
 
 // longestRatePeriod divides the short periods from the long.
-const longestRatePeriod = time.Hour
+const longestRatePeriod = 5 * time.Minute
 
 // NewLimits returns the limits as they stand at a time. The pace says how much of them is used, and may be nil.
 func NewLimits(c *config.Scheduler, pace *report.Pace, from time.Time) *Limits {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 )
 
@@ -86,7 +87,7 @@ func (t trend) addConcerns(s *status.Scheduler, now time.Time) {
 // stalled reports whether sending has been allowed for a long time and nothing has left. That counts as a stall only if
 // no lane is running, or if messages are known to have waited all that time.
 func stalled(s status.Scheduler, t trend, now time.Time) bool {
-	if t.stalledSince.IsZero() || s.Deferring() || s.Pace.Holding() != nil {
+	if t.stalledSince.IsZero() || s.AnyLane(report.Deferring, report.Limited, report.Withheld) || s.Pace.Holding() != nil {
 		return false
 	}
 	threshold := stallAfter.Seconds() + 2/s.Allowed() // At a low rate, long gaps between messages are normal.

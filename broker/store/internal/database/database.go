@@ -3,6 +3,7 @@
 // The SQL is what both understand, with parameters written $1. Each database also translates these:
 //
 //	each($1)       a table whose one column, value, has the items of an []int64
+//	ids(SELECT …)  the same of a query for id, which may refer to the tables before it. It has no brackets of its own
 //	now_ms()       the database's clock, in Unix milliseconds
 //	FOR UPDATE     locks the rows that are read
 //	WITHOUT ROWID  ends a table whose primary key has several columns
@@ -23,7 +24,10 @@ var ErrDiskFull = errors.New("the disk is full")
 // fullFor is how long after a write has failed for lack of room that Room says so.
 const fullFor = 5 * time.Second
 
-var eachMacro = regexp.MustCompile(`each\((\$\d+)\)`)
+var (
+	eachMacro = regexp.MustCompile(`each\((\$\d+)\)`)
+	idsMacro  = regexp.MustCompile(`ids\((SELECT [^()]*)\)`)
+)
 
 // engine is what differs between the databases.
 type engine interface {

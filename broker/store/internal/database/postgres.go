@@ -147,7 +147,8 @@ func (p *postgres) translate(sql string) string {
 	if known, ok := p.translated.Load(sql); ok {
 		return known.(string)
 	}
-	text := postgresWords.Replace(eachMacro.ReplaceAllString(sql, "(SELECT unnest($1::bigint[]) AS value)"))
+	text := idsMacro.ReplaceAllString(sql, "LATERAL (SELECT id AS value FROM ($1) AS ids)")
+	text = postgresWords.Replace(eachMacro.ReplaceAllString(text, "(SELECT unnest($1::bigint[]) AS value)"))
 	if strings.HasPrefix(text, "CREATE TABLE") {
 		text += vacuumOften
 	}

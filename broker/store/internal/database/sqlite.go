@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/bufferbridge/bufferbridge/internal/datadir"
 )
@@ -36,6 +39,7 @@ var writerSettings = []string{
 // OpenSQLite opens a database in the data folder, and creates its file if there is none.
 func OpenSQLite(path string) (*DB, error) {
 	s := &sqlite{disk: datadir.RoomIn(filepath.Dir(path)), writer: make(chan *session, 1), readers: make(chan *session, sqliteReaders)}
+	s.turnstile = flock.New(path + "-turnstile")
 	db := &DB{Name: path, engine: s}
 	if err := s.open(path); err != nil {
 		return nil, db.named(err)
@@ -47,6 +51,8 @@ type sqlite struct {
 	db   *sql.DB
 	disk *datadir.Room
 	file *sqliteFile
+	// turnstile is held while a writer waits for the database. See inTurn.
+	turnstile *flock.Flock
 	// These have the connections that are free. SQLite has one writer at a time.
 	writer, readers chan *session
 }
@@ -64,7 +70,7 @@ func (s *sqlite) open(path string) (err error) {
 	for range sqliteReaders {
 		s.readers <- &session{db: s.db}
 	}
-	err = borrow(context.Background(), s.writer, inTx(setUpWriter))
+	err = borrow(context.Background(), s.writer, inTx(func(tx *Tx) { s.inTurn(context.Background(), tx, setUpWriter) }))
 	if err != nil {
 		return errors.Join(err, s.close())
 	}
@@ -102,7 +108,7 @@ func (s *sqlite) write(ctx context.Context, use func(conn) error) error {
 			return err
 		}
 		tx := Tx{conn: c}
-		tx.Exec(`BEGIN IMMEDIATE`)
+		s.inTurn(ctx, &tx, func(tx *Tx) { tx.Exec(`BEGIN IMMEDIATE`) })
 		if tx.err == nil {
 			tx.err = use(c)
 		}
@@ -120,6 +126,18 @@ func (s *sqlite) write(ctx context.Context, use func(conn) error) error {
 	}
 	s.disk.KeepReserve()
 	return err
+}
+
+// inTurn runs statements that lock the database, and lets processes take turns at that.
+// A writer that finds the database locked only looks again now and then, and would never get in between the
+// transactions of a busy `run`. So it holds the turnstile meanwhile, which keeps `run` from its next one.
+func (s *sqlite) inTurn(ctx context.Context, tx *Tx, lock func(*Tx)) {
+	if _, err := s.turnstile.TryLockContext(ctx, time.Millisecond); err != nil {
+		tx.Fail(fmt.Errorf("cannot get a turn to write: %w", err))
+		return
+	}
+	lock(tx)
+	tx.Fail(s.turnstile.Unlock())
 }
 
 // shrink gives free pages back to the disk, a bounded number at a time.
@@ -195,7 +213,8 @@ func (s *session) prepare(text string) (statement *sql.Stmt, err error) {
 		s.prepared = make(map[string]*sql.Stmt)
 	}
 	if s.prepared[text] == nil {
-		translated := sqliteWords.Replace(eachMacro.ReplaceAllString(text, "(SELECT value FROM json_each($1))"))
+		translated := idsMacro.ReplaceAllString(text, "json_each((SELECT json_group_array(id) FROM ($1)))")
+		translated = sqliteWords.Replace(eachMacro.ReplaceAllString(translated, "(SELECT value FROM json_each($1))"))
 		s.prepared[text], err = s.conn.PrepareContext(context.Background(), translated)
 	}
 	return s.prepared[text], err

@@ -13,6 +13,7 @@ const forwarded = (row) => `${row.approximate ? "about " : ""}${count(row.forwar
 
 /** The buffer may have run empty and filled again, so what was left goes first. */
 function ending(row, zone) {
+  if (row.by === "cancel") return "removed from the buffer";
   if (row.in_progress) return "under way";
   if (row.backlog_left > 0) return `${count(row.backlog_left)} left`;
   if (row.emptied_at) return `empty at ${zone.moment(Date.parse(row.emptied_at), Date.parse(row.opens))}`;
@@ -20,7 +21,7 @@ function ending(row, zone) {
 }
 
 function remarks(row) {
-  const others = ["dead_lettered", "expired", "deferred", "diverted", "dropped"].filter((outcome) => row[outcome] > 0);
+  const others = ["dead_lettered", "expired", "deferred", "diverted", "dropped", "cancelled"].filter((outcome) => row[outcome] > 0);
   return [
     ...others.map((outcome) => `${count(row[outcome])} ${outcome.replace("_", "-")}`),
     ...Object.entries(row.held_seconds ?? {}).map(([cause, seconds]) => `held ${duration(seconds * second)} (${words(cause)})`),
