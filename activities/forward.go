@@ -25,6 +25,9 @@ type ForwardInput struct {
 	By         string `json:"by,omitempty"`
 	Lane       int    `json:"lane"`
 	Generation int    `json:"generation"`
+	// ID and Abandoned are those of a driver.Lane.
+	ID        string   `json:"id,omitempty"`
+	Abandoned []string `json:"abandoned,omitempty"`
 	// Prepared reports that the buffer has been prepared, so the lane does not need admin access.
 	Prepared bool `json:"prepared,omitempty"`
 	// Portion is the lane's part of a quota: how many messages it may send before it must ask for more. With 0 there
@@ -48,7 +51,7 @@ type ForwardResult struct {
 
 // forwardBatch runs one lane until its window closes, by this worker's clock, or it is asked to stop.
 func (a activities) forwardBatch(ctx context.Context, in ForwardInput) (ForwardResult, error) {
-	lane := driver.Lane{Config: in.Config, Window: in.Window, By: in.By, Index: in.Lane, Prepared: in.Prepared}
+	lane := driver.Lane{Config: in.Config, Window: in.Window, By: in.By, Index: in.Lane, ID: in.ID, Abandoned: in.Abandoned, Prepared: in.Prepared}
 	run := a.newRun(ctx, lane, in.Generation)
 	run.log = run.log.With("window", run.OpeningName(), "lane", in.Lane)
 	err := a.connector.Plugins.Catalog().CheckKeys(in.Config)

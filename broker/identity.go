@@ -95,7 +95,12 @@ func (m *Message) dedupID() []byte {
 		text = binary.AppendVarint(appendField(text, m.ID), m.Timestamp.UnixMilli())
 	}
 	text = appendField(text, m.OrderKey)
+	unhashed := slices.Clone(m.Unhashed)
 	for _, h := range m.Headers {
+		if i := slices.Index(unhashed, h.Name); i >= 0 {
+			unhashed = slices.Delete(unhashed, i, i+1)
+			continue
+		}
 		text = appendField(appendField(text, h.Name), h.Value)
 	}
 	hash := sha256.Sum256(text)

@@ -29,6 +29,9 @@ type Message struct {
 	Timestamp time.Time
 	// Headers are the message's properties.
 	Headers []Header
+	// Unhashed names headers that are no part of the dedup id, because another way of reading the same buffer does not
+	// show them. A name stands for the first header that has it.
+	Unhashed []string
 }
 
 // Header is one property of a message. Names may repeat, and a nil Value is distinct from an empty one.

@@ -21,9 +21,11 @@ import (
 )
 
 // The worker is replaced in mid-window. Only NSQ may change the order.
-func TestAllNinePairs(t *testing.T) {
+func TestAllPairsOfBrokers(t *testing.T) {
 	s := newSite(t)
-	systems := map[string]testenv.System{"rocketmq": testenv.RocketMQ(t), "kafka": testenv.Kafka(t), "nsq": testenv.StartNSQ(t, 2)}
+	systems := map[string]testenv.System{
+		"rocketmq": testenv.RocketMQ(t), "classic": testenv.RocketMQ4(t), "kafka": testenv.Kafka(t), "nsq": testenv.StartNSQ(t, 2),
+	}
 	pipes, published := make(map[string]rig.Pipe), make(map[string][]testenv.Stored)
 	var names []string
 	for from, source := range systems {

@@ -24,12 +24,19 @@ type classicTrial struct {
 	schedulers []string
 }
 
-// A classicScenario publishes, and returns the check to make once the schedulers run.
+// A classicScenario publishes, and returns the check to make once the schedulers run. That is nil if it does not apply.
 type classicScenario func(*classicTrial) (check func(*testing.T))
 
 // RocketMQ's classic Java client is the producer, and the judge at a RocketMQ target.
 func TestMessagesOfTheClassicJavaClient(t *testing.T) {
-	c := &classicTrial{site: newSite(t), mq: testenv.RocketMQ(t)}
+	t.Parallel()
+	t.Run("by gRPC", func(t *testing.T) { runClassicScenarios(t, testenv.RocketMQ(t)) })
+	t.Run("by the classic protocol", func(t *testing.T) { runClassicScenarios(t, testenv.RocketMQ(t).ByClassic()) })
+	t.Run("on RocketMQ 4", func(t *testing.T) { runClassicScenarios(t, testenv.RocketMQ4(t)) })
+}
+
+func runClassicScenarios(t *testing.T, mq testenv.Cluster) {
+	c := &classicTrial{site: newSite(t), mq: mq}
 	c.java = c.mq.StartClassic(t)
 	c.Env = []string{"BUFFERBRIDGE_LIMITER_REDIS_ADDRESS=" + testenv.StartRedis(t).Address}
 	checks := make(map[string]func(*testing.T))
@@ -44,18 +51,22 @@ func TestMessagesOfTheClassicJavaClient(t *testing.T) {
 		"transactions":            classicTransactions,
 		"ordered sends to a FIFO": classicOrderToFIFO,
 		"ordered sends to Kafka":  classicOrderToKafka,
+		"ordered sends to NORMAL": classicOrderToNormal,
 	} {
 		checks[name] = scenario(c)
 	}
 	c.List(c.schedulers...)
 	c.Start("run")
 	for name, check := range checks {
-		t.Run(name, check)
+		if check != nil {
+			t.Run(name, check)
+		}
 	}
 }
 
 // pipe returns a pipe from a buffer of the given type to a NORMAL target.
 func (c *classicTrial) pipe(kind string, orderly bool) rig.Pipe {
+	orderly = orderly && !c.mq.IsClassic() // That protocol must keep the order without.
 	p := rig.NewPipe(c.t, c.mq, false)
 	p.Buffer, p.Group = c.mq.TopicOf(c.t, kind, testenv.ReadWrite), c.mq.Group(c.t, orderly)
 	c.mq.Pin(c.t, p.Buffer, p.Group)
@@ -153,6 +164,13 @@ func classicProperties(c *classicTrial) func(*testing.T) {
 		arrived := c.arrivals(t, p, 1)[0]
 		require.Equal(t, sent.Body, arrived.Body)
 		require.Subset(t, arrived.Properties, map[string]string{"TAGS": "paid", "KEYS": "o-1 o-2", "tenant": "acme"})
+		if c.mq.IsClassic() {
+			require.Subset(t, arrived.Properties, map[string]string{"note": "two\nlines", "BUYER_ID": "b-1", "CORRELATION_ID": "c-1"})
+			require.NotContains(t, arrived.Properties, "bufferbridge_encoded")
+			require.NotContains(t, arrived.Properties, "bufferbridge_flag")
+			require.Equal(t, sent.Flag, arrived.Flag)
+			return
+		}
 		require.Contains(t, arrived.Properties["bufferbridge_encoded"], `{"headers":[["note",{"base64":"dHdvCmxpbmVz"}]]}`)
 
 		// The buffer has these, but the proxy does not show them. docs/rocketmq.md warns of that.
@@ -237,6 +255,16 @@ func classicOrderToFIFO(c *classicTrial) func(*testing.T) {
 		requireCustomersInOrder(t, arrived)
 		require.Equal(t, orderedCustomers, distinctByUser(arrived, "__SHARDINGKEY")[""], "a group for each queue")
 	}
+}
+
+func classicOrderToNormal(c *classicTrial) func(*testing.T) {
+	if !c.mq.IsClassic() {
+		return nil // The proxy takes the target's queues in turn.
+	}
+	p := c.pipe("NORMAL", false)
+	c.schedule(p)
+	c.sendOrdered(p.Buffer)
+	return func(t *testing.T) { requireCustomersInOrder(t, c.arrivals(t, p, orderedCustomers*orderedSteps)) }
 }
 
 func classicOrderToKafka(c *classicTrial) func(*testing.T) {

@@ -141,7 +141,14 @@ func TestTheRecipeClearsDeadLetters(t *testing.T) {
 }
 
 func TestLettersCanBeChosenFromRocketMQsOwnQueue(t *testing.T) {
-	s, mq := newSite(t), testenv.RocketMQ(t)
+	t.Parallel()
+	t.Run("gRPC", func(t *testing.T) { chooseFromOwnQueue(t, testenv.RocketMQ(t)) })
+	t.Run("classic", func(t *testing.T) { chooseFromOwnQueue(t, testenv.RocketMQ(t).ByClassic()) })
+	t.Run("RocketMQ 4", func(t *testing.T) { chooseFromOwnQueue(t, testenv.RocketMQ4(t)) })
+}
+
+func chooseFromOwnQueue(t *testing.T, mq testenv.Cluster) {
+	s := newSite(t)
 	p := newInspectablePipe(t, mq)
 	p.TopLevel = "expiry: {field: until}"
 	s.Save(p, rig.AllDay("local", "rate: 500"))

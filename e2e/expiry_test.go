@@ -14,9 +14,10 @@ import (
 )
 
 var everyBroker = map[string]func(testing.TB) testenv.System{
-	"Kafka":    func(tb testing.TB) testenv.System { return testenv.Kafka(tb) },
-	"RocketMQ": func(tb testing.TB) testenv.System { return testenv.RocketMQ(tb) },
-	"NSQ":      func(tb testing.TB) testenv.System { return testenv.StartNSQ(tb, 2) },
+	"Kafka":      func(tb testing.TB) testenv.System { return testenv.Kafka(tb) },
+	"RocketMQ":   func(tb testing.TB) testenv.System { return testenv.RocketMQ(tb) },
+	"NSQ":        func(tb testing.TB) testenv.System { return testenv.StartNSQ(tb, 2) },
+	"RocketMQ 4": func(tb testing.TB) testenv.System { return testenv.RocketMQ4(tb) },
 }
 
 func hasExpired(n int64) func(status.Scheduler) bool {

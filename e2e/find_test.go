@@ -23,7 +23,7 @@ func (s *site) find(flags ...string) (findings inspect.Findings) {
 
 func TestFindSaysWhereAMessageIs(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"Kafka", "RocketMQ"} {
+	for _, name := range []string{"Kafka", "RocketMQ", "RocketMQ 4"} {
 		t.Run(name, func(t *testing.T) {
 			s, system := newSite(t), everyBroker[name](t)
 			s.Env = []string{"BUFFERBRIDGE_LIMITER_REDIS_ADDRESS=" + testenv.StartRedis(t).Address}

@@ -18,9 +18,10 @@ import (
 func TestEachBrokerKeepsTheAnswers(t *testing.T) {
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T) testenv.System{
-		"Kafka":    func(t *testing.T) testenv.System { return testenv.Kafka(t) },
-		"NSQ":      func(t *testing.T) testenv.System { return testenv.StartNSQ(t, 1) },
-		"RocketMQ": func(t *testing.T) testenv.System { return testenv.RocketMQ(t) },
+		"Kafka":      func(t *testing.T) testenv.System { return testenv.Kafka(t) },
+		"NSQ":        func(t *testing.T) testenv.System { return testenv.StartNSQ(t, 1) },
+		"RocketMQ":   func(t *testing.T) testenv.System { return testenv.RocketMQ(t) },
+		"RocketMQ 4": func(t *testing.T) testenv.System { return testenv.RocketMQ4(t) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, buffer, endpoint := newSite(t), start(t), testenv.StartEndpoint(t)

@@ -184,7 +184,7 @@ func (s Starter) applyOne(ctx context.Context, step step, options ApplyOptions) 
 	if outcome.Action != Unchanged && e.Memo(workflows.MemoBuffer) != step.Buffer {
 		outcome.Warning = step.NewBufferWarning
 		if e.Running() && options.Backlogs != nil {
-			outcome.Warning = cmp.Or(options.Backlogs.FormerBufferWarning(ctx, step.Name), outcome.Warning)
+			outcome.Warning = cmp.Or(options.Backlogs.FormerBufferWarning(ctx, step.Scheduler), outcome.Warning)
 		}
 	}
 	if e.Running() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/config/load"
 	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
@@ -14,7 +15,7 @@ type Backlogs interface {
 	// RemovalWarning says what a removed scheduler leaves in its buffer, or returns "" if it leaves nothing.
 	RemovalWarning(ctx context.Context, name string) string
 	// FormerBufferWarning is the same for a scheduler that is about to get another buffer.
-	FormerBufferWarning(ctx context.Context, name string) string
+	FormerBufferWarning(ctx context.Context, next *config.Scheduler) string
 }
 
 // unlisted returns a removal step for each scheduler that is not among the entries, and still shows in the status.

@@ -44,6 +44,11 @@ func (l *lane) over(now time.Time) bool {
 	return l.result == nil && (l.dismissed || !now.Before(l.Closes))
 }
 
+// id is unique to the lane's latest start.
+func (l *lane) id(ctx workflow.Context) string {
+	return workflow.GetInfo(ctx).WorkflowExecution.RunID + "/" + l.activityID
+}
+
 // reconcileLanes starts and cancels lanes, so that those running match the config, the controls and the time.
 func (s *scheduler) reconcileLanes(ctx workflow.Context) {
 	now := workflow.Now(ctx)
@@ -117,6 +122,7 @@ func (s *scheduler) startLane(ctx workflow.Context, l *lane) {
 	}))
 	input := activities.ForwardInput{
 		Opening: l.Opening, By: l.by, Lane: l.index, Generation: l.generation, Prepared: s.PreparedBuffer == s.Buffer,
+		ID: l.id(ctx), Abandoned: s.abandonedIDs(l.startedAt),
 		Portion: l.portion, Warmth: s.warmthFor(l.sendPeriod), Skip: s.Skipped, Config: s.configFor(l.sendPeriod),
 	}
 	if l.quota != nil && input.Config.Windows[0].Spread {
@@ -161,6 +167,9 @@ func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
 	// A lane that had nothing to send says nothing of the pace.
 	if result.Closed && l.by == "" && (result.PacedRate != nil || result.Counts.Forwarded > 0) {
 		s.LastPacedRate = result.PacedRate
+	}
+	if temporal.IsTimeoutError(err) {
+		s.abandon(l.id(ctx), now)
 	}
 	if l.dismissed && temporal.IsTimeoutError(err) && now.Before(l.Closes) {
 		s.UnheardAt = now

@@ -38,6 +38,8 @@ type Carried struct {
 	// Skipped has the source ids of the last few messages that an operator has given up on, oldest first.
 	Skipped []string `json:"skipped,omitempty"`
 
+	Abandoned []AbandonedLane `json:"abandoned,omitempty"`
+
 	// Accounts has the quotas of current and recently closed openings. An account is added when lanes first use it.
 	Accounts []*Account    `json:"accounts,omitempty"`
 	Warmth   report.Warmth `json:"warmth,omitzero"`

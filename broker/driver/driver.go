@@ -161,6 +161,10 @@ type Lane struct {
 	// By is the signal that opened the lane, if one did. The lane then only borrows the window's limiter.
 	By    string
 	Index int
+	// ID is unique to this start of a forwarding lane. Abandoned has the IDs of lanes whose workers have lately gone
+	// silent. A source that locks a part of its buffer under its lane's ID may break their locks.
+	ID        string
+	Abandoned []string
 	// Prepared tells that the buffer has been prepared before.
 	Prepared bool
 }

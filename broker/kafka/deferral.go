@@ -125,7 +125,7 @@ func (s *Source) takeDeferred(n int, latest time.Time) (deliveries []*broker.Del
 			if d.Until > now {
 				p.lent++
 				s.pendingRewrites = append(s.pendingRewrites, entry)
-				s.notify()
+				s.mu.Notify()
 			} else {
 				deliveries = append(deliveries, s.lend(entry))
 			}
@@ -144,7 +144,7 @@ func (s *Source) rewriteDeferred(ctx context.Context) {
 		batch := s.takeRewrites()
 		if len(batch) == 0 {
 			s.rewriteFailures.note(nil)
-			s.await(ctx)
+			s.mu.Await(ctx)
 			continue
 		}
 		s.mu.Unlock()
@@ -169,7 +169,7 @@ func (s *Source) takeRewrites() (batch []*inFlightRecord) {
 	for _, entry := range s.pendingRewrites {
 		if entry.from.leaving.Load() {
 			entry.from.lent--
-			s.notify()
+			s.mu.Notify()
 		} else {
 			batch = append(batch, entry)
 		}
@@ -196,7 +196,7 @@ func (s *Source) rewrite(ctx context.Context, batch []*inFlightRecord) (failed [
 			err = errs[i]
 		}
 	}
-	s.notify()
+	s.mu.Notify()
 	return failed, err
 }
 

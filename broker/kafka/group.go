@@ -148,7 +148,7 @@ func (s *Source) awaitAssignment(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !slices.ContainsFunc(slices.Collect(maps.Values(s.partitions)), func(p *partition) bool { return p.positioned }) {
-		if !s.await(ctx) {
+		if !s.mu.Await(ctx) {
 			return fmt.Errorf("group %q was given no partition: %w", s.options.Group, ctx.Err())
 		}
 	}
@@ -171,7 +171,7 @@ func (s *Source) assigned(_ context.Context, client *kgo.Client, topics map[stri
 		}
 	}
 	s.stopIdling()
-	s.notify()
+	s.mu.Notify()
 }
 
 // revoked is the client's callback for partitions that the group takes away. It waits up to HandoverWait for the lane
@@ -186,7 +186,7 @@ func (s *Source) revoked(ctx context.Context, client *kgo.Client, topics map[str
 		s.beginLeaving(p)
 	}
 	for slices.ContainsFunc(leaving, func(p *partition) bool { return p.lent > 0 }) {
-		if !s.await(wait) {
+		if !s.mu.Await(wait) {
 			break
 		}
 	}
@@ -234,7 +234,7 @@ func (s *Source) drop(p *partition) {
 	p.bytes = 0
 	delete(s.partitions, p.partitionKey)
 	s.stopIdling()
-	s.notify()
+	s.mu.Notify()
 }
 
 // partitionsIn returns the source's partitions that topics lists. It returns none to a late callback from a client that

@@ -69,6 +69,8 @@ type inFlightRecord struct {
 	deferral *deferral // nil unless the record comes from the defer topic
 }
 
+func (entry *inFlightRecord) IsFinished() bool { return entry.finished }
+
 func (p *partition) add(records ...*kgo.Record) {
 	for _, r := range records {
 		p.bytes += sizeOf(r)

@@ -61,7 +61,7 @@ func (s *Source) enqueue(ctx context.Context, fetches kgo.Fetches) (outOfRange m
 	outOfRange = make(map[string][]int32)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.notify()
+	defer s.mu.Notify()
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
 		p := s.partitions[partitionKey{fetched.Topic, fetched.Partition}]
 		if p != nil && p.endFound != nil {
@@ -103,7 +103,7 @@ func (s *Source) throttle(ctx context.Context) {
 	defer s.mu.Unlock()
 	for _, p := range s.partitions {
 		for !p.paused && p.bytes > s.fullQueue() {
-			p.paused = !s.await(wait)
+			p.paused = !s.mu.Await(wait)
 			if p.paused && !p.gone.Load() {
 				s.client.PauseFetchPartitions(p.set())
 			}

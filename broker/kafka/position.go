@@ -146,7 +146,7 @@ func (s *Source) leapOverFinished(ctx context.Context, client *kgo.Client) {
 		}
 		s.mu.Lock()
 		p.skipTo(to.Offset)
-		s.notify()
+		s.mu.Notify()
 		s.mu.Unlock()
 		s.fetchFrom(client, p.partitionKey, to)
 	}
@@ -158,7 +158,7 @@ func (s *Source) leapOverFinished(ctx context.Context, client *kgo.Client) {
 func (s *Source) skipOrStop(key partitionKey, start, end kafkaapi.Listed) (skipped bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.notify()
+	defer s.mu.Notify()
 	p := s.partitions[key]
 	err := cmp.Or(start.Err, end.Err)
 	switch {

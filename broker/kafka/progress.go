@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/bufferbridge/bufferbridge/broker/internal/logs"
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
@@ -15,8 +16,8 @@ import (
 // That list must fit, whichever records finish next. Finishing one record lengthens it by at most bitsPerRecord, so
 // progress reserves that much for each unfinished record, and admits no more once the room is used up.
 type progress struct {
-	// open has the unfinished records before next, in offset order. One that finishes stays here until prune.
-	open []*inFlightRecord
+	// open has the unfinished records before next.
+	open logs.Unfinished[*inFlightRecord]
 	// next is the position after the last record that was passed.
 	next kgo.EpochOffset
 	// inherited has the records from next on that earlier lanes finished.
@@ -89,15 +90,13 @@ func (g *progress) track(entry *inFlightRecord) {
 
 // prune forgets the records that have finished, and frees the room that was reserved for them.
 func (g *progress) prune() {
+	g.open.Prune()
 	all := g.open
 	g.open = all[:0]
 	g.reserved = 0
 	for _, entry := range all {
-		if !entry.finished {
-			g.track(entry)
-		}
+		g.track(entry)
 	}
-	clear(all[len(g.open):])
 }
 
 // bookmark returns where another member would resume, and what it would skip.

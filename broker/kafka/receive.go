@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/internal/logs"
 )
 
 const (
@@ -48,16 +49,13 @@ func (s *Source) take(ctx context.Context, n int) ([]*broker.Delivery, error) {
 			return deliveries, nil
 		}
 		wait, cancel := context.WithDeadline(ctx, due)
-		s.await(wait)
+		s.mu.Await(wait)
 		cancel()
 	}
 	return nil, cmp.Or(ctx.Err(), s.outage)
 }
 
 // takeFresh appends records from the buffer topic to deliveries, up to n in all. It must be called with s.mu held.
-//
-// Each partition may have an equal share of what the lane can hold, or the lane's free capacity if that is more. So a
-// partition whose sends are slow cannot crowd out the others.
 func (s *Source) takeFresh(deliveries []*broker.Delivery, n int) []*broker.Delivery {
 	capacity := s.maxRequested
 	first := func(a, b *partition) int { return a.lent - b.lent }
@@ -67,23 +65,23 @@ func (s *Source) takeFresh(deliveries []*broker.Delivery, n int) []*broker.Deliv
 		first = func(a, b *partition) int { return cmp.Compare(a.servedAt, b.servedAt) }
 	}
 	var partitions []*partition
-	free := capacity
+	lent := 0
 	parked := 0
 	for _, p := range s.partitions {
 		if p.topic == s.options.Topic && !p.leaving.Load() {
 			partitions = append(partitions, p)
-			free -= p.lent
+			lent += p.lent
 			parked += p.parking.bytes
 		}
 	}
 	slices.SortFunc(partitions, first)
+	room := logs.NewRoom(capacity, len(partitions), lent)
 	bytes := 0
 	for _, p := range partitions {
-		share := 1 + (capacity-1)/len(partitions)
 		parked -= p.parking.bytes
 		maxParked := max(s.fullQueue(), queuedBytes-parked)
 		p.progress.prune()
-		for ; len(deliveries) < n && p.lent < max(share, free) && bytes < queuedBytes; free-- {
+		for ; len(deliveries) < n && room.Admits(p.lent) && bytes < queuedBytes; room.Fill() {
 			entry := s.nextFresh(p, maxParked)
 			if entry == nil {
 				break
@@ -95,7 +93,7 @@ func (s *Source) takeFresh(deliveries []*broker.Delivery, n int) []*broker.Deliv
 		s.resume(p)
 	}
 	if len(deliveries) > 0 {
-		s.notify()
+		s.mu.Notify()
 	}
 	return deliveries
 }

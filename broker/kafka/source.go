@@ -14,6 +14,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
+	"github.com/bufferbridge/bufferbridge/broker/internal/logs"
 	"github.com/bufferbridge/bufferbridge/broker/kafka/internal/kafkaapi"
 )
 
@@ -46,8 +47,7 @@ type Source struct {
 	anyLeaving   atomic.Bool // Some partition began to leave while it had records in flight.
 	longIdle     atomic.Bool // The last long fetch ended with no record and no fault.
 
-	mu              sync.Mutex
-	changed         chan struct{} // closed and replaced by notify, to wake the callers of await
+	mu              logs.Monitor
 	partitions      map[partitionKey]*partition
 	held            map[*broker.Delivery]*inFlightRecord // the deliveries that the lane holds
 	pendingRewrites []*inFlightRecord                    // deferred records that must move to another tier
@@ -85,7 +85,6 @@ func NewSource(options SourceOptions) *Source {
 		finishedBits: kafkaapi.FinishedBits,
 		stopIdling:   func() {},
 		commitWanted: make(chan struct{}, 1),
-		changed:      make(chan struct{}),
 		partitions:   make(map[partitionKey]*partition),
 		held:         make(map[*broker.Delivery]*inFlightRecord),
 		layouts:      make(map[string]kafkaapi.Layout),
@@ -160,25 +159,6 @@ func (s *Source) connect(ctx context.Context) (err error) {
 	return nil
 }
 
-// notify wakes every caller of await. It must be called with s.mu held.
-func (s *Source) notify() {
-	close(s.changed)
-	s.changed = make(chan struct{})
-}
-
-// await releases s.mu, waits for the next notify, and locks s.mu again. It reports false if ctx ends first.
-func (s *Source) await(ctx context.Context) bool {
-	changed := s.changed
-	s.mu.Unlock()
-	defer s.mu.Lock()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-changed:
-		return true
-	}
-}
-
 // Ack implements broker.Source. The offsets are committed later.
 func (s *Source) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
 	s.mu.Lock()
@@ -192,7 +172,7 @@ func (s *Source) Ack(_ context.Context, deliveries []*broker.Delivery) []error {
 		}
 		delete(s.held, d)
 	}
-	s.notify()
+	s.mu.Notify()
 	return errs
 }
 
@@ -210,7 +190,7 @@ func (s *Source) release(delivery *broker.Delivery) error {
 	p := s.held[delivery].from
 	p.lent--
 	delete(s.held, delivery)
-	s.notify()
+	s.mu.Notify()
 	return p.errGone()
 }
 

@@ -92,7 +92,7 @@ func (s *Source) noteLayouts(layouts map[string]kafkaapi.Layout) {
 		s.outdated = s.outdated || recreated || s.unknownIDs[topic]
 		delete(s.unknownIDs, topic)
 	}
-	s.notify()
+	s.mu.Notify()
 }
 
 var noTopicID [16]byte

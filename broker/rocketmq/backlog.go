@@ -26,25 +26,20 @@ func (c *client) BacklogReader(s *config.Scheduler) (backlog.Reader, error) {
 		}
 		return reading, err
 	}
-	return backlog.Reader{Cluster: cmp.Or(buffer.AdminAddress, buffer.Address), Read: read}, nil
+	return backlog.Reader{Cluster: cmp.Or(buffer.nameServer(), buffer.Address), Read: read}, nil
 }
 
 // clusterOf returns the ways to an end's brokers. If a secret cannot be read, it returns that error and a cluster whose
 // requests are unsigned. Those may still work, since often only the proxy checks keys.
 func (c *client) clusterOf(end *settings) (remoting.Cluster, error) {
 	e, err := endpointOf(end, c.Secrets)
-	cluster := remoting.Cluster{Client: &c.admin, NameServers: end.AdminAddress, Proxy: e.Address, Namespace: e.Namespace}
-	cluster.AccessKey = e.AccessKey
-	cluster.SecretKey = e.SecretKey
-	cluster.TLS = remoting.TLS{Enabled: e.UseAdminTLS, PEM: e.AdminTLS}
-	cluster.ProxyTLS = remoting.TLS{Enabled: e.UseTLS, PEM: e.TLS}
-	return cluster, err
+	return e.cluster(&c.admin, end.AdminAddress), err
 }
 
 // targetWithAdmin returns the target. If that names no name server and is on the buffer's cluster, it gets the buffer's.
 func targetWithAdmin(s *config.Scheduler) *settings {
 	buffer, target := settingsOf(s.Source), settingsOf(s.Target)
-	if target.AdminAddress == "" && buffer.Namespace == target.Namespace && config.ShareAddress(buffer.Address, target.Address) {
+	if target.nameServer() == "" && buffer.Namespace == target.Namespace && config.ShareAddress(buffer.Address, target.Address) {
 		target.AdminAddress = buffer.AdminAddress
 		target.AdminTLS = buffer.AdminTLS
 		target.AdminPlaintext = buffer.AdminPlaintext

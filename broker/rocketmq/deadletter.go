@@ -16,22 +16,10 @@ import (
 // so one NORMAL topic can serve a buffer of any type.
 const groupProperty = "bufferbridge_message_group"
 
-// Reject implements broker.Source. It tries the dead-letter topic, and then the group's own dead-letter queue,
-// which accepts any message.
+// Reject implements broker.Source.
 func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason string) (string, error) {
 	l := s.leaseOf(delivery)
-	where := s.options.DeadLetterTopic
-	err := broker.ErrRefused // Having no dead-letter topic is treated as a refusal by it.
-	if deadLetters := s.sinks[where]; deadLetters != nil {
-		err = s.owner().Publish(delivery, reason, func(notes []broker.Header) error {
-			_, err := deadLetters.Send(ctx, annotatedCopy(&delivery.Message, l.OrderKey, notes))
-			return err
-		})
-	}
-	if errors.Is(err, broker.ErrRefused) {
-		where = s.groupQueue()
-		err = l.sendToGroupQueue(ctx)
-	}
+	where, err := s.writeLetter(ctx, delivery, l.OrderKey, reason, l.sendToGroupQueue)
 	if errors.Is(err, broker.ErrExpired) {
 		s.settle(delivery)[0].finish()
 	}
@@ -44,17 +32,34 @@ func (s *Source) Reject(ctx context.Context, delivery *broker.Delivery, reason s
 	return where, nil
 }
 
-func (s *Source) owner() letters.Owner {
+// writeLetter tries the dead-letter topic, and then the group's own dead-letter queue, which accepts any message. The
+// group is as for annotatedCopy.
+func (s *buffer) writeLetter(
+	ctx context.Context, delivery *broker.Delivery, group, reason string, sendToGroupQueue func(context.Context) error,
+) (where string, err error) {
+	if deadLetters := s.sinks[s.options.DeadLetterTopic]; deadLetters != nil {
+		err = s.owner().Publish(delivery, reason, func(notes []broker.Header) error {
+			_, err := deadLetters.Send(ctx, annotatedCopy(&delivery.Message, group, notes))
+			return err
+		})
+		if !errors.Is(err, broker.ErrRefused) {
+			return s.options.DeadLetterTopic, err
+		}
+	}
+	return s.groupQueue(), sendToGroupQueue(ctx)
+}
+
+func (s *buffer) owner() letters.Owner {
 	return letters.Owner{Buffer: s.options.Topic, Group: s.options.Group}
 }
 
 // Divert implements broker.Diverter, for the options' DivertTopics. The copy has the same form as a dead letter.
-func (s *Source) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
+func (s *buffer) Divert(ctx context.Context, delivery *broker.Delivery, topic, explanation string) error {
 	return s.sinks.Send(ctx, topic, annotatedCopy(&delivery.Message, delivery.OrderKey, letters.DivertNotes(explanation)))
 }
 
 // Reply implements broker.Replier, for the options' ReplyTopic. That is a NORMAL topic, so the group goes in a property.
-func (s *Source) Reply(ctx context.Context, topic string, reply *broker.Message) error {
+func (s *buffer) Reply(ctx context.Context, topic string, reply *broker.Message) error {
 	return s.sinks.Send(ctx, topic, annotatedCopy(reply, reply.OrderKey, nil))
 }
 
@@ -110,4 +115,4 @@ func (l *lease) sendToGroupQueue(ctx context.Context) error {
 }
 
 // groupQueue is the topic in which the broker keeps the group's dead letters.
-func (s *Source) groupQueue() string { return "%DLQ%" + s.options.Group }
+func (s *buffer) groupQueue() string { return "%DLQ%" + s.options.Group }

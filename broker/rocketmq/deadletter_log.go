@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -14,7 +13,7 @@ import (
 )
 
 // ReadDeadLetters implements broker.DeadLetterStore. It reads by offset, and so delivers nothing.
-func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLetter)) (broker.Coverage, error) {
+func (s *buffer) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLetter)) (broker.Coverage, error) {
 	queues, missed, err := s.deadLetterQueues(ctx, s.deadLetterTopics()...)
 	if err != nil {
 		return broker.Coverage{}, err
@@ -24,7 +23,7 @@ func (s *Source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLet
 }
 
 // TakeDeadLetters implements broker.DeadLetterStore.
-func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report func(broker.Redriven)) error {
+func (s *buffer) TakeDeadLetters(ctx context.Context, what broker.Taking, report func(broker.Redriven)) error {
 	queues, missed, err := s.deadLetterQueues(ctx, s.deadLetterTopics()...)
 	if err != nil {
 		return err
@@ -35,13 +34,13 @@ func (s *Source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 			return err
 		}
 	}
-	buffer := s.bufferPublisher()
-	defer buffer.Close()
-	err = buffer.Open(ctx)
+	publisher := s.newPublisher()
+	defer publisher.Close()
+	err = publisher.Open(ctx)
 	if err != nil {
 		return err
 	}
-	return takeFromQueues(ctx, queues, missed, letters.NewTaker(s.owner(), what, broker.SinkFunc(buffer.publish), report))
+	return takeFromQueues(ctx, queues, missed, letters.NewTaker(s.owner(), what, publisher, report))
 }
 
 // checkAppend fails unless the letters that stay can be written again. If that were denied after others had been moved,
@@ -85,7 +84,7 @@ func logsOf(queues []deadLetterQueue) (logs []letters.Log[remoting.Record]) {
 }
 
 // deadLetterQueues returns the queues in which dead letters wait, and a sentence for each broker that does not answer.
-func (s *Source) deadLetterQueues(ctx context.Context, topics ...string) (queues []deadLetterQueue, missed []string, _ error) {
+func (s *buffer) deadLetterQueues(ctx context.Context, topics ...string) (queues []deadLetterQueue, missed []string, _ error) {
 	for _, topic := range topics {
 		var (
 			reader  *groupQueueReader
@@ -119,7 +118,7 @@ func (s *Source) deadLetterQueues(ctx context.Context, topics ...string) (queues
 }
 
 // deadLetterTopics returns the topics in which dead letters may wait.
-func (s *Source) deadLetterTopics() []string {
+func (s *buffer) deadLetterTopics() []string {
 	return slices.DeleteFunc([]string{s.options.DeadLetterTopic, s.groupQueue()}, func(t string) bool { return t == "" })
 }
 
@@ -127,7 +126,7 @@ func (s *Source) deadLetterTopics() []string {
 type deadLetterQueue struct {
 	log    remoting.Log
 	topic  string
-	source *Source
+	source *buffer
 	// groupQueue is nil for a queue of the dead-letter topic.
 	groupQueue *groupQueueReader
 }
@@ -162,19 +161,13 @@ func (q deadLetterQueue) delivery(r remoting.Record) *broker.Delivery {
 
 func (q deadLetterQueue) Append(ctx context.Context, copies []letters.Copy[remoting.Record]) error {
 	for _, c := range copies {
-		r := c.Of
-		at := deadAt(r)
-		origin := r.Properties[originProperty]
-		// The broker's other properties could have the copy delayed, or sent elsewhere.
-		maps.DeleteFunc(r.Properties, func(name, _ string) bool {
-			isField := slices.Contains([]string{remoting.IDProperty, tagProperty, keysProperty, shardingKeyProperty}, name)
-			return !isField && (isHidden(name) || isInternal(name))
-		})
+		r := forRewriting(c.Of)
+		origin := c.Of.Properties[originProperty]
 		if q.groupQueue != nil && origin != "" {
 			r.Properties[originProperty] = origin
 		}
 		if q.groupQueue != nil {
-			r.Properties[deadAtProperty] = strconv.FormatInt(at.UnixMilli(), 10)
+			r.Properties[deadAtProperty] = strconv.FormatInt(deadAt(c.Of).UnixMilli(), 10)
 		}
 		for _, note := range c.Notes {
 			r.Properties[note.Name] = string(note.Value)

@@ -25,7 +25,7 @@ const (
 // groupQueueReader gives the records of a group's own dead-letter queue the form that they would have in a dead-letter
 // topic. The broker keeps them unchanged, in one queue for all the buffers that the group reads.
 type groupQueueReader struct {
-	source *Source
+	source *buffer
 	// otherBuffers says, for each origin that has been looked up, whether the group reads that topic too. If it does not,
 	// a producer has copied the originProperty from another message.
 	otherBuffers map[string]bool

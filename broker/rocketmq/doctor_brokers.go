@@ -17,7 +17,7 @@ import (
 // checkBrokers asks the buffer's name server and brokers. The buffer is nil if the proxy did not describe it.
 func (c *client) checkBrokers(ctx context.Context, r *driver.Checkup, buffer *Topic) {
 	source := settingsOf(r.Config.Source)
-	if source.AdminAddress == "" {
+	if source.nameServer() == "" {
 		r.Skip("group", "there is no admin_address", addNameServer)
 		skipAll(r, "there is no admin_address", "buffer settings", "retention", "broker clock")
 		if buffer == nil {
@@ -27,13 +27,17 @@ func (c *client) checkBrokers(ctx context.Context, r *driver.Checkup, buffer *To
 		c.checkThroughProxy(ctx, r, source)
 		return
 	}
+	if !source.usesProxy() && buffer == nil {
+		skipAll(r, "the buffer cannot be read", "offsets", "group", "buffer settings", "retention", "backlog", "broker clock")
+		return
+	}
 	brokers, why := c.checkNameServer(ctx, r, source, buffer)
 	if len(brokers) == 0 {
 		skipAll(r, why, "group", "buffer settings", "retention", "backlog", "broker clock")
 		return
 	}
 	c.checkGroup(ctx, r, source, brokers, ordered(source, buffer))
-	if !ordered(source, buffer) {
+	if source.usesProxy() && !ordered(source, buffer) {
 		c.checkOrder(ctx, r, buffer, brokers)
 	}
 	c.checkHazards(ctx, r, source, brokers)
@@ -44,6 +48,8 @@ func (c *client) checkBrokers(ctx context.Context, r *driver.Checkup, buffer *To
 		r.Clock(ctx, "broker clock", b.Name, b.Now)
 	}
 }
+
+const reachBrokers = "start the broker. Let this host and the workers reach the brokers at the addresses that they give the name server (brokerIP1)"
 
 func skipAll(r *driver.Checkup, why string, names ...string) {
 	for _, name := range names {
@@ -59,7 +65,7 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 		brokers []remoting.Broker
 		offsets offsetTally
 	)
-	err := c.unreachableServers.Call(ctx, source.AdminAddress, func(ctx context.Context) (err error) {
+	err := c.unreachableServers.Call(ctx, source.nameServer(), func(ctx context.Context) (err error) {
 		brokers, err = cluster.Brokers(ctx, source.Topic)
 		return err
 	})
@@ -83,8 +89,11 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 		err := c.unreachableServers.Call(ctx, b.Address(), func(ctx context.Context) error { return offsets.add(ctx, b, source.Group) })
 		if err != nil {
 			offsets.partial = true
-			r.Fail("brokers", err.Error(), "start the broker. Let this host and the workers reach the brokers at the addresses that they give the name server "+
-				"(brokerIP1), and let the buffer's access key read the topic and the group; or remove admin_address")
+			fix := reachBrokers + ", and let the buffer's access key read the topic and the group"
+			if source.usesProxy() {
+				fix += "; or remove admin_address"
+			}
+			r.Fail("brokers", err.Error(), fix)
 		} else {
 			answering = append(answering, b)
 		}
@@ -93,7 +102,7 @@ func (c *client) checkNameServer(ctx context.Context, r *driver.Checkup, source 
 	if len(answering) == 0 {
 		return nil, "no broker can be asked"
 	}
-	r.OK(name, "%s has the buffer on %s", source.AdminAddress, strings.Join(names, ", "))
+	r.OK(name, "%s has the buffer on %s", source.nameServer(), strings.Join(names, ", "))
 	offsets.report(r)
 	return answering, ""
 }
@@ -111,6 +120,9 @@ func (c *client) checkGroup(ctx context.Context, r *driver.Checkup, source *sett
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
 	update := fmt.Sprintf("run `mqadmin updateSubGroup -n NAME_SERVER -c CLUSTER -g %s -s true -o %t`", source.Group, ordered)
+	if !source.usesProxy() { // 4.x has no orderly groups.
+		update = fmt.Sprintf("run `mqadmin updateSubGroup -n NAME_SERVER -c CLUSTER -g %s -s true`", source.Group)
+	}
 	var absent []string
 	for _, b := range brokers {
 		groups, err := c.groupsOf(ctx, b, source)

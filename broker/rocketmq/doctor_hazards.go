@@ -29,7 +29,7 @@ func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *se
 		if failure != nil {
 			lastErr = failure
 		}
-		hazards = append(hazards, remoting.BufferHazards(topic, groups[source.Group])...)
+		hazards = append(hazards, b.BufferHazards(topic, groups[source.Group])...)
 	}
 	cluster, _ := c.clusterOf(source) // A missing secret has been reported.
 	for _, topic := range append(r.Config.DivertTopics(), r.Config.DeadLetterTopic, r.Config.ReplyTopic) {
@@ -48,6 +48,8 @@ func (c *client) checkHazards(ctx context.Context, r *driver.Checkup, source *se
 	switch {
 	case lastErr != nil:
 		r.Skip(name, strings.ReplaceAll(lastErr.Error(), "\n", "; "), "")
+	case len(hazards) == 0 && !source.usesProxy():
+		r.OK(name, "no topic is compacted")
 	case len(hazards) == 0:
 		r.OK(name, "no topic is compacted, and the group has enough delivery attempts")
 	}

@@ -28,7 +28,7 @@ func (c *client) CheckSource(ctx context.Context, r *driver.Checkup) {
 func (c *client) CheckTarget(ctx context.Context, r *driver.Checkup) {
 	source, target := settingsOf(r.Config.Source), settingsOf(r.Config.Target)
 	var buffer *Topic
-	if r.Config.Source.Type == typeName {
+	if r.Config.Source.Type == typeName && source.usesProxy() {
 		buffer = c.usableBuffer(ctx, source)
 	}
 	// If either end ignores message groups, messages reach the target without them.
@@ -42,7 +42,10 @@ func (c *client) CheckTarget(ctx context.Context, r *driver.Checkup) {
 	if ordered(&effective, buffer) || target.GroupByKey {
 		use.messageType = "FIFO"
 	}
-	checkTypes(r, &effective, target, buffer, c.checkTopic(ctx, r, use))
+	topic := c.checkTopic(ctx, r, use)
+	if target.usesProxy() { // Only the proxy checks a message's type.
+		checkTypes(r, &effective, target, buffer, topic)
+	}
 }
 
 // topicUse is a topic that a scheduler uses.
@@ -116,6 +119,9 @@ func (c *client) checkTopic(ctx context.Context, r *driver.Checkup, use topicUse
 		r.MissingSecret(use.role, err)
 		return nil
 	}
+	if !use.end.usesProxy() {
+		return c.checkClassicTopic(ctx, r, use, endpoint)
+	}
 	name, credentials := use.role+" topic", use.role+" credentials"
 	topic, err := c.describe(ctx, endpoint, use.topic)
 	missing := errors.Is(err, remoting.ErrNoTopic)
@@ -181,7 +187,7 @@ func typeOf(t Topic) string {
 // checkTypes relies on a message leaving as FIFO if it has a message group, and as NORMAL whatever else it was.
 func checkTypes(r *driver.Checkup, source, to *settings, buffer, target *Topic) {
 	const name = "topic types"
-	if target != nil && (r.Config.Source.Type != typeName || to.GroupByKey) {
+	if target != nil && (r.Config.Source.Type != typeName || !source.usesProxy() || to.GroupByKey) {
 		switch kind := "the target is " + typeOf(*target); {
 		case to.GroupByKey && !target.FIFO:
 			r.Fail(name, kind+", and with group_by_key every message has a group", "use a target whose message.type is FIFO, or remove group_by_key")

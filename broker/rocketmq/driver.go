@@ -66,7 +66,7 @@ func endpointOf(end *settings, secrets secret.Resolver) (Endpoint, error) {
 	proxy, errProxy := secret.ResolveCredentials(secrets, "", end.TLS)
 	admin, errAdmin := secret.ResolveCredentials(secrets, "", end.AdminTLS)
 	endpoint := Endpoint{
-		Address: end.Address, Namespace: end.Namespace, UseTLS: end.TLS != nil, TLS: proxy.PEM,
+		Protocol: end.Protocol, Address: end.Address, Namespace: end.Namespace, UseTLS: end.TLS != nil, TLS: proxy.PEM,
 		UseAdminTLS: end.AdminTLS != nil, AdminTLS: admin.PEM, AdminPlaintext: end.AdminPlaintext,
 	}
 	if errKey == nil {
@@ -90,8 +90,9 @@ func (c *client) NewSource(_ context.Context, lane driver.Lane, secrets secret.R
 	if buffer.AcceptSkippedBacklog {
 		pinning = PinIfPossible
 	}
-	return c.pool.Source(SourceOptions{
+	return c.pool.sourceFor(SourceOptions{
 		Endpoint: endpoint, Topic: buffer.Topic, Group: buffer.Group, TagFilter: buffer.TagFilter,
+		Lane:  Lane{Index: lane.Index, Count: s.Lanes, ID: lane.ID, Abandoned: lane.Abandoned},
 		Await: time.Duration(buffer.AwaitSeconds) * time.Second, Invisible: time.Duration(buffer.InvisibleSeconds) * time.Second,
 		BatchSize: buffer.BatchSize, Polls: cmp.Or(s.WorkerThreads, defaultPolls), IgnoreOrder: buffer.IgnoreMessageGroup,
 		DeadLetterTopic: s.DeadLetterTopic, DivertTopics: s.DivertTopics(), ReplyTopic: s.ReplyTopic, Defers: s.Defers(),
@@ -105,10 +106,7 @@ func (c *client) NewSink(_ context.Context, lane driver.Lane, secrets secret.Res
 	if err != nil {
 		return nil, err
 	}
-	sink := c.pool.Sink(endpoint, target.Topic)
-	sink.GroupByKey = target.GroupByKey
-	sink.IgnoreGroup = target.IgnoreMessageGroup
-	return sink, nil
+	return c.pool.sinkFor(endpoint, target.Topic, Grouping{GroupByKey: target.GroupByKey, IgnoreGroup: target.IgnoreMessageGroup}), nil
 }
 
 func (c *client) NewPublisher(end *config.End, secrets secret.Resolver) (broker.Sink, error) {
@@ -117,7 +115,7 @@ func (c *client) NewPublisher(end *config.End, secrets secret.Resolver) (broker.
 	if err != nil {
 		return nil, err
 	}
-	return c.pool.Sink(endpoint, buffer.Topic), nil
+	return c.pool.sinkFor(endpoint, buffer.Topic, Grouping{}), nil
 }
 
 func (c *client) NewTail(_ context.Context, s *config.Scheduler, group string) (driver.Tail, error) {
@@ -127,7 +125,7 @@ func (c *client) NewTail(_ context.Context, s *config.Scheduler, group string) (
 		return driver.Tail{}, err
 	}
 	group = cmp.Or(group, c.TailGroup(s))
-	source := c.pool.Source(SourceOptions{
+	source := c.pool.sourceFor(SourceOptions{
 		Endpoint: endpoint, Topic: target.Topic, Group: group, Invisible: 30 * time.Second, BatchSize: 32, Polls: 1, IgnoreOrder: true,
 		Pinning: PinNever,
 	})

@@ -50,9 +50,9 @@ func (o *overflow) isEmpty() bool {
 	return o.Body == "" && o.Tag == nil && o.Keys == nil && o.Group == nil && len(o.Headers) == 0
 }
 
-// encode converts a message to a form that the proxy accepts, unless it is too large. The result has the given group,
-// which need not be the message's own, and at most the given number of properties.
-func encode(m *broker.Message, group string, properties int) storedMessage {
+// encode converts a message to a form that the dialect accepts, unless it is too large. The result has the given group,
+// which need not be the message's own.
+func (d dialect) encode(m *broker.Message, group string) storedMessage {
 	s := storedMessage{body: m.Body, tag: m.Tag, group: group, keys: m.Keys, properties: make(map[string]string, len(m.Headers))}
 	var o overflow
 	if len(m.Body) == 0 {
@@ -62,14 +62,14 @@ func encode(m *broker.Message, group string, properties int) storedMessage {
 	if m.Body == nil {
 		o.Body = nullBody
 	}
-	if m.Tag != "" && !isLegalTag(m.Tag) {
+	if m.Tag != "" && !d.isLegalTag(m.Tag) {
 		s.tag = ""
 		o.Tag = text(m.Tag)
 	}
 	if group != m.OrderKey {
 		o.Group = new(text(m.OrderKey))
 	}
-	illegal := func(key string) bool { return !isLegalKey(key) }
+	illegal := func(key string) bool { return !d.isLegalKey(key) }
 	if slices.ContainsFunc(m.Keys, illegal) {
 		s.keys = slices.DeleteFunc(slices.Clone(m.Keys), illegal)
 		for _, key := range m.Keys {
@@ -79,17 +79,17 @@ func encode(m *broker.Message, group string, properties int) storedMessage {
 	// Only the first header of a name can be a property, so that headers of one name keep their order.
 	seen := make(map[string]bool, len(m.Headers))
 	for _, h := range m.Headers {
-		if seen[h.Name] || !isLegalProperty(h) {
+		if seen[h.Name] || !d.isLegalProperty(h) {
 			o.Headers = append(o.Headers, [2]text{text(h.Name), h.Value})
 		} else {
 			s.properties[h.Name] = string(h.Value)
 		}
 		seen[h.Name] = true
 	}
-	if o.isEmpty() && len(s.properties) <= properties {
+	if o.isEmpty() && len(s.properties) <= d.maxProperties {
 		return s
 	}
-	o.Headers = append(s.evict(properties-1), o.Headers...)
+	o.Headers = append(s.evict(d.maxProperties-1), o.Headers...)
 
 	var content strings.Builder
 	encoder := json.NewEncoder(&content)

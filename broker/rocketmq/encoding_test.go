@@ -108,7 +108,7 @@ func TestAwkwardMessagesArriveAndAreRestored(t *testing.T) {
 
 func TestAnOrdinaryMessageIsNotEncoded(t *testing.T) {
 	m := &broker.Message{ID: "id", Body: []byte("x"), Tag: "订 单", Keys: []string{"k"}, OrderKey: "Jane Doe", Headers: numberedHeaders(126)}
-	s := encode(m.Stamped(), storedGroup(m.OrderKey), maxProperties)
+	s := grpcDialect.encode(m.Stamped(), storedGroup(m.OrderKey))
 	require.NotContains(t, s.properties, encodedProperty)
 	require.Len(t, s.properties, maxProperties)
 }
@@ -116,7 +116,7 @@ func TestAnOrdinaryMessageIsNotEncoded(t *testing.T) {
 // The format is released, and this is the example in docs/rocketmq.md.
 func TestTheEncodingStaysAsDocumented(t *testing.T) {
 	m := broker.Message{Keys: []string{"Jane Doe"}, Headers: headersOf("hop", "a", "hop", "b", "sw8-x", "", "version", "\x00\x01")}
-	s := encode(&m, "", maxProperties)
+	s := grpcDialect.encode(&m, "")
 	require.Equal(t, storedMessage{body: []byte(" "), keys: []string{}, properties: map[string]string{
 		"hop":                  "a",
 		"bufferbridge_encoded": `1:1112112a:{"body":"null","keys":["Jane Doe"],"headers":[["hop","b"],["sw8-x",""],["version",{"base64":"AAE="}]]}`,
@@ -125,7 +125,7 @@ func TestTheEncodingStaysAsDocumented(t *testing.T) {
 }
 
 func TestAnEncodingThatIsNotTheMessagesOwnStaysAHeader(t *testing.T) {
-	tombstone := encode(&broker.Message{Keys: []string{"a b"}}, "", maxProperties)
+	tombstone := grpcDialect.encode(&broker.Message{Keys: []string{"a b"}}, "")
 	value := tombstone.properties[encodedProperty]
 	with := func(body, value string) storedMessage {
 		return storedMessage{body: []byte(body), properties: map[string]string{encodedProperty: value}}
@@ -140,10 +140,10 @@ func TestAnEncodingThatIsNotTheMessagesOwnStaysAHeader(t *testing.T) {
 	} {
 		m := s.decode()
 		require.Equal(t, broker.Message{Body: s.body, Headers: headersOf(encodedProperty, s.properties[encodedProperty])}, m, name)
-		require.Equal(t, m, encode(&m, "", maxProperties).decode(), name)
+		require.Equal(t, m, grpcDialect.encode(&m, "").decode(), name)
 	}
 	valid := broker.Message{Body: tombstone.body, Headers: headersOf(encodedProperty, value)}
-	require.Equal(t, valid, encode(&valid, "", maxProperties).decode(), "a header that looks like ours")
+	require.Equal(t, valid, grpcDialect.encode(&valid, "").decode(), "a header that looks like ours")
 }
 
 func TestAGroupThatIsEncodedKeepsItsOrder(t *testing.T) {

@@ -47,7 +47,7 @@ func withoutBlanks(keys []string) (kept []string) {
 
 // toRocketMQ converts a message for sending. It leaves the size check to the proxy, whose limit can be raised.
 func toRocketMQ(message *broker.Message, topic string) *rmq.Message {
-	s := encodeWithBorn(message)
+	s := grpcDialect.encodeWithBorn(message)
 	if s.metadataBytes() > maxMetadataBytes {
 		plain, fits := withoutDedupID(message)
 		if fits {
@@ -70,7 +70,7 @@ func toRocketMQ(message *broker.Message, topic string) *rmq.Message {
 // BufferBridge adds.
 func explainMetadataSize(message *broker.Message, refusal error) error {
 	own := ownMetadataBytes(message)
-	whole := encode(message, storedGroup(message.OrderKey), maxProperties).metadataBytes()
+	whole := grpcDialect.encode(message, storedGroup(message.OrderKey)).metadataBytes()
 	if own > maxMetadataBytes || whole <= maxMetadataBytes {
 		return refusal
 	}
@@ -86,7 +86,7 @@ func withoutDedupID(message *broker.Message) (s storedMessage, fits bool) {
 	shorter.Headers = slices.DeleteFunc(slices.Clone(message.Headers), func(h broker.Header) bool {
 		return h.Name == broker.DedupIDHeader
 	})
-	s = encode(&shorter, storedGroup(message.OrderKey), maxProperties)
+	s = grpcDialect.encode(&shorter, storedGroup(message.OrderKey))
 	_, encoded := s.properties[encodedProperty]
 	_, deadLetter := message.Header(letters.Reason)
 	return s, !encoded && !deadLetter && s.metadataBytes() <= maxMetadataBytes
@@ -110,6 +110,27 @@ func ownMetadataBytes(message *broker.Message) int {
 		}
 	}
 	return size
+}
+
+// Grouping says which message group a sink gives each message.
+type Grouping struct {
+	// GroupByKey gives a message group to each message that has none, so that a FIFO topic accepts it. The group is
+	// derived from the message's first key. It is derived from the Sequence if there is no key, or if the message is
+	// InQueueOrder.
+	GroupByKey bool
+	// IgnoreGroup drops a message's group, so that a NORMAL topic takes it.
+	IgnoreGroup bool
+}
+
+func (g Grouping) groupOf(message *broker.Message) string {
+	switch {
+	case g.IgnoreGroup:
+		return ""
+	case g.GroupByKey && message.OrderKey == "":
+		return groupFor(message)
+	default:
+		return message.OrderKey
+	}
 }
 
 // storedGroup replaces a group that the proxy refuses with its hash, so that its messages still share a queue.
@@ -151,19 +172,19 @@ const bornProperty = "bufferbridge_born"
 
 // encodeWithBorn adds the bornProperty to a forwarded message, if there is room for it. A dead letter or a diverted
 // message has that time in a note already.
-func encodeWithBorn(m *broker.Message) storedMessage {
+func (d dialect) encodeWithBorn(m *broker.Message) storedMessage {
 	group := storedGroup(m.OrderKey)
 	_, forwarded := m.Header(broker.DedupIDHeader)
 	_, noted := m.Header(letters.Born)
 	_, taken := m.Header(bornProperty)
-	if forwarded && !noted && !taken && m.Timestamp.UnixMilli() > 0 && len(m.Headers) < maxProperties-1 {
+	if forwarded && !noted && !taken && m.Timestamp.UnixMilli() > 0 && len(m.Headers) < d.maxProperties-1 {
 		dated := *m
 		dated.Headers = append(slices.Clip(m.Headers), broker.Header{Name: bornProperty, Value: strconv.AppendInt(nil, m.Timestamp.UnixMilli(), 10)})
-		if s := encode(&dated, group, maxProperties); s.metadataBytes() <= maxMetadataBytes {
+		if s := d.encode(&dated, group); d.fits(s) {
 			return s
 		}
 	}
-	return encode(m, group, maxProperties)
+	return d.encode(m, group)
 }
 
 // restoreBorn undoes encodeWithBorn.

@@ -68,7 +68,7 @@ func TestEveryCallCarriesTheNamespace(t *testing.T) {
 	deliveries := conformance.Receive(t, source, 3)
 	require.Equal(t, []error{nil}, source.Ack(t.Context(), deliveries[:1]))
 	require.NoError(t, source.Defer(t.Context(), deliveries[1], time.Now().Add(time.Hour)))
-	_, err = source.publish(t.Context(), &deliveries[2].Message)
+	_, err = republisher{source}.Send(t.Context(), &deliveries[2].Message)
 	require.NoError(t, err)
 	_, err = source.Reject(t.Context(), deliveries[2], "a test")
 	require.NoError(t, err)

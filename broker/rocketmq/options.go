@@ -1,32 +1,42 @@
-// Package rocketmq is the Source and the Sink for Apache RocketMQ 5, reached through its gRPC proxy.
+// Package rocketmq reads and writes Apache RocketMQ by either of its protocols. docs/rocketmq.md compares them.
 //
-// It forwards with the official client's SimpleConsumer and Producer. Importing it mutes that client's
-// log files for the whole process. Each fault of the client is described beside the code that works around it.
+// Source and Sink go through the gRPC proxy, with the official client's SimpleConsumer and Producer. Importing the package
+// mutes that client's log files for the whole process. Each fault of the client is described beside the code that works
+// around it. ClassicSource and ClassicSink talk to the brokers themselves. Their files begin with "classic".
 //
 // It is not a stable API.
 package rocketmq
 
 import (
-	"context"
 	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 )
 
-// Endpoint is a proxy's address and the credentials for it.
+// Protocol is a way to talk to RocketMQ.
+type Protocol string
+
+// The protocols. An empty one stands for GRPC.
+const (
+	GRPC    Protocol = "grpc"
+	Classic Protocol = "classic"
+)
+
+// Endpoint is the address of a proxy, or with Classic of a name server, and the credentials for it.
 type Endpoint struct {
+	Protocol Protocol
 	// Address is host:port, or several joined by semicolons.
 	Address string
 	// Namespace is the id of the instance, for a cloud service whose instances share an address.
 	Namespace string
 	// AccessKey and SecretKey sign the calls, unless they are empty.
 	AccessKey, SecretKey string
-	// UseTLS turns on TLS, with the settings in the field TLS. The proxy's certificate is verified. The default is
+	// UseTLS turns on TLS, with the settings in the field TLS. Each server's certificate is verified. The default is
 	// plaintext.
 	UseTLS bool
 	TLS    secret.PEM
-	// UseAdminTLS and AdminTLS are the same for the name server and the brokers.
+	// UseAdminTLS and AdminTLS are the same for the name server and the brokers behind a proxy.
 	UseAdminTLS bool
 	AdminTLS    secret.PEM
 	// AdminPlaintext lets messages cross plain connections to the brokers although UseTLS is set. Without it, dead
@@ -41,6 +51,8 @@ type SourceOptions struct {
 	// TagFilter is a tag, or several joined by "||". The group permanently skips messages that do not match.
 	TagFilter string
 
+	// Lane is for Classic, and the four options after it are for GRPC.
+	Lane Lane
 	// Await is how long one poll waits for a message. The proxy keeps it between 5 and 20 seconds.
 	Await time.Duration
 	// Invisible is the invisible time of a received message, which is the length of its lease. It is at least 10
@@ -72,6 +84,15 @@ type SourceOptions struct {
 	Prepared bool
 }
 
+// Lane tells a classic source which queues are its own. The zero value reads them all.
+type Lane struct {
+	// Index is which of the Count lanes it is, from 0.
+	Index, Count int
+	// ID and Abandoned are those of a driver.Lane.
+	ID        string
+	Abandoned []string
+}
+
 const (
 	// callTimeout is far above the client's 3 s. A send that times out may still have been stored, so a short timeout
 	// makes duplicates.
@@ -89,20 +110,21 @@ const (
 // errNoTopic matches any error caused by a missing topic, whether it comes from the proxy or from the name server.
 var errNoTopic = remoting.ErrNoTopic
 
-// Waiting returns how many messages are waiting for the group. Messages in flight are counted only if the group is
-// orderly. It does not need the source to be open.
-func (s *Source) Waiting(ctx context.Context) (int64, error) {
-	return s.admin().Waiting(ctx, s.options.Topic, s.options.Group)
-}
-
-func (s *Source) admin() remoting.Cluster {
-	return s.pool.cluster(s.options.Endpoint, s.options.AdminAddress)
-}
-
-func (p *Pool) cluster(e Endpoint, adminAddress string) remoting.Cluster {
-	return remoting.Cluster{
-		Client: &p.admin, AccessKey: e.AccessKey, SecretKey: e.SecretKey,
-		NameServers: adminAddress, TLS: remoting.TLS{Enabled: e.UseAdminTLS, PEM: e.AdminTLS}, AllowPlaintext: e.AdminPlaintext,
-		Proxy: e.Address, Namespace: e.Namespace, ProxyTLS: remoting.TLS{Enabled: e.UseTLS, PEM: e.TLS},
+// cluster returns the ways to the brokers. The adminAddress is that of SourceOptions.
+func (e Endpoint) cluster(client *remoting.Client, adminAddress string) remoting.Cluster {
+	c := remoting.Cluster{Client: client, AccessKey: e.AccessKey, SecretKey: e.SecretKey}
+	tls := remoting.TLS{Enabled: e.UseTLS, PEM: e.TLS}
+	if e.Protocol == Classic {
+		c.NameServers = e.Address
+		c.TLS = tls
+		c.Pulls = true
+		return c
 	}
+	c.NameServers = adminAddress
+	c.TLS = remoting.TLS{Enabled: e.UseAdminTLS, PEM: e.AdminTLS}
+	c.AllowPlaintext = e.AdminPlaintext
+	c.Proxy = e.Address
+	c.Namespace = e.Namespace
+	c.ProxyTLS = tls
+	return c
 }

@@ -34,6 +34,8 @@ func notBeforeIn(properties map[string]string) time.Time {
 	return time.UnixMilli(millis)
 }
 
+var errTagWouldBeSkipped = fmt.Errorf("%w: RocketMQ refuses the message's tag, and the tag filter would skip a copy without it", broker.ErrRefused)
+
 // publish writes a message to the consumer's own topic, to be delivered unchanged after the wait. It uses the gRPC stub
 // because the client cannot keep a message's id and original timestamp.
 func (c *consumer) publish(ctx context.Context, address string, message *broker.Message, wait time.Duration) error {
@@ -77,14 +79,15 @@ func (c *consumer) publish(ctx context.Context, address string, message *broker.
 
 	var s storedMessage
 	if wait > 0 && system.DeliveryTimestamp == nil {
-		s = encode(message, group, maxProperties-1)
+		roomy := grpcDialect
+		roomy.maxProperties--
+		s = roomy.encode(message, group)
 		s.properties[notBeforeProperty] = strconv.FormatInt(until.UnixMilli(), 10)
 	} else {
-		s = encode(message, group, maxProperties)
+		s = grpcDialect.encode(message, group)
 	}
 	if s.tag != message.Tag && c.key.filter != "*" {
-		return fmt.Errorf("%w: the proxy refuses the message's tag, and the tag filter would skip a copy without it",
-			broker.ErrRefused)
+		return errTagWouldBeSkipped
 	}
 	system.Keys = s.keys
 	if s.tag != "" {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,8 +26,11 @@ const (
 	shardingKeyProperty = "__SHARDINGKEY"
 )
 
-// deliveryOfRecord converts a record that was read from a broker. The message is the same as if it had come through
-// the proxy, which the dedup id relies on.
+// flagHeader carries a message's flag, in decimal, unless that is 0. Only the classic protocol shows and sets the flag.
+const flagHeader = "bufferbridge_flag"
+
+// deliveryOfRecord converts a record that was read from a broker. The message has the same dedup id as if it had come
+// through the proxy.
 func deliveryOfRecord(r remoting.Record) *broker.Delivery {
 	s := storedMessage{
 		body: r.Body, tag: r.Properties[tagProperty], group: r.Properties[shardingKeyProperty],
@@ -44,12 +48,62 @@ func deliveryOfRecord(r remoting.Record) *broker.Delivery {
 			s.body = plain
 		}
 	}
-	return &broker.Delivery{Message: s.message(r.Properties[remoting.IDProperty], r.Born), Defect: defect}
+	d := &broker.Delivery{Message: s.message(r.Properties[remoting.IDProperty], r.Born), Defect: defect}
+	for _, name := range classicProperties {
+		if value := r.Properties[name]; value != "" {
+			addUnhashed(&d.Message, name, value)
+		}
+	}
+	if r.Flag != 0 {
+		addUnhashed(&d.Message, flagHeader, strconv.Itoa(int(r.Flag)))
+	}
+	return d
+}
+
+// addUnhashed adds a header that the proxy would not show. The headers stay sorted, and it comes first among its name.
+func addUnhashed(m *broker.Message, name, value string) {
+	i, _ := slices.BinarySearchFunc(m.Headers, name, func(h broker.Header, name string) int { return strings.Compare(h.Name, name) })
+	m.Headers = slices.Insert(m.Headers, i, broker.Header{Name: name, Value: []byte(value)})
+	m.Unhashed = append(m.Unhashed, name)
+}
+
+// record undoes deliveryOfRecord. It takes over the message's properties.
+func (s storedMessage) record(id string, born time.Time) remoting.Record {
+	r := remoting.Record{Born: born, Body: s.body, Properties: s.properties}
+	flag, _ := strconv.ParseInt(s.properties[flagHeader], 10, 32)
+	if flag != 0 && strconv.FormatInt(flag, 10) == s.properties[flagHeader] { // Any other text stays as it is.
+		r.Flag = int32(flag)
+		delete(r.Properties, flagHeader)
+	}
+	r.Properties[remoting.IDProperty] = id
+	for name, value := range map[string]string{tagProperty: s.tag, keysProperty: strings.Join(s.keys, " "), shardingKeyProperty: s.group} {
+		if value != "" {
+			r.Properties[name] = value
+		}
+	}
+	return r
+}
+
+// recordBytes is at least the size of the properties of the message's record.
+func (s storedMessage) recordBytes() int {
+	const idAndFieldNames = 100
+	return s.metadataBytes() + len(s.group) + len(s.keys) + 2*len(s.properties) + idAndFieldNames
+}
+
+// forRewriting returns a copy of a record that has only its producer's properties. The broker's own could have the copy
+// delayed, or sent elsewhere.
+func forRewriting(r remoting.Record) remoting.Record {
+	r.Properties = maps.Clone(r.Properties)
+	maps.DeleteFunc(r.Properties, func(name, _ string) bool {
+		isField := slices.Contains([]string{remoting.IDProperty, tagProperty, keysProperty, shardingKeyProperty}, name)
+		return !isField && !slices.Contains(classicProperties, name) && (isHidden(name) || isInternal(name))
+	})
+	return r
 }
 
 // isHidden reports whether the proxy keeps a property from consumers.
 func isHidden(name string) bool {
-	return name != encodedProperty && name != notBeforeProperty && slices.Contains(reservedProperties, name)
+	return name != encodedProperty && name != notBeforeProperty && isReserved(name)
 }
 
 // message decodes a stored message that has this id, and that its producer made at this time.

@@ -47,28 +47,28 @@ func (s *Source) PrepareRedrive(ctx context.Context) error {
 
 // Redrive implements broker.Redriver. It reads the dead-letter topic, and then the group's own dead-letter queue.
 func (s *Source) Redrive(ctx context.Context, n int64, report func(broker.Redriven)) error {
-	buffer := s.bufferPublisher()
-	defer buffer.Close()
-	err := buffer.Open(ctx)
+	publisher := s.newPublisher()
+	defer publisher.Close()
+	err := publisher.Open(ctx)
 	if err != nil {
 		return err
 	}
 	var first broker.Redriven
-	err = s.redriveTopic(ctx, buffer, n, func(latest broker.Redriven) {
+	err = s.redriveTopic(ctx, publisher, n, func(latest broker.Redriven) {
 		first = latest
 		report(latest)
 	})
 	if err != nil || n > 0 && first.Moved == n {
 		return err
 	}
-	return s.redriveGroupQueue(ctx, buffer, max(n-first.Moved, 0), func(second broker.Redriven) {
+	return s.redriveGroupQueue(ctx, publisher, max(n-first.Moved, 0), func(second broker.Redriven) {
 		notes := slices.DeleteFunc([]string{first.Note, second.Note}, func(note string) bool { return note == "" })
 		report(broker.Redriven{Moved: first.Moved + second.Moved, Total: first.Total + second.Total, Note: strings.Join(notes, "; ")})
 	})
 }
 
 // redriveTopic receives the letters as a consumer, which needs nothing but the proxy's gRPC port.
-func (s *Source) redriveTopic(ctx context.Context, buffer *Source, n int64, report func(broker.Redriven)) error {
+func (s *Source) redriveTopic(ctx context.Context, publisher broker.Sink, n int64, report func(broker.Redriven)) error {
 	if s.options.DeadLetterTopic == "" {
 		return nil
 	}
@@ -78,10 +78,10 @@ func (s *Source) redriveTopic(ctx context.Context, buffer *Source, n int64, repo
 	if err != nil {
 		return err
 	}
-	r := letters.NewRedrive(broker.SinkFunc(buffer.publish), s.owner(), n, report)
+	r := letters.NewRedrive(publisher, s.owner(), n, report)
 	r.Restore = restored
 	r.Keep = func(ctx context.Context, copied *broker.Message) error {
-		_, err := dead.publish(ctx, copied)
+		_, err := republisher{dead}.Send(ctx, copied)
 		return err
 	}
 	r.Total, _ = dead.Waiting(ctx) // It only shows the progress.
@@ -90,7 +90,7 @@ func (s *Source) redriveTopic(ctx context.Context, buffer *Source, n int64, repo
 
 // redriveGroupQueue reads the letters by offset. To a consumer the proxy would not say which buffer a letter came from,
 // and it would withhold those that have no delivery attempt left.
-func (s *Source) redriveGroupQueue(ctx context.Context, buffer *Source, n int64, report func(broker.Redriven)) error {
+func (s *Source) redriveGroupQueue(ctx context.Context, publisher broker.Sink, n int64, report func(broker.Redriven)) error {
 	queues, missed, err := s.deadLetterQueues(ctx, s.groupQueue())
 	if errors.Is(err, remoting.ErrNoAccess) {
 		report(broker.Redriven{Note: s.groupQueue() + " was not read: that needs admin_address, or the proxy's remoting port"})
@@ -99,19 +99,15 @@ func (s *Source) redriveGroupQueue(ctx context.Context, buffer *Source, n int64,
 	if err != nil {
 		return err
 	}
-	return takeFromQueues(ctx, queues, missed, letters.NewTaker(s.owner(), broker.Taking{Count: n}, broker.SinkFunc(buffer.publish), report))
+	return takeFromQueues(ctx, queues, missed, letters.NewTaker(s.owner(), broker.Taking{Count: n}, publisher, report))
 }
 
-// bufferPublisher returns a source that only publishes to the buffer, so it needs no pinning and no orderly group.
-func (s *Source) bufferPublisher() *Source {
-	o := s.options
-	return s.pool.Source(SourceOptions{Endpoint: o.Endpoint, Topic: o.Topic, Group: o.Group, TagFilter: o.TagFilter, IgnoreOrder: true, Pinning: PinNever})
-}
+// republisher sends redriven messages to its source's topic. Unlike a Sink, it keeps a message's id and timestamp, and
+// works for a topic of any type.
+type republisher struct{ *Source }
 
-// publish sends a redriven message to the buffer. Unlike Sink.Send, it keeps the message's id and timestamp, and works
-// for a buffer of any type.
-func (s *Source) publish(ctx context.Context, message *broker.Message) (string, error) {
+func (r republisher) Send(ctx context.Context, message *broker.Message) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return message.ID, s.consumer.publish(ctx, s.options.Endpoint.Address, message, 0)
+	return message.ID, r.consumer.publish(ctx, r.options.Endpoint.Address, message, 0)
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
 
-// Search implements broker.Searcher. It looks a key up in the brokers' index, which needs an AdminAddress. A source id is
+// Search implements broker.Searcher. It looks a key up in the brokers' index, which needs a name server. A source id is
 // not in that index once a message has been forwarded. For that, or with no index, it reads each topic's newest messages.
-func (s *Source) Search(ctx context.Context, q broker.Query) (missed []string) {
+func (s *buffer) Search(ctx context.Context, q broker.Query) (missed []string) {
 	o := s.options
 	missed = (&topicSearch{Query: q, topic: o.Topic, group: o.Group}).run(ctx, s.admin())
 	for _, topic := range o.DivertTopics {
@@ -24,7 +24,7 @@ func (s *Source) Search(ctx context.Context, q broker.Query) (missed []string) {
 
 // SearchTarget is like Source.Search, for a topic to which messages are forwarded.
 func (p *Pool) SearchTarget(ctx context.Context, endpoint Endpoint, adminAddress, topic string, q broker.Query) (missed []string) {
-	return (&topicSearch{Query: q, topic: topic, state: broker.Arrived}).run(ctx, p.cluster(endpoint, adminAddress))
+	return (&topicSearch{Query: q, topic: topic, state: broker.Arrived}).run(ctx, endpoint.cluster(&p.admin, adminAddress))
 }
 
 // topicSearch is the search of one topic. For the buffer it has a group, whose offsets give a message's state. In any
@@ -57,7 +57,7 @@ func (t *topicSearch) run(ctx context.Context, cluster remoting.Cluster) (missed
 			t.spans = append(t.spans, log.Span)
 		}
 	}
-	if isLegalKey(t.Key) && brokers[0].CanLookUp() { // Any other key is encoded, and not in the index.
+	if grpcDialect.isLegalKey(t.Key) && brokers[0].CanLookUp() { // Any other key may be encoded, and not in the index.
 		return append(missed, t.lookUp(ctx)...)
 	}
 	return append(missed, scan.Newest(t.topic, t.spans, t.Query, func(i int, from int64, progress func(int64)) error {

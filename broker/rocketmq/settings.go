@@ -36,6 +36,7 @@ type settings struct {
 	AdminTLS             *secret.TLS   `json:"admin_tls,omitempty"`
 	AdminPlaintext       bool          `json:"admin_plaintext,omitempty"`
 	AcceptSkippedBacklog bool          `json:"accept_skipped_backlog,omitempty"`
+	Protocol             Protocol      `json:"protocol,omitempty"`
 }
 
 // settingsOf returns empty settings for an end of another type.
@@ -44,6 +45,16 @@ func settingsOf(end *config.End) *settings {
 		return new(settings)
 	}
 	return new(config.SettingsOf[settings](end))
+}
+
+func (s *settings) usesProxy() bool { return s.Protocol != Classic }
+
+// nameServer is empty if the end names none.
+func (s *settings) nameServer() string {
+	if s.usesProxy() {
+		return s.AdminAddress
+	}
+	return s.Address
 }
 
 // defaultRetention is how long RocketMQ keeps a message by default.
@@ -72,9 +83,9 @@ func nameType(longest int) keys.Type[string] {
 // connectionKeys have a prefix in the rocketmq block.
 func (s *settings) connectionKeys(prefix, exampleTopic string) keys.Set {
 	return keys.Set{
-		keys.Required(&s.Address, stored.BlockKey(prefix, "address"), keys.Addresses(";"), `"127.0.0.1:8081"`, "The proxy."),
+		keys.Required(&s.Address, stored.BlockKey(prefix, "address"), keys.Addresses(";"), `"127.0.0.1:8081"`, "The proxy. With `protocol: classic`, the name server."),
 		keys.Required(&s.Topic, prefix+"topic", topicName, exampleTopic, "It must exist."),
-		keys.Optional(&s.TLS, prefix+"tls", keys.TLS, "For the proxy."),
+		keys.Optional(&s.TLS, prefix+"tls", keys.TLS, "For the proxy, or for the name server and the brokers."),
 		keys.Optional(&s.AccessKey, prefix+"access_key", keys.RedactedText, "The access key."),
 		keys.Optional(&s.SecretKey, prefix+"secret_key_ref", keys.Secret, "Its secret key."),
 		keys.Check(func(b *keys.Block) {
@@ -87,13 +98,18 @@ func (s *settings) connectionKeys(prefix, exampleTopic string) keys.Set {
 
 // clusterKeys come after the connectionKeys.
 func (s *settings) clusterKeys() keys.Set {
-	return keys.Set{
-		keys.Optional(&s.AdminAddress, "admin_address", keys.Addresses(";"), "The name server. Without it, the proxy's remoting port is asked."),
-		keys.Optional(&s.AdminTLS, "admin_tls", keys.TLS, "For the name server and the brokers."),
+	admin := keys.Set{
+		keys.Optional(&s.AdminAddress, "admin_address", keys.Addresses(";"), "The name server behind the proxy. Without it, the proxy's remoting port is asked."),
+		keys.Optional(&s.AdminTLS, "admin_tls", keys.TLS, "For that name server and its brokers."),
 		keys.Optional(&s.AdminPlaintext, "admin_plaintext", keys.Bool, "Lets messages cross plain connections to the brokers, although the proxy has TLS."),
+	}.When(s.usesProxy, func(v keys.Value) {
+		v.Redacted().Fail("remove it: with protocol: classic, address is the name server, and tls is for that and the brokers")
+	})
+	return append(admin,
 		keys.Check(s.checkAdmin),
-		keys.Optional(&s.IgnoreMessageGroup, "ignore_message_group", keys.Bool, "Drops message groups, so that a FIFO buffer can feed a NORMAL target."),
-	}.Shared("a RocketMQ cluster")
+		keys.Optional(&s.IgnoreMessageGroup, "ignore_message_group", keys.Bool,
+			"Drops message groups and the order of queues, so that a FIFO buffer can feed a NORMAL target."),
+	).Shared("a RocketMQ cluster")
 }
 
 func (s *settings) checkAdmin(b *keys.Block) {
@@ -112,8 +128,15 @@ func (s *settings) checkAdmin(b *keys.Block) {
 
 // endKeys are those of a source or a target block.
 func (s *settings) endKeys() keys.Set {
-	own := append(s.connectionKeys("", "orders"), keys.Optional(&s.Namespace, "namespace", topicName, "That of a hosted instance."))
+	own := slices.Concat(
+		keys.Set{keys.Optional(&s.Protocol, "protocol", keys.ChoiceUnlessFirst(GRPC, Classic), "Through the proxy, or straight to the brokers.")},
+		s.connectionKeys("", "orders"),
+		keys.Set{keys.Optional(&s.Namespace, "namespace", topicName, "That of a hosted instance.").When(s.usesProxy, func(v keys.Value) {
+			v.Fail("it needs protocol: grpc. A classic client puts its namespace before each name, so write the topic and the group as NAMESPACE%%NAME")
+		})},
+	)
 	return append(slices.Concat(own.Shared("either RocketMQ end"), s.clusterKeys()), keys.Check(func(b *keys.Block) {
+		s.checkPort(b.Get("address"))
 		if s.Namespace != "" && s.AdminAddress != "" {
 			// The name server would be asked about the topic of that name outside the namespace.
 			b.Get("namespace").Fail("give this or admin_address; not both, since calls to a name server carry no namespace")
@@ -121,7 +144,18 @@ func (s *settings) endKeys() keys.Set {
 	}))
 }
 
+// checkPort notices an address that was left as it was when the protocol changed.
+func (s *settings) checkPort(address keys.Value) {
+	if !s.usesProxy() && strings.HasSuffix(s.Address, ":8081") {
+		address.Warn("looks like a proxy's. With protocol: classic, write the name server's, whose port is usually 9876")
+	}
+}
+
 type bufferSettings struct{ settings }
+
+const classicExample = `protocol: classic
+address: 127.0.0.1:9876 # the name server
+`
 
 var bufferType = config.EndType{
 	New:   func() config.Settings { return new(bufferSettings) },
@@ -130,6 +164,7 @@ var bufferType = config.EndType{
 admin_address: 127.0.0.1:9876 # the name server, which knows the brokers' retention
 topic: ORDERS_BUFFER
 group: ORDERS_BRIDGE`,
+	ExampleByProtocol: map[string]string{string(Classic): classicExample + "topic: ORDERS_BUFFER\ngroup: ORDERS_BRIDGE"},
 }
 
 func (s *bufferSettings) Keys() keys.Set { return slices.Concat(s.endKeys(), s.consumerKeys("")) }
@@ -142,21 +177,25 @@ func blockKeys(bufferEnd, targetEnd config.Settings) keys.Set {
 }
 
 func (s *bufferSettings) consumerKeys(prefix string) keys.Set {
-	return keys.Set{
+	reading := keys.Set{
 		keys.Required(&s.Group, prefix+"group", groupName, "ORDERS_BRIDGE", "A consumer group that no other program uses."),
 		keys.Optional(&s.TagFilter, prefix+"tag_filter", keys.One("", readTagFilter), "A tag, or `a || b`. The group skips all other messages for good.").
 			IfEmpty("messages with any tag are forwarded"),
+	}
+	polling := keys.Set{
 		keys.Optional(&s.AwaitSeconds, prefix+"await_duration", keys.Integer(1, 86_400).Or(5), "Seconds that a receive waits. The proxy allows 5 to 20."),
 		keys.Optional(&s.BatchSize, prefix+"batch_size", keys.Integer(1, 1_000_000).Or(maxBatchSize), "Messages in a receive. More than the default has no effect."),
 		keys.Optional(&s.InvisibleSeconds, prefix+"invisible_duration", keys.Integer(11, 12*3600).Or(20), "Seconds until a dead worker's messages are redelivered."),
 		keys.Optional(&s.AcceptSkippedBacklog, "accept_skipped_backlog", keys.Bool, "Receives even if the offsets cannot be reached. A new group may then skip what waits."),
+	}.When(s.usesProxy, func(v keys.Value) { v.Warn("has no effect with protocol: classic") })
+	return slices.Concat(reading, polling, keys.Set{
 		keys.Optional(&s.Retention, "retention", keys.Length(time.Minute, 10*365*24*time.Hour).Implying(keys.Duration(defaultRetention)), "How long the brokers keep a message."),
 		keys.Check(func(*keys.Block) {
 			if s.Retention == keys.Duration(defaultRetention) {
 				s.Retention = 0
 			}
 		}),
-	}
+	})
 }
 
 // readTagFilter refuses a list that is not written in RocketMQ's way. The broker would take it for one tag that no
@@ -214,6 +253,7 @@ var targetType = config.EndType{
 	LagGroup: groupName,
 	Example: `address: 127.0.0.1:8081 # the proxy
 topic: ORDERS`,
+	ExampleByProtocol: map[string]string{string(Classic): classicExample + "topic: ORDERS"},
 }
 
 func (s *targetSettings) Keys() keys.Set {

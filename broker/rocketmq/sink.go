@@ -33,14 +33,9 @@ func (k producerKey) start(ctx context.Context) (*producer, error) {
 	return &producer{l, client}, l.start(ctx, client)
 }
 
-// Sink sends to one topic. It must be opened before use, and closed after.
+// Sink sends to one topic through the proxy. It must be opened before use, and closed after.
 type Sink struct {
-	// GroupByKey gives a message group to each message that has none, so that a FIFO topic accepts it. The group is
-	// derived from the message's first key. It is derived from the Sequence if there is no key, or if the message is
-	// InQueueOrder.
-	GroupByKey bool
-	// IgnoreGroup drops a message's group, so that a NORMAL topic takes it.
-	IgnoreGroup bool
+	Grouping
 
 	pool *Pool
 	key  producerKey
@@ -92,18 +87,6 @@ func (s *Sink) Send(ctx context.Context, message *broker.Message) (string, error
 		return "", s.classify(err, regrouped.OrderKey != "")
 	}
 	return receipts[0].MessageID, nil
-}
-
-// groupOf returns the message group that the sink's options give a message.
-func (s *Sink) groupOf(message *broker.Message) string {
-	switch {
-	case s.IgnoreGroup:
-		return ""
-	case s.GroupByKey && message.OrderKey == "":
-		return groupFor(message)
-	default:
-		return message.OrderKey
-	}
 }
 
 // Close returns the client to the pool.

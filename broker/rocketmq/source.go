@@ -8,17 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/bufferbridge/bufferbridge/broker"
-	"github.com/bufferbridge/bufferbridge/broker/internal/letters"
 )
 
-// Source reads a buffer topic. It must be opened before use, and closed after.
+// Source reads a buffer topic through the proxy. It must be opened before use, and closed after.
 type Source struct {
-	pool    *Pool
-	options SourceOptions
-	sinks   letters.Sinks[*Sink] // for the dead-letter topic and the divert topics
+	buffer
 
 	consumer *consumer
 	release  func()
@@ -36,11 +31,8 @@ type Source struct {
 
 // Source returns a source for a topic.
 func (p *Pool) Source(options SourceOptions) *Source {
-	topics := append([]string{options.DeadLetterTopic, options.ReplyTopic}, options.DivertTopics...)
 	return &Source{
-		pool:     p,
-		options:  options,
-		sinks:    letters.NewSinks(topics, func(topic string) *Sink { return p.Sink(options.Endpoint, topic) }),
+		buffer:   p.buffer(options),
 		brokers:  make(map[string]*pollState),
 		pins:     make(map[string]pinState),
 		inFlight: make(map[*broker.Delivery]*lease),
@@ -50,17 +42,7 @@ func (p *Pool) Source(options SourceOptions) *Source {
 // Open implements broker.Opener. It fails unless the topics exist and the group can keep the buffer's order. It makes
 // the group start at the earliest message of each queue in which it has no offset: see Pinning.
 func (s *Source) Open(ctx context.Context) error {
-	var opening errgroup.Group
-	opening.Go(func() error { return s.connect(ctx) })
-	for _, sink := range s.sinks {
-		opening.Go(func() error {
-			if err := sink.Open(ctx); err != nil {
-				return fmt.Errorf("its dead_letter_topic or a rule's divert_topic: %w", err)
-			}
-			return nil
-		})
-	}
-	return opening.Wait()
+	return s.open(ctx, s.connect)
 }
 
 func (s *Source) connect(ctx context.Context) error {

@@ -1,6 +1,6 @@
 # Runs Apache RocketMQ from its jars on Maven Central.
 
-# jvm SERVICE HEAP ROLE sets $java to the command that runs one of RocketMQ's programs. Java's quick JIT compiler is
+# jvm SERVICE HEAP ROLE [JARS] sets $java to the command that runs one of RocketMQ's programs. Java's quick JIT compiler is
 # enough for tests. $STACK_JAVA_OPTIONS can ask for the full compiler.
 jvm() {
   local home=$state/$1 options
@@ -9,7 +9,7 @@ jvm() {
     -XX:+UseSerialGC "${options[@]}" -Djava.net.preferIPv4Stack=true
     --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED
     --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED
-    "-Drmq.logback.configurationFile=rmq.$3.logback.xml" -cp "$(jars_of rocketmq)/*")
+    "-Drmq.logback.configurationFile=rmq.$3.logback.xml" -cp "$(jars_of "${4:-rocketmq}")/*")
 }
 
 # start_cluster SERVICE NAMESRV_PORT PROXY_PORT starts whichever of a cluster's name server, brokers and
@@ -67,6 +67,27 @@ up_rocketmq_secure() {
 up_rocketmq_fragile() {
   install_jars rocketmq
   start_cluster rocketmq-fragile 10076 8281
+}
+
+# up_rocketmq4 starts a name server and a broker, which checks access keys. Both take TLS as well as plain connections.
+up_rocketmq4() {
+  local home=$state/rocketmq4 own=$here/rocketmq4 role
+  install_jars rocketmq4
+  make_certificate "$home"
+  mkdir -p "$home/conf"
+  for role in namesrv broker; do cp "$own/logback.xml" "$home/conf/logback_$role.xml"; done
+  cp "$own/plain_acl.yml" "$home/conf"
+  echo listenPort=10176 >"$home/conf/namesrv.properties"
+  sed "s|@HOME@|$home|g" "$here/rocketmq/broker.conf" "$own/broker.conf" >"$home/conf/broker.conf"
+  local on_loopback=(-Dtls.test.mode.enable=false "-Dtls.server.keyPath=$home/key.pem" "-Dtls.server.certPath=$home/cert.pem"
+    --add-opens=java.base/java.net=ALL-UNNAMED "$own/Loopback.java")
+
+  jvm rocketmq4 192m namesrv rocketmq4
+  launch rocketmq4 namesrv 10176 'boot success' \
+    "${java[@]}" "${on_loopback[@]}" org.apache.rocketmq.namesrv.NamesrvStartup -c "$home/conf/namesrv.properties"
+  jvm rocketmq4 512m broker rocketmq4
+  launch rocketmq4 broker 14911 'boot success' \
+    "${java[@]}" "${on_loopback[@]}" org.apache.rocketmq.broker.BrokerStartup -c "$home/conf/broker.conf"
 }
 
 mqadmin() {

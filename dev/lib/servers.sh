@@ -16,7 +16,8 @@ offer_servers() {
       export TEST_ROCKETMQ=1 TEST_ROCKETMQ_JARS
       ;;
     rocketmq-secure) export TEST_ROCKETMQ_SECURE=$cache/stack/rocketmq-secure/cert.pem ;;
-    rocketmq-fragile) export TEST_ROCKETMQ_FRAGILE=1 ;;
+    rocketmq4) export TEST_ROCKETMQ4=$cache/stack/rocketmq4/cert.pem ;;
+    rocketmq-fragile) export TEST_ROCKETMQ_FRAGILE=$cache/stack/rocketmq-fragile ;;
     kafka)
       TEST_KAFKA_JARS=$(jars_folder kafka)
       export TEST_KAFKA=$cache/stack/kafka/cert.pem TEST_KAFKA_JARS

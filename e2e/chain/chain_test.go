@@ -29,13 +29,14 @@ var (
 
 func TestAnyMessageSurvivesAnyChain(t *testing.T) {
 	t.Parallel()
-	for i, start := range []kind{kafkaKind, rocketMQKind, nsqKind} {
+	all := []kind{kafkaKind, rocketMQKind, nsqKind, classicKind}
+	for i, start := range all {
 		g := generator{rand.New(rand.NewPCG(*seed, uint64(i)))}
-		others := slices.DeleteFunc([]kind{kafkaKind, rocketMQKind, nsqKind}, func(k kind) bool { return k == start })
-		others = append(others, oneOf(g, kafkaKind, rocketMQKind, nsqKind))
+		others := slices.DeleteFunc(slices.Clone(all), func(k kind) bool { return k == start })
+		others = append(others, oneOf(g, all...))
 		g.Shuffle(len(others), func(a, b int) { others[a], others[b] = others[b], others[a] })
 		kinds := slices.Concat([]kind{start}, others, []kind{start})
-		grouped := *seed%3 == uint64(i)
+		grouped := *seed%2 == uint64(i%2)
 
 		t.Run(fmt.Sprint("seed ", *seed, " ", kinds), func(t *testing.T) {
 			t.Parallel()
@@ -213,7 +214,7 @@ func requireSame(t *testing.T, k kind, sent, got []*broker.Message) {
 func describe(m *broker.Message, k kind) string {
 	headers := slices.Clone(m.Headers)
 	millis := m.Timestamp.UnixMilli()
-	if k == rocketMQKind {
+	if k == rocketMQKind || k == classicKind {
 		slices.SortStableFunc(headers, func(a, b broker.Header) int { return strings.Compare(a.Name, b.Name) })
 		millis = 0
 	}

@@ -37,7 +37,7 @@ func (g generator) key() string {
 // ownNames are the headers that BufferBridge writes itself.
 var ownNames = []string{
 	"bufferbridge_tag", "bufferbridge_key", "bufferbridge_message_group", "bufferbridge_born", "bufferbridge_encoded",
-	"bufferbridge_not_before", "bufferbridge_metadata", "bufferbridge_reason", "bufferbridge_timestamp", "bufferbridge_escaped_bufferbridge_tag",
+	"bufferbridge_flag", "bufferbridge_not_before", "bufferbridge_metadata", "bufferbridge_reason", "bufferbridge_timestamp", "bufferbridge_escaped_bufferbridge_tag",
 	broker.SourceIDHeader, broker.DedupIDHeader, broker.RuleHeader,
 }
 

@@ -13,6 +13,7 @@ const (
 	kafkaLimit            = 1<<20 + 12
 	nsqLimit              = 1 << 20
 	rocketMQMetadataLimit = 16 << 10
+	classicMetadataLimit  = 32_000
 )
 
 // claim is something that a reason may say, and the check that it holds for a message. The check gets the number that
@@ -34,6 +35,9 @@ var claims = map[kind][]claim{
 			return n <= rocketMQMetadataLimit && n <= metadataBytes(m) && 2*metadataBytes(m) > rocketMQMetadataLimit
 		}},
 		{`(?i)propert.*(too.large|exceed)`, func(m *broker.Message, _ int) bool { return metadataBytes(m) > rocketMQMetadataLimit }},
+	},
+	classicKind: {
+		{`properties have (\d+) bytes as stored`, func(m *broker.Message, n int) bool { return n > classicMetadataLimit && n < 6*metadataBytes(m) }},
 	},
 	kafkaKind: {
 		// The one body that is larger than this compresses well, so it must arrive.

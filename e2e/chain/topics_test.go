@@ -20,6 +20,7 @@ type kind string
 const (
 	kafkaKind    kind = "Kafka"
 	rocketMQKind kind = "RocketMQ"
+	classicKind  kind = "RocketMQ classic"
 	nsqKind      kind = "NSQ"
 )
 
@@ -52,6 +53,8 @@ func newTopic(t *testing.T, k kind, grouped bool) topic {
 		made = newKafkaTopic(t)
 	case rocketMQKind:
 		made = newRocketMQTopic(t, grouped)
+	case classicKind:
+		made = newClassicTopic(t)
 	case nsqKind:
 		made = newNSQTopic(t)
 	}
@@ -87,6 +90,20 @@ func newRocketMQTopic(t *testing.T, fifo bool) topic {
 	cluster.Pin(t, options.Topic, options.Group)
 	cluster.Pin(t, dead.Topic, dead.Group)
 	return topic{name: options.Topic, sink: pool.Sink(options.Endpoint, options.Topic), source: pool.Source(options), letters: pool.Source(dead)}
+}
+
+func newClassicTopic(t *testing.T) topic {
+	t.Helper()
+	cluster, pool := testenv.RocketMQ(t), rocketmq.NewPool(quiet)
+	t.Cleanup(pool.Close)
+	options := rocketmq.SourceOptions{
+		Endpoint: rocketmq.Endpoint{Protocol: rocketmq.Classic, Address: cluster.NameServer},
+		Topic:    cluster.Topic(t, false), Group: cluster.Group(t, false), DeadLetterTopic: cluster.Topic(t, false),
+	}
+	dead := rocketmq.SourceOptions{Endpoint: options.Endpoint, Topic: options.DeadLetterTopic, Group: options.Group}
+	return topic{
+		name: options.Topic, sink: pool.ClassicSink(options.Endpoint, options.Topic), source: pool.ClassicSource(options), letters: pool.ClassicSource(dead),
+	}
 }
 
 func newNSQTopic(t *testing.T) topic {

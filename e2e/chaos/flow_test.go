@@ -24,6 +24,8 @@ type load struct {
 	// from and to are nil for RocketMQ.
 	from testenv.System
 	to   testenv.Target
+	// classic is for a flow on RocketMQ that uses that protocol.
+	classic bool
 	// edit, unless nil, sees each message before it is published.
 	edit func(i int, m *testenv.Stored)
 }
@@ -49,7 +51,10 @@ func (tr *trial) add(l load) *flow {
 	if !*full {
 		l.rate /= 4
 	}
-	if l.from == nil {
+	switch {
+	case l.classic:
+		l.from, l.to = tr.cluster.ByClassic(), tr.cluster.ByClassic()
+	case l.from == nil:
 		l.from, l.to = tr.cluster, tr.cluster
 	}
 	f := &flow{
@@ -74,6 +79,12 @@ func (tr *trial) addMixed(lasts time.Duration) (single, fifo *flow) {
 	tr.add(load{name: "shared", lanes: 3, rate: 200, lasts: lasts})
 	fifo = tr.add(load{name: "fifo", lanes: 3, fifo: true, rate: 100, lasts: lasts})
 	return tr.add(load{name: "single", lanes: 1, rate: 100, lasts: lasts}), fifo
+}
+
+// addClassic adds flows by the classic protocol, beside those of addMixed. It returns the one with a single lane.
+func (tr *trial) addClassic(lasts time.Duration) (single *flow) {
+	tr.add(load{name: "classic_fifo", classic: true, lanes: 3, fifo: true, rate: 200, lasts: lasts})
+	return tr.add(load{name: "classic_single", classic: true, lanes: 1, rate: 100, lasts: lasts})
 }
 
 func (f *flow) windows() (windows []string) {
@@ -117,6 +128,11 @@ func (f *flow) judge(t *testing.T, inFlight time.Duration) (duplicates int) {
 		}
 	}
 	return tally.Duplicated
+}
+
+func (f *flow) lastSend() time.Time {
+	sends := f.Sends(time.Time{}, time.Now())
+	return sends[len(sends)-1]
 }
 
 // resumedAfter is the time from t to the next send.

@@ -2,9 +2,9 @@ package chaos
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,8 +24,11 @@ type twoBrokers struct {
 	onSecond map[string]bool
 }
 
-func newTwoBrokers(t *testing.T) *twoBrokers {
+func newTwoBrokers(t *testing.T, protocol rocketmq.Protocol) *twoBrokers {
 	first, second := testenv.FragileRocketMQ(t)
+	if protocol == rocketmq.Classic {
+		first = first.ByClassic()
+	}
 	return &twoBrokers{Cluster: first, second: second, onSecond: make(map[string]bool)}
 }
 
@@ -59,31 +62,30 @@ func (b *twoBrokers) Count(tb testing.TB, topic string) int {
 	return b.Cluster.Count(tb, topic) + b.second.Count(tb, topic)
 }
 
-// sicken makes broker-b wait for a replica that it does not have, until mend is called or the test ends.
-func (b *twoBrokers) sicken(t *testing.T) (mend func()) {
-	mend = sync.OnceFunc(func() {
-		b.second.Configure(t, "brokerRole=ASYNC_MASTER", "enableSlaveActingMaster=false", "inSyncReplicas=1")
-	})
-	t.Cleanup(mend)
-	// In this mode the name server expects heartbeats, which a broker sends only if it was started in it.
-	b.second.Configure(t, "brokerRole=SYNC_MASTER", "enableSlaveActingMaster=true", "inSyncReplicas=2", "brokerNotActiveTimeoutMillis=600000")
-	return mend
+type routingSink interface {
+	broker.Sink
+	broker.Router
+	broker.Opener
+	io.Closer
 }
 
-func openSink(t *testing.T, address, topic string) *rocketmq.Sink {
+func (b *twoBrokers) openSink(t *testing.T, topic string) routingSink {
 	pool := rocketmq.NewPool(slog.New(slog.DiscardHandler))
 	t.Cleanup(pool.Close)
-	sink := pool.Sink(rocketmq.Endpoint{Address: address}, topic)
+	var sink routingSink = pool.Sink(rocketmq.Endpoint{Address: b.Proxy}, topic)
+	if b.IsClassic() {
+		sink = pool.ClassicSink(rocketmq.Endpoint{Protocol: rocketmq.Classic, Address: b.NameServer}, topic)
+	}
 	t.Cleanup(func() { _ = sink.Close() })
 	require.NoError(t, sink.Open(t.Context()))
 	return sink
 }
 
-// learnPlacement sends one message for each of n groups through the proxy, and checks that the sink's Route matches
+// learnPlacement sends one message for each of n groups, and checks that the sink's Route matches
 // where the message lands. From then on Store places those groups as the proxy does.
 func (b *twoBrokers) learnPlacement(t *testing.T, n int) {
 	topic := b.Topic(t, true)
-	sink := openSink(t, b.Proxy, topic)
+	sink := b.openSink(t, topic)
 	for i := range n {
 		_, err := sink.Send(t.Context(), &broker.Message{Body: []byte("x"), OrderKey: fmt.Sprint("customer-", i)})
 		require.NoError(t, err)
@@ -99,14 +101,13 @@ func (b *twoBrokers) learnPlacement(t *testing.T, n int) {
 }
 
 // The buffer has the same brokers and queues as the target, so no buffer queue mixes failing and healthy groups.
-func sickBrokerOfFIFOTarget(t *testing.T) {
+func sickBrokerOfFIFOTarget(t *testing.T, b *twoBrokers) {
 	tr := newTrial(t)
-	b := newTwoBrokers(t)
 	b.learnPlacement(t, 300)
 	f := tr.add(load{name: "fifo", lanes: 1, fifo: true, rate: 200, lasts: 50 * time.Second, from: b, to: b})
 	f.TopLevel += "\nmax_attempts: 3"
 	healthy := b.Cluster.Count(t, f.Buffer)
-	mend := b.sicken(t)
+	mend := b.second.Sicken(t)
 	tr.open()
 
 	tr.AwaitOf(f.scheduler, "it names the sick broker", func(s status.Scheduler) bool {
@@ -124,13 +125,12 @@ func sickBrokerOfFIFOTarget(t *testing.T) {
 	tr.within("the other groups flow again after", f.resumedAfter(mended), 15*time.Second)
 }
 
-// The proxy takes the queues in turn, so every other send fails, and has used a token.
-func sickBrokerOfNormalTarget(t *testing.T) {
+// The proxy takes the queues in turn, so every other send fails, and has used a token. The classic sink avoids the broker.
+func sickBrokerOfNormalTarget(t *testing.T, b *twoBrokers) {
 	tr := newTrial(t)
-	b := newTwoBrokers(t)
-	f := tr.add(load{name: "normal", lanes: 1, rate: 200, lasts: 20 * time.Second, from: tr.cluster, to: b})
+	f := tr.add(load{name: "normal", lanes: 1, rate: 200, lasts: 25 * time.Second, from: tr.cluster, to: b})
 	f.TopLevel += "\nmax_attempts: 3"
-	mend := b.sicken(t)
+	mend := b.second.Sicken(t)
 	tr.open()
 	from := time.Now()
 	time.Sleep(15 * time.Second)
@@ -140,15 +140,23 @@ func sickBrokerOfNormalTarget(t *testing.T) {
 
 	tr.judgeExactlyOnce()
 	share := float64(len(f.Sends(from, until))) / until.Sub(from).Seconds() / f.limit.Rate
-	tr.expect("rate while one of two brokers is sick", fmt.Sprintf("%.1f%% of the limit", 100*share), "≥ 40%", share >= 0.4)
+	least := map[bool]float64{false: 0.4, true: 0.95}[b.IsClassic()]
+	tr.expect("rate while one of two brokers is sick", fmt.Sprintf("%.1f%% of the limit", 100*share), fmt.Sprintf("≥ %.0f%%", 100*least), share >= least)
 }
 
-func tooLargeForTheBroker(t *testing.T) {
-	mq, _ := testenv.FragileRocketMQ(t)
-	sink := openSink(t, mq.Proxy, mq.Topic(t, false))
-	t.Cleanup(func() { mq.Configure(t, "maxMessageSize=4194304") })
-	mq.Configure(t, "maxMessageSize=65536")
+func tooLargeForTheBroker(t *testing.T, b *twoBrokers) {
+	topic := b.Cluster.Topic(t, false)
+	sink := b.openSink(t, topic)
+	t.Cleanup(func() { b.Configure(t, "maxMessageSize=4194304") })
+	b.Configure(t, "maxMessageSize=65536")
 	_, err := sink.Send(t.Context(), &broker.Message{Body: make([]byte, 100_000)})
 	require.ErrorIs(t, err, broker.ErrRefused)
 	require.ErrorContains(t, err, "limit 65536B")
+
+	if batcher, takesBatches := sink.(broker.BatchSink); takesBatches {
+		for _, receipt := range batcher.SendBatch(t.Context(), slices.Repeat([]*broker.Message{{Body: make([]byte, 10_000)}}, 100)) {
+			require.NoError(t, receipt.Err, "only the batch is too large")
+		}
+		testenv.Eventually(t, "each is stored once", func() bool { return b.Cluster.Count(t, topic) == 100 })
+	}
 }

@@ -21,6 +21,7 @@ func TestWorkerStopped(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	single, _ := tr.addMixed(55 * time.Second)
+	classic := tr.addClassic(55 * time.Second)
 	tr.open()
 
 	// One worker, and then a rolling restart of all.
@@ -40,17 +41,19 @@ func TestWorkerStopped(t *testing.T) {
 
 	tr.judgeExactlyOnce()
 	tr.within("longest that a lane was away", single.LongestGap(began, ended), 2*time.Second)
+	tr.within("likewise by the classic protocol", classic.LongestGap(began, ended), 2*time.Second)
 }
 
 func TestWorkerKilled(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single, fifo := tr.addMixed(55 * time.Second)
+	single, _ := tr.addMixed(55 * time.Second)
+	classic := tr.addClassic(55 * time.Second)
 	tr.open()
 
 	kills := make(map[int]time.Time) // by pid
 	began := time.Now()
-	for _, f := range []*flow{single, fifo} {
+	for _, f := range []*flow{single, classic} {
 		victim := tr.hostOf(f)
 		tr.lose(victim)
 		victim.Kill()
@@ -62,6 +65,8 @@ func TestWorkerKilled(t *testing.T) {
 
 	duplicates := tr.judge(4 * time.Second)
 	tr.within("longest that a lane was away", single.LongestGap(began, ended), 15*time.Second)
+	tr.within("likewise by the classic protocol", classic.LongestGap(began, ended), 15*time.Second)
+	require.Less(t, classic.LongestGap(began, classic.lastSend()), 45*time.Second, "the lane has waited for the dead one's locks to lapse")
 	var oldest time.Duration
 	for _, f := range tr.flows {
 		for _, first := range firstCopies(f.Run) {
@@ -97,6 +102,7 @@ func TestWorkerFrozenPastTheClose(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	single, _ := tr.addMixed(40 * time.Second)
+	tr.addClassic(40 * time.Second)
 	tr.hire()
 	tr.opening = rig.Opening(7*time.Second, 25*time.Second)
 	next := judge.Opening{Opens: tr.opening.Closes.Add(10 * time.Second), Closes: tr.opening.Closes.Add(time.Hour)}
@@ -158,6 +164,39 @@ func TestWorkerCutOffFromTemporal(t *testing.T) {
 	tr.note("sends side by side, within the one limit", "%d and %d", len(own), len(beside))
 	last := single.By(victim.PID).Sends(replaced, time.Now())
 	tr.within("the replaced lane ended after the mending", last[len(last)-1].Sub(mended), 5*time.Second)
+}
+
+// A queue has one reader, so the successor takes it from a lane that may still be running.
+func TestClassicLaneReplaced(t *testing.T) {
+	t.Parallel()
+	for _, fault := range []string{"Frozen", "CutOffFromTemporal"} {
+		t.Run(fault, func(t *testing.T) {
+			tr := newTrial(t)
+			single := tr.addClassic(45 * time.Second)
+			relays := make(map[*rig.Process]*testenv.Relay)
+			for range 3 {
+				relay := testenv.StartRelay(t, tr.Temporal)
+				worker := tr.Worker("--temporal-address", relay.Address)
+				tr.workers, relays[worker] = append(tr.workers, worker), relay
+			}
+			tr.open()
+
+			victim, began := tr.hostOf(single), time.Now()
+			tr.lose(victim)
+			if fault == "Frozen" {
+				victim.Signal(syscall.SIGSTOP)
+			}
+			relays[victim].Set(testenv.Fault{Cut: true})
+			time.Sleep(25 * time.Second)
+			victim.Signal(syscall.SIGCONT)
+			time.Sleep(5 * time.Second)
+			relays[victim].Set(testenv.Fault{})
+			ended := time.Now()
+
+			tr.judge(3 * time.Second)
+			tr.within("longest that the lane was away", single.LongestGap(began, ended), 15*time.Second)
+		})
+	}
 }
 
 func TestNoWorkerAtTheOpening(t *testing.T) {

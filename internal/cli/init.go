@@ -27,6 +27,7 @@ func (a *app) initCommand() *cobra.Command {
 			hostZone, _ := load.HostZone() // If the zone has no name, the file shows UTC.
 			choices.Timezone = cmp.Or(loader.Timezone, hostZone, "UTC")
 			choices.Source = strings.ToLower(choices.Source)
+			choices.Protocol = strings.ToLower(choices.Protocol)
 			choices.Target = strings.ToLower(cmp.Or(choices.Target, choices.Source))
 			written, err := scaffold.Write(loader.Path, choices, loader.Catalog)
 			if err != nil {
@@ -42,6 +43,7 @@ func (a *app) initCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&choices.Source, "source", scaffold.Store, "the buffer's type: store, kafka, nsq or rocketmq")
 	cmd.Flags().StringVar(&choices.Target, "target", "", "the target's type: one of those, or http (default: the same as the source)")
+	cmd.Flags().StringVar(&choices.Protocol, "protocol", "", "classic, to reach RocketMQ with no proxy, or on 4.x")
 	cmd.Flags().BoolVar(&choices.ViaStore, "via-store", false, "write two schedulers: the source feeds the store, and messages wait there")
 	cmd.Flags().StringVar(&choices.Name, "name", "orders", "the scheduler's name")
 	return cmd

@@ -106,6 +106,8 @@ type EndType struct {
 	New func() Settings
 	// Example has the lines that `bufferbridge init` writes into the block, after the type. SCHEDULER stands for the name.
 	Example string
+	// ExampleByProtocol has the lines for each protocol but the default, if the type has several.
+	ExampleByProtocol map[string]string
 	// Suggestion is set for the one type that an error suggests if the block is missing. It is a whole block, on one line.
 	Suggestion string
 

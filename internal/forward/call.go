@@ -84,8 +84,12 @@ func (l *loop) callSink(ctx context.Context, batch []*heldMessage, messages []*b
 func (l *loop) transmit(batch []*heldMessage, messages []*broker.Message, staleAt time.Time) (broker.Exchange, error) {
 	ctx, cancel := context.WithTimeout(l.calls.ctx, l.pacing.SendTimeout())
 	defer cancel()
-	if l.pacing.IsStrict() {
-		ctx = l.tokens.lateSends.Watch(ctx, len(batch), staleAt.Add(-tokenLife))
+	switch grantedAt := staleAt.Add(-tokenLife); {
+	case !l.pacing.IsStrict():
+	case l.pacing.SinkLimits.RunsCode:
+		ctx = l.tokens.lateSends.Watch(ctx, len(batch), grantedAt)
+	default:
+		l.tokens.lateSends.Begin(len(batch), grantedAt)
 	}
 
 	// This check, just before the call, keeps every send inside the window, the rate, its expiry and its local hours.

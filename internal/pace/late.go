@@ -11,8 +11,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
-// LateSends keeps a strict limit as an HTTP target counts it, when requests have to wait for a connection or a login.
-// Such a request arrives among those of later tokens, and would be one too many in their second. So it takes one of
+// LateSends keeps a strict limit as the target counts it, when a send has to wait for the CPU, a connection or a login.
+// Such a send arrives among those of later tokens, and would be one too many in their second. So it takes one of
 // those tokens too. The zero value is ready, and safe for concurrent use.
 type LateSends struct {
 	mu sync.Mutex
@@ -24,11 +24,20 @@ type LateSends struct {
 
 // Watch returns the context for a request with that many messages, whose tokens were granted at that time. Only a lane with a strict limit calls it.
 func (l *LateSends) Watch(ctx context.Context, messages int, grantedAt time.Time) context.Context {
+	// This is settled now, because requests that wait together would otherwise make each other's delay seem usual.
+	tolerated := l.tolerated()
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(messages, grantedAt, tolerated) }})
+}
+
+// Begin is Watch for a send to a broker, which leaves at once on a connection that is open.
+func (l *LateSends) Begin(messages int, grantedAt time.Time) {
+	l.left(messages, grantedAt, l.tolerated())
+}
+
+func (l *LateSends) tolerated() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// This is settled now, because requests that wait together would otherwise make each other's delay seem usual.
-	tolerated := max(lastsecond.Margin, 2*l.usual)
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.left(messages, grantedAt, tolerated) }})
+	return max(lastsecond.Margin, 2*l.usual)
 }
 
 func (l *LateSends) left(messages int, grantedAt time.Time, tolerated time.Duration) {

@@ -62,3 +62,17 @@ func TestADelayThatEveryRequestHasCostsLittle(t *testing.T) {
 	afterLearning := arrivals[100:]
 	require.GreaterOrEqual(t, judge.Rate(afterLearning, 0), 0.97*40)
 }
+
+func TestASendToABrokerThatBeginsLateTakesASecondToken(t *testing.T) {
+	fakeclock.Test(t, func(t *testing.T) {
+		var (
+			late   LateSends
+			bucket limiter.Local
+		)
+		late.Begin(3, time.Now().Add(-10*time.Millisecond))
+		late.Begin(4, time.Now().Add(-100*time.Millisecond))
+		grant, err := late.Take(t.Context(), &bucket, limiter.Limit{Rate: 1, Burst: 10}, 10)
+		require.NoError(t, err)
+		require.Equal(t, 6, grant.Tokens)
+	})
+}

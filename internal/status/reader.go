@@ -274,15 +274,22 @@ func (r *Reader) RemovalWarning(ctx context.Context, name string) string {
 
 // FormerBufferWarning says what a scheduler would leave behind if it got another buffer now. It gives up soon, since the
 // reason for the change may be that the buffer is gone.
-func (r *Reader) FormerBufferWarning(ctx context.Context, name string) string {
+func (r *Reader) FormerBufferWarning(ctx context.Context, next *config.Scheduler) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	schedulers, err := r.Read(ctx, name)
+	schedulers, err := r.Read(ctx, next.Name)
 	if err != nil || schedulers[0].Backlog.Known == nil || schedulers[0].Backlog.Messages == 0 {
 		return ""
 	}
-	return fmt.Sprintf("it has another buffer now, and leaves %s in the former one; to send them, add a scheduler that has the former source",
-		Plural(schedulers[0].Backlog.Messages, "message"))
+	change := "it has another buffer now, and"
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before, after := r.clients.Catalog.Buffer(r.memories[next.Name].config), r.clients.Catalog.Buffer(next)
+	if before.Type == after.Type && before.Topic == after.Topic && before.Group == after.Group {
+		change = "its buffer has another address now. If that is another cluster, it" // A change of protocol looks the same.
+	}
+	return fmt.Sprintf("%s leaves %s in the former one; to send them, add a scheduler that has the former source",
+		change, Plural(schedulers[0].Backlog.Messages, "message"))
 }
 
 const (

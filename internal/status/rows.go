@@ -294,7 +294,7 @@ func (s Scheduler) capRows() []Row {
 		r.add("capped", "by the target's max_in_flight, not by the rate; raise it if the target can take more")
 	}
 	if s.CappedByOrder {
-		r.add("capped", "by the order, not by the rate: each key or partition has one request in flight; more keys, or a looser `ordering`, raise it")
+		r.add("capped", "by the order, not by the rate: each key, partition or queue has one request in flight; more of them raise it, and so does a looser `ordering` or `ignore_message_group`")
 	}
 	if s.CappedByLanes {
 		r.add("capped", "by the lanes, not the limit: raise `lanes`, or `worker_threads` and the batch size if you have lowered them;\n"+

@@ -26,6 +26,8 @@ import (
 type Choices struct {
 	Name           string
 	Source, Target string
+	// Protocol, unless empty, is for each end whose type has it.
+	Protocol string
 	// ViaStore has the source feed the store. So does a target that is the store, since something must read that.
 	ViaStore bool
 	Timezone string
@@ -93,12 +95,27 @@ type end struct {
 	config.EndType
 }
 
+// useProtocol reports whether the type has an example for the protocol.
+func (e *end) useProtocol(protocol string) bool {
+	example, found := e.ExampleByProtocol[protocol]
+	if found {
+		e.Example = example
+	}
+	return found
+}
+
 func valuesFor(choices Choices, catalog config.Catalog) (values, error) {
 	if !plainName.MatchString(choices.Name) {
 		return values{}, fmt.Errorf("--name is %q: write up to 100 letters, digits, _, . and -", choices.Name)
 	}
 	source, errSource := endWithExample("--source", choices.Source, catalog.SourceTypes)
 	target, errTarget := endWithExample("--target", choices.Target, catalog.TargetTypes)
+	if errSource == nil && errTarget == nil && choices.Protocol != "" {
+		sourceHas, targetHas := source.useProtocol(choices.Protocol), target.useProtocol(choices.Protocol)
+		if !sourceHas && !targetHas {
+			return values{}, fmt.Errorf("--protocol is %q, which neither %s nor %s offers: leave it out for the default", choices.Protocol, source.Type, target.Type)
+		}
+	}
 	v := values{Name: choices.Name, Timezone: choices.Timezone, Buffer: source, Target: target, Ingress: source.Type == Store}
 	if source.Type != Store && (choices.ViaStore || target.Type == Store) {
 		v.Feed = &source

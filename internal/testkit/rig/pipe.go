@@ -21,7 +21,7 @@ type Pipe struct {
 	From                  testenv.System
 	To                    testenv.Target
 	Buffer, Group, Target string
-	// TopLevel and RocketMQKeys are extra lines for the scheduler's file. Unless both ends are RocketMQ, use SourceKeys
+	// TopLevel and RocketMQKeys are extra lines for the scheduler's file. Unless both ends are RocketMQ by gRPC, use SourceKeys
 	// and TargetKeys in place of RocketMQKeys, with commas between the keys.
 	TopLevel, RocketMQKeys, SourceKeys, TargetKeys string
 
@@ -43,7 +43,7 @@ func NewPipeBetween(tb testing.TB, from testenv.System, to testenv.Target, fifo 
 func (p Pipe) YAML(windows ...string) string {
 	from, fromRocketMQ := p.From.(testenv.Broker)
 	to, toRocketMQ := p.To.(testenv.Broker)
-	if !fromRocketMQ || !toRocketMQ {
+	if !fromRocketMQ || !toRocketMQ || from.IsClassic() || to.IsClassic() {
 		return fmt.Sprintf("%s\nsource: {%s, topic: %s, group: %s, %s}\ntarget: {%s, %s, %s}\ntime_windows: [%s]\n",
 			p.TopLevel, p.From.Keys(), p.Buffer, p.Group, p.SourceKeys, p.To.Keys(), p.destination(), p.TargetKeys, strings.Join(windows, ",\n  "))
 	}

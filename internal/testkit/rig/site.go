@@ -90,7 +90,7 @@ func (s *Site) SaveAs(name string, p Pipe, windows ...string) {
 func (s *Site) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = s.Dir
-	cmd.Env = append(cleanEnvironment(), "HOME="+s.Dir, "BUFFERBRIDGE_TASK_QUEUE="+s.TaskQueue,
+	cmd.Env = append(cleanEnvironment(), "HOME="+s.Dir, "BUFFERBRIDGE_TASK_QUEUE="+s.TaskQueue, testenv.SecretKeyVariable,
 		"BUFFERBRIDGE_LIMITER_CHECK_TIMEOUT_MS=2000", "BUFFERBRIDGE_HTTP_ADDRESS=127.0.0.1:0", "BUFFERBRIDGE_INGRESS_ADDRESS="+s.Ingress)
 	if s.Temporal != "" { // Even an empty variable would override a profile.
 		cmd.Env = append(cmd.Env, "BUFFERBRIDGE_TEMPORAL_ADDRESS="+s.Temporal, "TEMPORAL_ADDRESS="+s.Temporal)

@@ -7,6 +7,8 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeSet;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.PullResult;
 import org.apache.rocketmq.client.consumer.PullStatus;
@@ -18,6 +20,7 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /**
  * RocketMQ's classic client, driven by classic.go. Its arguments are a name server and a group. Each line of its
@@ -44,13 +47,14 @@ public class Classic implements TransactionListener {
     }
 
     Classic(String nameServer, String group) throws Exception {
-        producer = new TransactionMQProducer(group);
+        RPCHook login = new AclClientRPCHook(new SessionCredentials("administrator", "development-only"));
+        producer = new TransactionMQProducer(group, login);
         producer.setNamesrvAddr(nameServer);
         producer.setMqClientApiTimeout(TIMEOUT_MILLIS);
         producer.setSendMsgTimeout(TIMEOUT_MILLIS);
         producer.setTransactionListener(this);
         producer.start();
-        consumer = new DefaultMQPullConsumer(group);
+        consumer = new DefaultMQPullConsumer(group, login);
         consumer.setNamesrvAddr(nameServer);
         consumer.setMqClientApiTimeout(TIMEOUT_MILLIS);
         consumer.start();

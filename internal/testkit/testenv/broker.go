@@ -18,6 +18,8 @@ type Broker interface {
 	Address() string
 	// AdminAddress returns a name server's address.
 	AdminAddress(tb testing.TB) string
+	// IsClassic reports whether Keys names the classic protocol.
+	IsClassic() bool
 }
 
 // Target is a server to which a scheduler can send. Nothing here shares code with the product, so what it reads is
@@ -84,6 +86,9 @@ func StartStandIn(tb testing.TB) StandIn {
 
 // Keys implements Broker.
 func (s StandIn) Keys() string { return Cluster{Proxy: s.Address()}.Keys() }
+
+// IsClassic implements Broker.
+func (StandIn) IsClassic() bool { return false }
 
 // AdminAddress implements Broker. It starts a name server, until the test ends.
 func (s StandIn) AdminAddress(tb testing.TB) string {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,8 +19,12 @@ type Cluster struct {
 	Proxy, Broker, NameServer string
 	// ProxyRemoting is the proxy's port that speaks both protocols.
 	ProxyRemoting string
-	// These are set for the secure cluster. Its proxy alone checks keys, also on its remoting port.
+	// These are set for the secure cluster, whose proxy alone checks keys, also on its remoting port. They are set for
+	// RocketMQ 4 too, whose broker checks them.
 	CA, AccessKey, SecretKey string
+
+	// isClassic makes Keys name the classic protocol.
+	isClassic bool
 }
 
 // RocketMQ returns dev/stack's plain cluster, or skips the test.
@@ -36,8 +41,50 @@ func SecureRocketMQ(tb testing.TB) Cluster {
 	require.NoError(tb, err)
 	return Cluster{
 		Proxy: "127.0.0.1:8181", Broker: "127.0.0.1:11911", NameServer: "127.0.0.1:9976",
-		CA: string(ca), AccessKey: "bridge", SecretKey: "development-only", ProxyRemoting: "127.0.0.1:8180",
+		CA: string(ca), AccessKey: "bridge", SecretKey: secretKey, ProxyRemoting: "127.0.0.1:8180",
 	}
+}
+
+// All users of dev/stack's clusters have the same secret. The adminKey is that of RocketMQ 4.
+const (
+	adminKey  = "administrator"
+	secretKey = "development-only"
+)
+
+// SecretKeyVariable gives a process the secret to which a cluster's Keys refer.
+const SecretKeyVariable = "BUFFERBRIDGE_ROCKETMQ_SECRET=" + secretKey
+
+// RocketMQ4 returns dev/stack's 4.9 cluster, or skips the test. Its key has no administrator's rights. The key "consumer"
+// may send nothing.
+func RocketMQ4(tb testing.TB) Cluster {
+	tb.Helper()
+	ca, err := os.ReadFile(Need(tb, "TEST_ROCKETMQ4"))
+	require.NoError(tb, err)
+	return Cluster{
+		Broker: "127.0.0.1:14911", NameServer: "127.0.0.1:10176", CA: string(ca), AccessKey: "application", SecretKey: secretKey, isClassic: true,
+	}
+}
+
+// ByClassic returns the cluster as a scheduler with the classic protocol has it.
+func (c Cluster) ByClassic() Cluster {
+	c.isClassic = true
+	return c
+}
+
+// IsClassic implements Broker.
+func (c Cluster) IsClassic() bool { return c.isClassic }
+
+// EachClassicCluster runs a test against RocketMQ 5 and 4, both by the classic protocol.
+func EachClassicCluster(t *testing.T, test func(*testing.T, Cluster)) {
+	t.Helper()
+	t.Run("5", func(t *testing.T) {
+		t.Parallel()
+		test(t, RocketMQ(t).ByClassic())
+	})
+	t.Run("4", func(t *testing.T) {
+		t.Parallel()
+		test(t, RocketMQ4(t))
+	})
 }
 
 // FragileRocketMQ returns dev/stack's cluster that tests may kill, once for each of its two brokers, or
@@ -66,7 +113,17 @@ const queues = 4
 func (c Cluster) Address() string { return c.Proxy }
 
 // Keys implements Broker.
-func (c Cluster) Keys() string { return fmt.Sprintf("type: rocketmq, address: %q", c.Proxy) }
+func (c Cluster) Keys() string {
+	if !c.isClassic {
+		return fmt.Sprintf("type: rocketmq, address: %q", c.Proxy)
+	}
+	keys := fmt.Sprintf("type: rocketmq, protocol: classic, address: %q", c.NameServer)
+	if c.AccessKey != "" {
+		variable, _, _ := strings.Cut(SecretKeyVariable, "=")
+		keys += fmt.Sprintf(", access_key: %s, secret_key_ref: \"env:%s\"", c.AccessKey, variable)
+	}
+	return keys
+}
 
 // AdminAddress implements Broker.
 func (c Cluster) AdminAddress(testing.TB) string { return c.NameServer }
@@ -277,10 +334,42 @@ func pullFields(topic, group string, queue int, offset string) fields {
 	}
 }
 
-// Configure changes a running broker's settings, given as "name=value". It is for the fragile cluster alone.
+// Configure changes a running broker's settings, given as "name=value". No other test may use the broker meanwhile.
 func (c Cluster) Configure(tb testing.TB, settings ...string) {
 	tb.Helper()
 	dial(tb, c.Broker).once(updateConfig, fields{}, []byte(strings.Join(settings, "\n")))
+}
+
+// Sicken makes a broker of the fragile cluster wait for a replica that it does not have, until mend is called or the test ends.
+func (c Cluster) Sicken(tb testing.TB) (mend func()) {
+	tb.Helper()
+	mend = sync.OnceFunc(func() {
+		c.Configure(tb, "brokerRole=ASYNC_MASTER", "enableSlaveActingMaster=false", "inSyncReplicas=1")
+	})
+	tb.Cleanup(mend)
+	// In this mode the name server expects heartbeats, which a broker sends only if it was started in it.
+	c.Configure(tb, "brokerRole=SYNC_MASTER", "enableSlaveActingMaster=true", "inSyncReplicas=2", "brokerNotActiveTimeoutMillis=600000")
+	return mend
+}
+
+// DeleteExpired has a broker delete the files of its log that are older than its fileReservedTime, except for the last.
+func (c Cluster) DeleteExpired(tb testing.TB) {
+	tb.Helper()
+	dial(tb, c.Broker).once(deleteExpired, fields{}, nil)
+}
+
+// Deleted is how many of a topic's messages the broker has deleted.
+func (c Cluster) Deleted(tb testing.TB, topic string) int {
+	tb.Helper()
+	return c.sumOffsets(tb, getMinOffset, topic, "")
+}
+
+// ResetOffsets sets a group's offsets to a time, as `mqadmin resetOffsetByTime` does on RocketMQ 5.
+func (c Cluster) ResetOffsets(tb testing.TB, topic, group string, to time.Time) {
+	tb.Helper()
+	dial(tb, c.Broker).once(resetOffsets, fields{
+		"topic": topic, "group": group, "timestamp": strconv.FormatInt(to.UnixMilli(), 10), "isForce": "true", "queueId": "-1",
+	}, nil)
 }
 
 // decodeStored reads one record of the commit log, as written for IPv4 hosts.

@@ -72,8 +72,8 @@ func (b Broker) backlog(ctx context.Context, group string, assumed, maxAge time.
 		reading.Lost += p.Lost
 	}
 	reading.RetentionAssumed = errSettings != nil
-	groups := b.cluster.Client.groups.Get(ctx, b.Address(), settingsTerms, b.Groups).Value // Most groups are not orderly.
-	reading.OmitsDelivered = groups[group] == nil || !groups[group].Orderly
+	own, _ := b.group(ctx, group) // Most groups are not orderly.
+	reading.OmitsDelivered = !b.cluster.Pulls && (own == nil || !own.Orderly)
 	reading.Hazards = append(reading.Hazards, b.hazards(ctx, group)...)
 	return reading, nil
 }
@@ -94,7 +94,7 @@ func addReading(total *backlog.Measurement, r backlog.Measurement) {
 }
 
 // Waiting returns how many messages are waiting for a group: those never delivered, and those due for redelivery.
-// Messages in flight are counted only if the group is orderly. It fails unless every broker answers.
+// Messages in flight are counted only if the group is orderly, or pulls. It fails unless every broker answers.
 func (c Cluster) Waiting(ctx context.Context, topic, group string) (int64, error) {
 	brokers, err := c.Brokers(ctx, topic)
 	if err != nil {
@@ -128,7 +128,7 @@ type QueueID struct {
 func (b Broker) Positions(ctx context.Context, group string) (map[QueueID]Position, error) {
 	var mu sync.Mutex
 	positions := make(map[QueueID]Position)
-	add := func(ctx context.Context, q queue) error {
+	add := func(ctx context.Context, q Queue) error {
 		p, err := q.position(ctx, group)
 		if err != nil {
 			return err
@@ -154,14 +154,24 @@ func (b Broker) Positions(ctx context.Context, group string) (map[QueueID]Positi
 	return positions, nil
 }
 
+const retryPrefix = "%RETRY%"
+
 // retryLogs returns the topics in which a group's messages may wait for redelivery. RocketMQ has had two formats for
 // that topic's name.
 func (b Broker) retryLogs(group string) []Broker {
 	return []Broker{b.retryLog(group + "_" + b.topic), b.retryLog(group + "+" + b.topic)}
 }
 
+// RetryQueues returns the queues of the retryLogs. They need not exist.
+func (b Broker) RetryQueues(group string) (queues []Queue) {
+	for _, log := range b.retryLogs(group) {
+		queues = append(queues, log.Queue(0))
+	}
+	return queues
+}
+
 func (b Broker) retryLog(name string) Broker {
-	b.topic = "%RETRY%" + name
+	b.topic = retryPrefix + name
 	b.Queues = 1
 	return b
 }
@@ -188,7 +198,7 @@ func (b Broker) partitions(ctx context.Context, group string, positions map[Queu
 			return nil, err
 		}
 		partitions := make([]backlog.Partition, log.Queues)
-		err = log.eachQueue(ctx, func(ctx context.Context, q queue) (err error) {
+		err = log.eachQueue(ctx, func(ctx context.Context, q Queue) (err error) {
 			p := positions[QueueID{log.topic, q.id}]
 			partitions[q.id] = backlog.Partition{Next: p.Next, End: p.End, Redeliveries: redeliveries, OffsetAt: q.offsetAt}
 			if p.Next < p.End {
@@ -205,17 +215,17 @@ func (b Broker) partitions(ctx context.Context, group string, positions map[Queu
 }
 
 // storeTimeFunc tells when the next message that a group will get from a queue was stored.
-type storeTimeFunc func(ctx context.Context, q queue, next int64) (time.Time, error)
+type storeTimeFunc func(ctx context.Context, q Queue, next int64) (time.Time, error)
 
 func (b Broker) storeTimes(ctx context.Context, group string) (storeTimeFunc, error) {
 	if b.ViaProxy() {
-		return func(ctx context.Context, q queue, next int64) (time.Time, error) {
+		return func(ctx context.Context, q Queue, next int64) (time.Time, error) {
 			return q.searchStoreTime(ctx, next, time.Now())
 		}, nil
 	}
 	ages, err := b.ages(ctx, group)
 	now := time.Now()
-	return func(ctx context.Context, q queue, _ int64) (time.Time, error) {
+	return func(ctx context.Context, q Queue, _ int64) (time.Time, error) {
 		if age, known := ages[q.id]; known && age < sinceEpoch {
 			return now.Add(-age), nil
 		}

@@ -21,8 +21,14 @@ const (
 
 var (
 	errSilent = fmt.Errorf("%w in time", ErrAway)
-	errHungUp = errors.New("the server hung up: is that RocketMQ's remoting port (for a name server, usually 9876), and does it want TLS (admin_tls)?")
+	errHungUp = errors.New("the server hung up: is that RocketMQ's remoting port (for a name server, usually 9876), and does it want TLS?")
 )
+
+// unreachableError is a failure to connect. It matches ErrAway.
+type unreachableError struct{ cause error }
+
+func (e unreachableError) Error() string   { return fmt.Sprintf("%v: %v", ErrAway, e.cause) }
+func (e unreachableError) Unwrap() []error { return []error{ErrAway, e.cause} }
 
 // conn carries concurrent calls to one server. It cannot be used again once it has failed.
 type conn struct {
@@ -45,7 +51,7 @@ func dial(to server) *conn {
 	go func() {
 		socket, err := to.connect(c.life)
 		if err != nil {
-			c.fail(fmt.Errorf("%w: %w", ErrAway, err))
+			c.fail(unreachableError{err})
 			return
 		}
 		context.AfterFunc(c.life, func() { _ = socket.Close() })
@@ -113,6 +119,7 @@ func (c *conn) listen() error {
 		}
 		c.mu.Lock()
 		if caller := c.waiting[f.Opaque]; caller != nil {
+			f.via = c
 			caller <- f
 			delete(c.waiting, f.Opaque)
 		}
@@ -122,7 +129,10 @@ func (c *conn) listen() error {
 
 func (c *conn) wasHungUp() bool { return errors.Is(context.Cause(c.life), errHungUp) }
 
-func (c *conn) call(ctx context.Context, request frame) (frame, error) {
+func (c *conn) call(ctx context.Context, request frame, timeout time.Duration) (frame, error) {
+	if ctx.Err() != nil {
+		return frame{}, whyDone(ctx)
+	}
 	ready := c.ready
 	answer := make(chan frame, 1)
 	c.mu.Lock()
@@ -137,7 +147,7 @@ func (c *conn) call(ctx context.Context, request frame) (frame, error) {
 	}()
 
 	heard := c.heard.Load()
-	timeout := time.After(callTimeout)
+	timedOut := time.After(timeout)
 	for {
 		select {
 		case <-ready:
@@ -149,7 +159,7 @@ func (c *conn) call(ctx context.Context, request frame) (frame, error) {
 			return frame{}, context.Cause(c.life)
 		case <-ctx.Done():
 			return frame{}, whyDone(ctx)
-		case <-timeout:
+		case <-timedOut:
 			if c.heard.Load() == heard {
 				c.fail(errSilent) // No frame at all has arrived, so the whole connection is dead.
 			}

@@ -22,10 +22,13 @@ const (
 	queryOffset       = 14
 	updateOffset      = 15
 	getBrokerConfig   = 26
+	getBrokerState    = 28
 	searchOffset      = 29
 	getMaxOffset      = 30
 	getMinOffset      = 31
 	getFirstStoreTime = 32
+	lockQueues        = 41
+	unlockQueues      = 42
 	getRoute          = 105
 	getAllGroups      = 201
 	queryTimeSpans    = 303
@@ -38,8 +41,15 @@ const (
 	success        = 0
 	systemError    = 1
 	notSupported   = 3
+	flushTimeout   = 10
+	replicaMissing = 11
+	replicaTimeout = 12
+	messageIllegal = 13
 	noPermission   = 16
 	topicNotFound  = 17
+	nothingPulled  = 19
+	pullAgain      = 20
+	offsetMoved    = 21
 	offsetNotFound = 22
 	groupNotFound  = 26
 	nothingPopped  = 210
@@ -49,7 +59,9 @@ const (
 	// protocolVersion is that of RocketMQ 5.3.0. Clients older than 4.9.4 are sent routes as invalid JSON.
 	protocolVersion = 473
 	// maxFrame is the servers' own limit.
-	maxFrame   = 16 << 20
+	maxFrame = 16 << 20
+	// maxHeader is far above any answer's header. Decoded, a header can take many times its size.
+	maxHeader  = 256 << 10
 	answerFlag = 1
 )
 
@@ -79,6 +91,8 @@ type frame struct {
 	Fields fields `json:"extFields"`
 
 	body []byte
+	// via is the connection on which an answer came.
+	via *conn
 }
 
 func newRequest(code int, f fields, body []byte, accessKey, secretKey string) frame {
@@ -104,7 +118,7 @@ func (f frame) encode() []byte {
 }
 
 var errWrongProtocol = errors.New("what answers does not speak RocketMQ's remoting protocol " +
-	"(a name server's port is usually 9876), or it wants TLS (admin_tls)")
+	"(a name server's port is usually 9876), or it wants TLS")
 
 func readFrame(r io.Reader) (frame, error) {
 	var sizes [8]byte
@@ -115,7 +129,7 @@ func readFrame(r io.Reader) (frame, error) {
 	// encoding of the request, so that byte needs no decoding.
 	size := int64(binary.BigEndian.Uint32(sizes[:])) - 4
 	headerSize := int64(binary.BigEndian.Uint32(sizes[4:]))
-	if size > maxFrame || headerSize > size {
+	if size > maxFrame || headerSize > min(size, maxHeader) {
 		return frame{}, errWrongProtocol
 	}
 	content := make([]byte, size)

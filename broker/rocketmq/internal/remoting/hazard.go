@@ -19,6 +19,9 @@ type Topic struct {
 // Topic returns the settings of the topic that the broker was found for.
 func (b Broker) Topic(ctx context.Context) (topic Topic, err error) {
 	answer, err := b.call(ctx, getTopicConfig, fields{"topic": b.topic, "lo": "false"})
+	if refusedWith(err, notSupported) {
+		return Topic{Name: b.topic}, nil // A 4.x topic has no attributes.
+	}
 	if err != nil {
 		return Topic{}, err
 	}
@@ -41,11 +44,11 @@ func (t Topic) Hazards() []report.Hazard {
 // defaultRetries is RocketMQ's default for a group's retryMaxTimes.
 const defaultRetries = 16
 
-// BufferHazards returns the hazards of a topic that is a buffer, and of its group. The group is nil if it does not
-// exist, or cannot be read.
-func BufferHazards(topic Topic, group *Group) []report.Hazard {
+// BufferHazards returns the hazards of a topic that is a buffer on this broker, and of its group. The group is nil if
+// it does not exist, or cannot be read.
+func (b Broker) BufferHazards(topic Topic, group *Group) []report.Hazard {
 	hazards := topic.Hazards()
-	if group == nil {
+	if group == nil || b.cluster.Pulls { // A pull uses no delivery attempt.
 		return hazards
 	}
 	if group.Retries < defaultRetries {
@@ -70,11 +73,16 @@ func BufferHazards(topic Topic, group *Group) []report.Hazard {
 }
 
 // hazards returns the buffer's hazards on this broker. It skips settings that cannot be read, which `doctor` reports as
-// not checked. A group's settings can be fetched only with those of all groups, so all schedulers share one cached
-// answer.
+// not checked.
 func (b Broker) hazards(ctx context.Context, group string) []report.Hazard {
-	c := b.cluster.Client
-	topic := c.topics.Get(ctx, b.Address()+"/"+b.topic, settingsTerms, b.Topic).Value
-	groups := c.groups.Get(ctx, b.Address(), settingsTerms, b.Groups).Value
-	return BufferHazards(topic, groups[group])
+	topic := b.cluster.Client.topics.Get(ctx, b.Address()+"/"+b.topic, settingsTerms, b.Topic).Value
+	settings, _ := b.group(ctx, group)
+	return b.BufferHazards(topic, settings)
+}
+
+// group returns nil for a group that does not exist. A group's settings can be fetched only with those of all groups, so
+// all schedulers share one cached answer.
+func (b Broker) group(ctx context.Context, name string) (*Group, error) {
+	groups := b.cluster.Client.groups.Get(ctx, b.Address(), settingsTerms, b.Groups)
+	return groups.Value[name], groups.Err
 }

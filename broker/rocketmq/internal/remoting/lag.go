@@ -93,8 +93,8 @@ func (b Broker) lag(ctx context.Context, group string) (groupLag, error) {
 		mu    sync.Mutex
 		total groupLag
 	)
-	sum := func(measure func(context.Context, queue, string) (groupLag, error)) func(context.Context, queue) error {
-		return func(ctx context.Context, q queue) error {
+	sum := func(measure func(context.Context, Queue, string) (groupLag, error)) func(context.Context, Queue) error {
+		return func(ctx context.Context, q Queue) error {
 			lag, err := measure(ctx, q, group)
 			if err != nil {
 				return err
@@ -115,7 +115,7 @@ func (b Broker) lag(ctx context.Context, group string) (groupLag, error) {
 	return total, err
 }
 
-func queueLag(ctx context.Context, q queue, group string) (groupLag, error) {
+func queueLag(ctx context.Context, q Queue, group string) (groupLag, error) {
 	p, err := q.position(ctx, group)
 	if err != nil {
 		return groupLag{}, err
@@ -132,7 +132,7 @@ func queueLag(ctx context.Context, q queue, group string) (groupLag, error) {
 	return groupLag{waiting: p.End - p.Next, consumed: p.Next, hasOffsets: p.Pinned}, nil
 }
 
-func retryLag(ctx context.Context, q queue, group string) (groupLag, error) {
+func retryLag(ctx context.Context, q Queue, group string) (groupLag, error) {
 	p, err := q.position(ctx, group)
 	if err != nil || p.End == 0 {
 		return groupLag{}, err

@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/bufferbridge/bufferbridge/broker/internal/scan"
 )
@@ -22,9 +21,9 @@ type Log struct {
 	// Lost is how many messages the broker deleted before the group had read them.
 	Lost int64
 
-	queue queue
+	queue Queue
 	// home is the queue to which Append writes. It differs from queue only for a queue of redeliveries.
-	home  queue
+	home  Queue
 	group string
 }
 
@@ -32,7 +31,7 @@ type Log struct {
 // redelivered to that group.
 func (b Broker) Logs(ctx context.Context, group string) ([]Log, error) {
 	logs := make([]Log, b.Queues)
-	err := b.eachQueue(ctx, func(ctx context.Context, q queue) (err error) {
+	err := b.eachQueue(ctx, func(ctx context.Context, q Queue) (err error) {
 		logs[q.id], err = q.log(ctx, group)
 		return err
 	})
@@ -40,21 +39,21 @@ func (b Broker) Logs(ctx context.Context, group string) ([]Log, error) {
 		return logs, err
 	}
 	for _, retries := range b.retryLogs(group) {
-		log, err := queue{broker: retries}.log(ctx, group)
+		log, err := Queue{broker: retries}.log(ctx, group)
 		if ignoreMissingRetries(err) != nil {
 			return nil, err
 		}
 		if err == nil && log.Start < log.End {
-			log.home = queue{broker: b}
+			log.home = Queue{broker: b}
 			logs = append(logs, log)
 		}
 	}
 	return logs, nil
 }
 
-func (q queue) log(ctx context.Context, group string) (l Log, err error) {
+func (q Queue) log(ctx context.Context, group string) (l Log, err error) {
 	l = Log{queue: q, home: q, group: group}
-	l.Name = fmt.Sprintf("%s/%s/%d", q.broker.topic, q.broker.Name, q.id)
+	l.Name = q.String()
 	if group != "" {
 		p, err := q.position(ctx, group)
 		l.Start, l.Next, l.End, l.Lost = p.First, p.Next, p.End, p.Lost
@@ -62,18 +61,9 @@ func (q queue) log(ctx context.Context, group string) (l Log, err error) {
 	}
 	l.Start, err = q.offset(ctx, getMinOffset, nil)
 	if err == nil {
-		l.End, err = q.offset(ctx, getMaxOffset, nil)
+		l.End, err = q.End(ctx)
 	}
 	return l, err
-}
-
-// pull asks for the records from an offset on.
-func (q queue) pull(ctx context.Context, group string, from int64) (frame, error) {
-	// sysFlag 4 says that the request has a subscription, and neither commits an offset nor waits.
-	return q.call(ctx, pullMessages, fields{
-		"consumerGroup": group, "queueOffset": strconv.FormatInt(from, 10), "maxMsgNums": "32", "sysFlag": "4",
-		"commitOffset": "0", "suspendTimeoutMillis": "0", "subscription": "*", "subVersion": "0", "expressionType": "TAG",
-	})
 }
 
 // Read is Peek for a topic that lanes do not read. If the access key may not use the tools' group, it reads as the log's
@@ -91,7 +81,7 @@ func (l Log) Peek(ctx context.Context, from int64, visit func([]Record) error) e
 func (l Log) read(ctx context.Context, groupIfDenied string, from int64, visit func([]Record) error) error {
 	group := toolsGroup
 	for from < l.End {
-		answer, err := l.queue.pull(ctx, group, from)
+		answer, err := l.queue.pull(ctx, group, from, pullSize, 0)
 		if errors.Is(err, ErrDenied) && group != groupIfDenied {
 			group = groupIfDenied
 			continue
@@ -99,10 +89,7 @@ func (l Log) read(ctx context.Context, groupIfDenied string, from int64, visit f
 		if err != nil {
 			return fmt.Errorf("cannot read on from offset %d: %w", from, err)
 		}
-		records, err := decodeRecords(answer.body)
-		if err != nil {
-			return err
-		}
+		records := answer.records
 		if len(records) == 0 || records[len(records)-1].Offset < from {
 			return fmt.Errorf("the broker gave no message at offset %d", from)
 		}
@@ -121,35 +108,13 @@ func (l Log) read(ctx context.Context, groupIfDenied string, from int64, visit f
 
 // Append stores a copy of a record, with the same id and the same Born. The proxy cannot do that for every record,
 // since it refuses some that the broker holds.
-func (l Log) Append(ctx context.Context, r Record) error {
-	var properties strings.Builder
-	for name, value := range r.Properties {
-		properties.WriteString(name + nameEnd + value + valueEnd)
-	}
-	b := l.home.broker
-	_, err := b.callWithBody(ctx, sendMessage, fields{
-		"producerGroup": l.group, "topic": b.topic, "queueId": strconv.Itoa(l.home.id), "defaultTopic": defaultTopic, "defaultTopicQueueNums": "1",
-		"sysFlag": strconv.FormatInt(r.systemFlags&(compressedFlag|codecFlags), 10), "bornTimestamp": strconv.FormatInt(r.Born.UnixMilli(), 10),
-		"flag": strconv.Itoa(int(int32(r.flag))), "properties": properties.String(), //nolint:gosec // It was read from 32 bits.
-	}, r.Body)
-	return err
-}
+func (l Log) Append(ctx context.Context, r Record) error { return l.home.Send(ctx, r) }
 
-// CheckAppend fails if Append would be denied. It sends to a queue that no topic has, so nothing is stored.
-func (l Log) CheckAppend(ctx context.Context) error {
-	l.home.id = math.MaxInt32
-	err := l.Append(ctx, Record{Body: []byte(" ")})
-	if _, refused := errors.AsType[*refusal](err); refused && !errors.Is(err, ErrDenied) {
-		return nil
-	}
-	return err
-}
+// CheckAppend fails if Append would be denied.
+func (l Log) CheckAppend(ctx context.Context) error { return l.home.broker.CheckSend(ctx) }
 
 // Commit sets the group's offset.
-func (l Log) Commit(ctx context.Context, next int64) error {
-	_, err := l.queue.call(ctx, updateOffset, fields{"consumerGroup": l.group, "commitOffset": strconv.FormatInt(next, 10)})
-	return err
-}
+func (l Log) Commit(ctx context.Context, next int64) error { return l.queue.commit(ctx, l.group, next) }
 
 // Holds reports whether a record from this log's broker is in this log.
 func (l Log) Holds(r Record) bool { return r.Topic == l.queue.broker.topic && r.Queue == l.queue.id }

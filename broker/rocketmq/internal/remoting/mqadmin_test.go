@@ -85,7 +85,7 @@ func TestTheOldestIsTheFirstThatTheGroupHasNotHad(t *testing.T) {
 	require.WithinRange(t, r.Oldest(), between, b.Read(t, topic)[2].Arrived.Add(time.Since(asked)+time.Millisecond))
 	require.InDelta(t, 20.0/3600, r.Inflow.Hour, 1e-9)
 
-	offset, err := queue{brokerOf(t, c, topic), 0}.offsetAt(t.Context(), between)
+	offset, err := Queue{brokerOf(t, c, topic), 0}.offsetAt(t.Context(), between)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, offset)
 }
@@ -117,7 +117,7 @@ func TestPinningMovesNoStoredOffset(t *testing.T) {
 	topic := b.Topic(t, false)
 	fill(t, b, topic, 40)
 	broker := brokerOf(t, clusterAt(t, b.NameServer), topic)
-	all := []queue{{broker, 0}, {broker, 1}, {broker, 2}, {broker, 3}}
+	all := []Queue{{broker, 0}, {broker, 1}, {broker, 2}, {broker, 3}}
 	// Each is given every queue, as if another worker had stored an offset since they were looked at.
 	for name, pin := range map[string]func(group string) error{
 		"an empty pop": func(group string) error { return broker.popNothing(t.Context(), group) },

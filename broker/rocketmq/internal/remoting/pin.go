@@ -3,7 +3,6 @@ package remoting
 import (
 	"context"
 	"errors"
-	"strconv"
 	"sync"
 )
 
@@ -13,6 +12,9 @@ import (
 // messages, starting from the earliest. The broker then stores the missing offsets under each queue's lock. Like any
 // pop, that creates the group if the broker allows it.
 func (b Broker) Pin(ctx context.Context, group string) error {
+	if b.cluster.Pulls {
+		return b.pinForPulls(ctx, group)
+	}
 	const pops = 3 // A pop skips a queue that another pop has locked, so one may not be enough.
 	for tried := 0; ; tried++ {
 		unpinned, err := b.unpinned(ctx, group)
@@ -31,6 +33,38 @@ func (b Broker) Pin(ctx context.Context, group string) error {
 	}
 }
 
+// pinForPulls also writes an offset of 0, since a 4.x broker answers that for a group that has none. A reader starts at
+// the earliest message anyway. The offset only lets it tell how many messages the broker has deleted since.
+func (b Broker) pinForPulls(ctx context.Context, group string) error {
+	return b.eachQueue(ctx, func(ctx context.Context, q Queue) error {
+		start, stored, err := q.start(ctx, group)
+		if err != nil || stored && start > 0 {
+			return err
+		}
+		return q.commit(ctx, group, start)
+	})
+}
+
+// start returns the group's offset. If it has none, start creates the group, and returns the earliest offset.
+func (q Queue) start(ctx context.Context, group string) (offset int64, stored bool, err error) {
+	offset, stored, err = q.storedOffset(ctx, group)
+	if err != nil || stored {
+		return offset, stored, err
+	}
+	q.broker.createGroup(ctx, group)
+	offset, err = q.earliest(ctx)
+	return offset, false, err
+}
+
+// earliest returns 0 for a key that may only consume, and cannot ask. The broker goes on from the earliest message then.
+func (q Queue) earliest(ctx context.Context) (int64, error) {
+	first, err := q.offset(ctx, getMinOffset, nil)
+	if errors.Is(err, ErrDenied) {
+		return 0, nil
+	}
+	return first, err
+}
+
 func (b Broker) popNothing(ctx context.Context, group string) error {
 	// queueId -1 means all queues, initMode 0 means the earliest offset, and bornTime 0 means the broker's own time.
 	_, err := b.call(ctx, popMessages, fields{
@@ -46,21 +80,20 @@ func (b Broker) popNothing(ctx context.Context, group string) error {
 // createGroup has the broker create the group, if it allows that: it stores offsets only for a group that exists. A pull
 // creates its group before it finds that there is no such queue. So this pull always fails, and moves nothing.
 func (b Broker) createGroup(ctx context.Context, group string) {
-	_, _ = queue{b, -1}.pull(ctx, group, 0)
+	_, _ = Queue{b, -1}.pull(ctx, group, 0, 1, 0)
 }
 
 // writeOffsets is for a proxy, which forwards no pop, and for a broker with popConsumerKVServiceEnable, which stores
 // nothing for an empty one. It can race with another worker. That repeats a few messages, but skips none.
-func writeOffsets(ctx context.Context, queues []queue, group string) error {
+func writeOffsets(ctx context.Context, queues []Queue, group string) error {
 	for _, q := range queues {
-		// A key that may only consume cannot ask this. Then 0 will do, since a pop goes on from the earliest message.
-		first, err := q.offset(ctx, getMinOffset, nil)
-		if err != nil && !errors.Is(err, ErrDenied) {
+		first, err := q.earliest(ctx)
+		if err != nil {
 			return err
 		}
 		_, stored, err := q.storedOffset(ctx, group)
 		if err == nil && !stored {
-			_, err = q.call(ctx, updateOffset, fields{"consumerGroup": group, "commitOffset": strconv.FormatInt(first, 10)})
+			err = q.commit(ctx, group, first)
 		}
 		if err != nil {
 			return err
@@ -75,12 +108,12 @@ func (b Broker) Unpinned(ctx context.Context, group string) (int, error) {
 	return len(queues), err
 }
 
-func (b Broker) unpinned(ctx context.Context, group string) ([]queue, error) {
+func (b Broker) unpinned(ctx context.Context, group string) ([]Queue, error) {
 	var (
 		mu     sync.Mutex
-		queues []queue
+		queues []Queue
 	)
-	err := b.eachQueue(ctx, func(ctx context.Context, q queue) error {
+	err := b.eachQueue(ctx, func(ctx context.Context, q Queue) error {
 		_, stored, err := q.storedOffset(ctx, group)
 		if err == nil && !stored {
 			mu.Lock()

@@ -50,7 +50,7 @@ func TestTheProxyTellsTheBacklogAndItsAge(t *testing.T) {
 		require.Equal(t, 5*time.Hour, r.Retention)
 		require.True(t, r.RetentionAssumed)
 
-		threeDaysOn, err := queue{brokerOf(t, c, topic), 0}.searchStoreTime(t.Context(), 0, time.Now().Add(72*time.Hour))
+		threeDaysOn, err := Queue{brokerOf(t, c, topic), 0}.searchStoreTime(t.Context(), 0, time.Now().Add(72*time.Hour))
 		require.NoError(t, err)
 		require.Equal(t, stored.Unix(), threeDaysOn.Unix())
 

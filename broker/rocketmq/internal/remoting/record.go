@@ -18,8 +18,12 @@ type Record struct {
 	Body         []byte
 	// Properties include the broker's own. There is always an IDProperty.
 	Properties map[string]string
+	// Flag is a number that the producer may set. RocketMQ gives it no meaning.
+	Flag int32
+	// Redeliveries counts the times that a consumer has given the message back.
+	Redeliveries int
 
-	flag, systemFlags int64
+	systemFlags int64
 }
 
 // IDProperty holds a message's id.
@@ -95,7 +99,7 @@ func (c *cursor) record() (r Record) {
 	}
 	c.take(4) // the body's checksum
 	r.Queue = int(c.number(4))
-	r.flag = c.number(4)
+	r.Flag = int32(c.number(4)) //nolint:gosec // Java's int is signed.
 	r.Offset = c.number(8)
 	logOffset := c.take(8)
 	r.systemFlags = c.number(4)
@@ -103,7 +107,8 @@ func (c *cursor) record() (r Record) {
 	c.host(r.systemFlags&bornHostIPv6 != 0)
 	r.Stored = time.UnixMilli(c.number(8))
 	storeHost := c.host(r.systemFlags&storeHostIPv6 != 0)
-	c.take(4 + 8) // the delivery attempts, and a transaction's offset
+	r.Redeliveries = int(c.number(4))
+	c.take(8) // a transaction's offset
 	r.Body = c.take(c.number(4))
 	r.Topic = string(c.take(c.number(topicLengthSize)))
 	r.Properties = make(map[string]string)

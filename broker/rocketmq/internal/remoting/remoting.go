@@ -1,9 +1,10 @@
-// Package remoting asks RocketMQ's name servers and brokers for what its gRPC proxy does not expose: offsets, store
-// times, groups, retention and stored messages. It speaks their remoting protocol. With no name server, it asks
-// the proxy's remoting port, which forwards some of the calls.
+// Package remoting speaks RocketMQ's classic protocol, which RocketMQ calls remoting, to name servers and brokers. It
+// carries the messages of an end with that protocol. For a gRPC end it asks for what the proxy does not expose:
+// offsets, store times, groups, retention and stored messages. With no name server, it asks the proxy's remoting port,
+// which forwards some of the calls.
 //
-// No existing library can do this. Apache's rocketmq-client-go keeps that protocol in internal packages, and its admin
-// package has no call for offsets. Its consumers have such a call, but they join the group.
+// Apache's rocketmq-client-go cannot do this. It does not confirm commits, verifies no certificate, hides its queue
+// locks, and steps over deleted messages without a word.
 package remoting
 
 import (
@@ -59,6 +60,8 @@ type Cluster struct {
 	AllowPlaintext bool
 	// AccessKey and SecretKey sign the calls, unless they are empty.
 	AccessKey, SecretKey string
+	// Pulls says that groups read by offset, as with the classic protocol. Otherwise they pop, as the proxy does.
+	Pulls bool
 }
 
 // Address names the servers that are asked first.
@@ -88,23 +91,29 @@ var (
 // callTimeout limits the wait for a server that has gone silent. A caller that needs less sets its own deadline.
 const callTimeout = 10 * time.Second
 
-// call makes one request, and retries it once if the server had closed a reused connection. Every request in this
-// package is safe to repeat, although a repeated Append may store a second copy.
-func (c Cluster) call(ctx context.Context, to server, code int, f fields, body []byte) (frame, error) {
-	request := newRequest(code, c.withNamespace(f), body, c.AccessKey, c.SecretKey)
+// request is a call before it is signed.
+type request struct {
+	code   int
+	fields fields
+	body   []byte
+	// hold is how long the server may keep the request before it answers.
+	hold time.Duration
+}
+
+// call makes one request. It returns the answer with a refusal too. If the server had closed a reused connection, call
+// tries once more, unless the request would then store a second copy of a message.
+func (c Cluster) call(ctx context.Context, to server, r request) (frame, error) {
+	signed := newRequest(r.code, c.withNamespace(r.fields), r.body, c.AccessKey, c.SecretKey)
 	conn, fresh := c.Client.connTo(to)
-	answer, err := conn.call(ctx, request)
-	if err != nil && !fresh && ctx.Err() == nil && conn.wasHungUp() {
+	answer, err := conn.call(ctx, signed, callTimeout+r.hold)
+	if err != nil && !fresh && ctx.Err() == nil && conn.wasHungUp() && r.code != sendMessage {
 		conn, _ = c.Client.connTo(to)
-		answer, err = conn.call(ctx, request)
+		answer, err = conn.call(ctx, signed, callTimeout+r.hold)
 	}
-	if err != nil {
-		return frame{}, err
+	if err == nil && answer.Code != success {
+		err = newRefusal(answer)
 	}
-	if answer.Code != success {
-		return frame{}, newRefusal(answer)
-	}
-	return answer, nil
+	return answer, err
 }
 
 // withNamespace names the namespace as the Java client does.
@@ -141,13 +150,13 @@ type refusal struct {
 	remark string
 }
 
-// proxyDenial matches the remarks of a failed login or a missing right. A proxy sends them as system errors.
-var proxyDenial = regexp.MustCompile(`has no permission to access|username cannot be null|check signature failed|^User:.* is (not found|disabled)`)
+// denial matches the remarks of a failed login or a missing right. A proxy and a 4.x broker send them as system errors.
+var denial = regexp.MustCompile(`has no permission to access|username cannot be null|check signature failed|^User:.* is (not found|disabled)|AclException`)
 
 func newRefusal(answer frame) *refusal {
 	const longest = 300
 	line, _, _ := strings.Cut(answer.Remark, "\n") // The rest is a link, or a Java stack trace.
-	if answer.Code == systemError && proxyDenial.MatchString(line) {
+	if answer.Code == systemError && denial.MatchString(line) {
 		answer.Code = noPermission
 	}
 	return &refusal{answer.Code, strings.ToValidUTF8(line[:min(len(line), longest)], "")}
@@ -162,7 +171,9 @@ func (r *refusal) Error() string {
 	case noPermission:
 		return fmt.Sprintf("%v: %s (check the access key and its permissions)", ErrDenied, r.remark)
 	case notSupported:
-		return "the server does not support this call: admin_address must be a name server's (usually port 9876)"
+		return "the server does not support this call: is the address a name server's (usually port 9876)?"
+	case flushTimeout, replicaTimeout, replicaMissing:
+		return "the broker could not confirm that the message is safe: " + unconfirmedBecause[r.code]
 	default:
 		return fmt.Sprintf("refused with code %d: %s", r.code, r.remark)
 	}

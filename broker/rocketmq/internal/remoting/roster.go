@@ -52,7 +52,7 @@ func (b Broker) note(group string, s sighting) {
 	if !s.counted {
 		s.waiting = r.seen[key][b.Name].waiting
 	}
-	s.writable = b.writable
+	s.writable = b.WriteQueues > 0
 	s.at = time.Now()
 	r.seen[key][b.Name] = s
 }

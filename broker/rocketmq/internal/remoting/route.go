@@ -7,19 +7,24 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // Broker is one of the brokers that host a topic. Its methods apply to that topic.
 type Broker struct {
 	Name string
-	// Queues is the number of readable queues.
-	Queues int
+	// Queues is the number of readable queues, if the topic IsReadable on this broker.
+	Queues     int
+	IsReadable bool
+	// WriteQueues is the number of queues to which producers send.
+	WriteQueues int
+	// IsMaster is false while the master is down, and a replica answers for it.
+	IsMaster bool
 
-	cluster  Cluster
-	server   server
-	topic    string
-	writable bool
+	cluster Cluster
+	server  server
+	topic   string
 }
 
 // Address is where the broker is asked: its own address, or the proxy's.
@@ -84,7 +89,11 @@ func firstAnswer[A any](ctx context.Context, servers []server, ask func(context.
 }
 
 func (c Cluster) brokersAt(ctx context.Context, s server, topic string) ([]Broker, error) {
-	brokers, err := c.route(ctx, s, topic)
+	var brokers []Broker
+	answer, err := c.call(ctx, s, request{code: getRoute, fields: fields{"topic": topic}})
+	if err == nil {
+		brokers, err = c.decodeRoute(answer, s, topic)
+	}
 	switch {
 	case err == nil:
 		return brokers, nil
@@ -95,50 +104,58 @@ func (c Cluster) brokersAt(ctx context.Context, s server, topic string) ([]Broke
 	}
 }
 
-// writePermission is a bit of a topic's permissions on a broker.
-const writePermission = 2
+// The bits of a topic's permissions on a broker.
+const (
+	writePermission = 2
+	readPermission  = 4
+)
+
+const masterID = 0
 
 // maxQueues keeps a nonsensical route from causing an unbounded number of calls.
 const maxQueues = 4096
 
-func (c Cluster) route(ctx context.Context, from server, topic string) ([]Broker, error) {
-	answer, err := c.call(ctx, from, getRoute, fields{"topic": topic}, nil)
-	if err != nil {
-		return nil, err
-	}
+func (c Cluster) decodeRoute(answer frame, from server, topic string) ([]Broker, error) {
 	var route struct {
 		BrokerDatas []struct {
 			BrokerName  string
 			BrokerAddrs map[int64]string
 		}
 		QueueDatas []struct {
-			BrokerName    string
-			ReadQueueNums int
-			Perm          int
+			BrokerName                    string
+			ReadQueueNums, WriteQueueNums int
+			Perm                          int
 		}
+		OrderTopicConf string
 	}
 	if err := answer.decode(&route); err != nil {
 		return nil, err
 	}
-	addresses := make(map[string]string)
+	addresses := make(map[string]map[int64]string)
 	for _, b := range route.BrokerDatas {
-		if len(b.BrokerAddrs) > 0 {
-			// The master has the id 0. While it is down, use the replica with the lowest id.
-			addresses[b.BrokerName] = b.BrokerAddrs[slices.Min(slices.Collect(maps.Keys(b.BrokerAddrs)))]
-		}
+		addresses[b.BrokerName] = b.BrokerAddrs
 	}
+	fixed := fixedWriteQueues(route.OrderTopicConf)
 	var brokers []Broker
 	for _, q := range route.QueueDatas {
-		if q.ReadQueueNums < 0 || q.ReadQueueNums > maxQueues {
-			return nil, fmt.Errorf("it has %d queues on %s, and the limit is %d", q.ReadQueueNums, q.BrokerName, maxQueues)
+		b := Broker{Name: q.BrokerName, Queues: q.ReadQueueNums, IsReadable: q.Perm&readPermission != 0, cluster: c, server: from, topic: topic}
+		switch {
+		case len(fixed) > 0:
+			b.WriteQueues = fixed[b.Name]
+		case q.Perm&writePermission != 0:
+			b.WriteQueues = q.WriteQueueNums
 		}
-		if addresses[q.BrokerName] == "" {
+		if min(b.Queues, b.WriteQueues) < 0 || max(b.Queues, b.WriteQueues) > maxQueues {
+			return nil, fmt.Errorf("it has %d queues on %s, and the limit is %d", max(b.Queues, b.WriteQueues), b.Name, maxQueues)
+		}
+		if len(addresses[b.Name]) == 0 {
 			continue
 		}
+		id := slices.Min(slices.Collect(maps.Keys(addresses[b.Name])))
+		b.IsMaster = id == masterID
 		// A proxy names its own address for each broker, which is seldom the one that its clients can reach.
-		b := Broker{Name: q.BrokerName, Queues: q.ReadQueueNums, cluster: c, server: from, topic: topic, writable: q.Perm&writePermission != 0}
 		if !from.isProxy {
-			b.server.address = addresses[q.BrokerName]
+			b.server.address = addresses[b.Name][id]
 		}
 		brokers = append(brokers, b)
 	}
@@ -149,29 +166,42 @@ func (c Cluster) route(ctx context.Context, from server, topic string) ([]Broker
 	return brokers, nil
 }
 
-func (b Broker) call(ctx context.Context, code int, f fields) (frame, error) {
-	return b.callWithBody(ctx, code, f, nil)
+// fixedWriteQueues reads a list such as "broker-a:4;broker-b:4", by which an operator can fix a topic's write queues.
+func fixedWriteQueues(list string) map[string]int {
+	queues := make(map[string]int)
+	for entry := range strings.SplitSeq(list, ";") {
+		name, count, found := strings.Cut(entry, ":")
+		if found {
+			queues[name], _ = strconv.Atoi(count) // A broker with an unreadable count gets no messages.
+		}
+	}
+	return queues
 }
 
-func (b Broker) callWithBody(ctx context.Context, code int, f fields, body []byte) (_ frame, err error) {
-	if carriesMessages(code) {
+func (b Broker) call(ctx context.Context, code int, f fields) (frame, error) {
+	return b.do(ctx, request{code: code, fields: f})
+}
+
+// do returns the answer with a refusal too.
+func (b Broker) do(ctx context.Context, r request) (_ frame, err error) {
+	if carriesMessages(r.code) {
 		b, err = b.forMessages(ctx)
 		if err != nil {
 			return frame{}, err
 		}
 	}
 	if b.ViaProxy() {
-		if !proxyForwards(code) {
+		if !proxyForwards(r.code) {
 			return frame{}, ErrNeedsNameServer
 		}
-		f = f.with(fields{"bname": b.Name})
+		r.fields = r.fields.with(fields{"bname": b.Name})
 	}
-	answer, err := b.cluster.call(ctx, b.server, code, f, body)
+	answer, err := b.cluster.call(ctx, b.server, r)
 	if isFromLocalMode(err) {
 		return frame{}, noAccess(fmt.Errorf("%s is in local mode", b.Address()))
 	}
 	if err != nil {
-		return frame{}, fmt.Errorf("%s at %s: %w", b.Name, b.Address(), err)
+		return answer, fmt.Errorf("%s at %s: %w", b.Name, b.Address(), err)
 	}
 	return answer, nil
 }

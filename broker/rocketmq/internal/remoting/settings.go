@@ -22,6 +22,11 @@ type Settings struct {
 	FlushesLater bool
 	// CleansForcibly means that the broker deletes messages before their retention ends, if its disk is nearly full.
 	CleansForcibly bool
+
+	// delayLevels are the delays that a message can ask for, from level 1.
+	delayLevels []time.Duration
+	// popFollowsPulls means that a group's next pop begins where its last pull ended, and not at its committed offset.
+	popFollowsPulls bool
 }
 
 // Settings returns the broker's settings. The result is cached, because the broker answers with its whole config.
@@ -58,6 +63,10 @@ func parseSettings(config string) (s Settings) {
 			s.FlushesLater = value == "ASYNC_FLUSH"
 		case "cleanFileForciblyEnable":
 			s.CleansForcibly = value == "true"
+		case "messageDelayLevel":
+			s.delayLevels = parseDelayLevels(value)
+		case "popConsumerKVServiceEnable":
+			s.popFollowsPulls = value == "true"
 		}
 	}
 	return s
@@ -80,6 +89,21 @@ func (b Broker) Groups(ctx context.Context) (map[string]*Group, error) {
 	var all struct{ SubscriptionGroupTable map[string]*Group }
 	err = answer.decode(&all)
 	return all.SubscriptionGroupTable, err
+}
+
+// startedAt returns when the broker's process started, by its own clock.
+func (b Broker) startedAt(ctx context.Context) (time.Time, error) {
+	answer, err := b.call(ctx, getBrokerState, nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	var state struct {
+		Table struct {
+			BootTimestamp int64 `json:",string"`
+		}
+	}
+	err = answer.decode(&state)
+	return time.UnixMilli(state.Table.BootTimestamp), err
 }
 
 const noSuchGroup = "bufferbridge-no-such-group"
