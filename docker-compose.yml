@@ -5,7 +5,7 @@
 #   docker compose run --rm cli tail high_priority_scheduler
 #
 # The schedulers' files are in deploy/compose/conf, and name the servers by their services. The status page is
-# at http://127.0.0.1:8234, with the schedulers' metrics at /metrics.
+# at http://127.0.0.1:8234, with the schedulers' metrics at /metrics. `docker compose logs starter` has the link that logs you in.
 name: bufferbridge
 
 x-settings: &settings

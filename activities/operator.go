@@ -61,9 +61,10 @@ func (a activities) moveDeadLetters(ctx context.Context, run *activityRun, in Re
 		ctx = broker.WithRedriveHook(ctx, hook)
 	}
 	return in.run(ctx, ends.Abilities, func(soFar broker.Redriven) {
-		if n := expired.Load(); n > 0 {
+		soFar.Expired = min(expired.Load(), soFar.Moved)
+		if soFar.Expired > 0 {
 			note := fmt.Sprintf("%d of them have expired, so they will not be sent, and the expiry's action (%s) applies again; "+
-				"a redrive with --ignore-expiry sends such letters", min(n, soFar.Moved), in.Config.Expiry.Action)
+				"a redrive with --ignore-expiry sends such letters", soFar.Expired, in.Config.Expiry.Action)
 			soFar.Note = strings.TrimSuffix(note+"; "+soFar.Note, "; ")
 		}
 		run.redriven.Store(&soFar)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"io"
 	"reflect"
 	"testing"
@@ -13,6 +14,8 @@ type ableSource struct {
 	Opener
 	Preparer
 	Lender
+	Sharer
+	Replier
 	Keeper
 	FaultReporter
 	Diverter
@@ -27,9 +30,13 @@ type ableSink struct {
 	BatchSink
 	Opener
 	io.Closer
+	Requester
 	Router
 	LimitedSink
 }
+
+// Send settles which of the interfaces above provides it.
+func (ableSink) Send(context.Context, *Message) (string, error) { return "", nil }
 
 func TestPlainOrMissingEndsHaveNoAbilities(t *testing.T) {
 	require.Zero(t, AbilitiesOf(nil, nil))

@@ -115,6 +115,8 @@ type Redriven struct {
 	Moved int64 `json:"moved"`
 	// Discarded is how many were dropped, at an operator's request.
 	Discarded int64 `json:"discarded,omitempty"`
+	// Expired is how many of the Moved have expired, and will not be sent. A Redriver leaves it at 0.
+	Expired int64 `json:"expired,omitempty"`
 	// Total is how many dead letters the redrive expects to move, or 0 if that is not known.
 	Total int64 `json:"total,omitempty"`
 	// Note says which dead letters were not moved, and why.

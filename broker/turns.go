@@ -41,6 +41,8 @@ type Turn struct {
 	Number int64
 	// IsProbe is set if the key was held, and the target has confirmed none of its messages since.
 	IsProbe bool
+	// IsOrdered is set if the key's next message comes only once this one is settled.
+	IsOrdered bool
 }
 
 // ErrDenied marks a target's refusal of the account that a message is sent for, as with a revoked token. If keys take

@@ -55,7 +55,7 @@ func TestTheRecipeForSMSThroughAForm(t *testing.T) {
 	s.PostBatches(5, `{"body": `+message+`}`)
 	isLimited := func(s status.Scheduler) bool { return s.AnyLane("limited") && s.Counts.Forwarded == 11 }
 	s.Await("the day's segments are used", isLimited)
-	require.Contains(t, s.Do("status", s.Name), "22 of 21 segments in 24h")
+	testenv.Eventually(t, "status says so", func() bool { return strings.Contains(s.Do("status", s.Name), "22 of 21 segments in 24h") })
 
 	// The count outlasts the process.
 	run.Kill()

@@ -108,7 +108,7 @@ func TestTheControlsAndTheRulesOnKafkaAndNSQ(t *testing.T) {
 
 			settled := s.Await("one is dead-lettered", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 1 })
 			require.Contains(t, settled.LastError.Message, "MESSAGE_PROPERTIES_TOO_LARGE")
-			require.Regexp(t, `dead letters +1 wait now, at most`, s.Do("status", s.Name))
+			require.Regexp(t, `dead letters +at most 1 waiting now`, s.Do("status", s.Name))
 			require.Contains(t, s.Do("redrive", s.Name), "1 moved back to the buffer")
 			s.Await("it fails again", func(status status.Scheduler) bool { return status.Counts.DeadLettered == 2 })
 			s.Do("publish", s.Name, "--tag", "sample", "--key", "k")

@@ -64,13 +64,14 @@ func newEngine(s *site, checkout string, rename *strings.Replacer) *engine {
 	return e
 }
 
-// up starts a BufferBridge service.
-func (e *engine) up(name string, replicas int) {
+// up starts a BufferBridge service, and returns its first container.
+func (e *engine) up(name string, replicas int) *rig.Process {
 	service := e.file[name]
-	e.Launch(e.container(service, e.hosts[name], service.Command))
+	first := e.Launch(e.container(service, e.hosts[name], service.Command))
 	for range replicas - 1 {
 		e.Launch(e.container(service, e.network.Add(), service.Command))
 	}
+	return first
 }
 
 // runCLI is `docker compose run cli`. The command must succeed.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
 	"strings"
 	"testing"
 
@@ -21,6 +22,7 @@ import (
 type composed struct {
 	*engine
 	cluster testenv.Cluster
+	starter *rig.Process
 	// These are the samples' names in this test.
 	high, low, kafkaToNSQ, posted, highTarget string
 }
@@ -41,7 +43,7 @@ func composeUp(s *site, checkout string, replacements ...string) composed {
 	c.serve("redis", "6379", testenv.StartRedis(s.t).Address, nil)
 	c.serveRocketMQ(cluster)
 	c.up("worker", 2)
-	c.up("starter", 1)
+	c.starter = c.up("starter", 1)
 	return c
 }
 
@@ -55,8 +57,14 @@ func (c composed) workers() []string {
 // backlogOnThePage waits until the status page, at its published port, shows a backlog that meets a condition.
 func (c composed) backlogOnThePage(name string, settled func(status.Backlog) bool) {
 	c.t.Helper()
+	const page = "http://127.0.0.1:8234"
+	browser := c.browser()
+	browser.Jar, _ = cookiejar.New(nil)
+	login, err := browser.Post(page+"/login/token", "application/json", strings.NewReader(`{"token": "`+c.starter.Token()+`"}`))
+	require.NoError(c.t, err)
+	require.NoError(c.t, login.Body.Close())
 	testenv.Eventually(c.t, "the status page shows the backlog", func() bool {
-		response, err := c.browser().Get("http://127.0.0.1:8234/view.json")
+		response, err := browser.Get(page + "/view.json")
 		if err != nil {
 			return false
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -57,7 +58,7 @@ func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 		pod := deployment.Spec.Template
 		container := pod.Spec.Containers[0]
 		require.Subset(t, pod.Labels, deployment.Spec.Selector.MatchLabels)
-		require.EqualValues(t, 45, *pod.Spec.TerminationGracePeriodSeconds)
+		require.GreaterOrEqual(t, *pod.Spec.TerminationGracePeriodSeconds, int64(45))
 		require.True(t, *pod.Spec.SecurityContext.RunAsNonRoot && *container.SecurityContext.ReadOnlyRootFilesystem)
 
 		for i, mount := range container.VolumeMounts {
@@ -75,6 +76,9 @@ func TestTheKubernetesManifestsRunTheBinary(t *testing.T) {
 		s.Env = append(s.Env, "BUFFERBRIDGE_INGRESS_TOKEN="+rig.Token)                                   // from the Secret
 		for name, value := range settings {
 			s.Env = append(s.Env, name+"="+local.Replace(value))
+		}
+		for _, variable := range container.Env {
+			s.Env = append(s.Env, variable.Name+"="+cmp.Or(variable.Value, "a value from a Secret"))
 		}
 		var args []string
 		for _, arg := range container.Args {

@@ -3,6 +3,7 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,7 +13,14 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	// Some tests read a cluster through the product's own clients, in this process.
+	name, value, _ := strings.Cut(testenv.SecretKeyVariable, "=")
+	if err := os.Setenv(name, value); err != nil {
+		panic(err)
+	}
+	os.Exit(rig.Main(m))
+}
 
 // site is the installation of a test that runs beside others.
 type site struct {

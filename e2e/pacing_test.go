@@ -53,6 +53,11 @@ func TestALagStaysUnderItsMaxOnEveryBroker(t *testing.T) {
 				mq.CreateGroup(t, group, false)
 			}
 			system.Pin(t, p.Target, group)
+			if isRocketMQ && mq.Proxy == "" { // The test kit's consumer needs a proxy.
+				s.Await("it holds for a group that reads nothing", heldBy(report.KindLag, false))
+				require.LessOrEqual(t, p.Count(), most)
+				return
+			}
 			consumer := testenv.StartConsumer(t, system, p.Target, group)
 			s.Await("it holds for a stalled consumer", heldBy(report.KindLag, false))
 			require.Regexp(t, `in force +[\d.]+ of 500 msg/s: the lag of \w+ is \d+ of 100\b`, s.Do("status"))

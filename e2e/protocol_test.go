@@ -18,7 +18,7 @@ import (
 func TestAFirstConfigWithTheClassicProtocol(t *testing.T) {
 	s, mq := newSite(t), testenv.RocketMQ4(t)
 	const main, file = "first/conf.yml", "first/schedulers/%s.yml"
-	require.Contains(t, s.Refuse("init", "-c", main, "--source", "kafka", "--protocol", "classic"), "neither kafka nor kafka offers")
+	require.Contains(t, s.Refuse("init", "-c", main, "--source", "kafka", "--protocol", "classic"), "that has several")
 	s.Do("init", "-c", main, "--name", s.Name, "--source", "rocketmq", "--protocol", "Classic")
 	s.Do("validate", "--strict", "-c", main)
 

@@ -12,9 +12,9 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
 
-func TestSkipDeadLettersTheMessageThatBlocksItsOrder(t *testing.T) {
-	s := newSite(t)
-	kafka, endpoint := testenv.Kafka(t), testenv.StartEndpoint(t)
+func startEndpointThatFailsBadTags(t *testing.T) *testenv.Endpoint {
+	t.Helper()
+	endpoint := testenv.StartEndpoint(t)
 	endpoint.Follow(func(w http.ResponseWriter, r *http.Request, store func()) {
 		if r.Header.Get(webhook.TagHeader) == "bad" {
 			w.WriteHeader(http.StatusInternalServerError)
@@ -22,6 +22,12 @@ func TestSkipDeadLettersTheMessageThatBlocksItsOrder(t *testing.T) {
 		}
 		store()
 	})
+	return endpoint
+}
+
+func TestSkipDeadLettersTheMessageThatBlocksItsOrder(t *testing.T) {
+	s := newSite(t)
+	kafka, endpoint := testenv.Kafka(t), startEndpointThatFailsBadTags(t)
 	p := rig.NewPipeBetween(t, kafka, endpoint, false)
 	p.TopLevel = "dead_letter_topic: " + kafka.Topic(t, false)
 	s.Save(p, rig.AllDay("local", "rate: 100"))

@@ -246,11 +246,11 @@ func TestFaultsAreNamedAndRetried(t *testing.T) {
 	}
 
 	s.Await("the topic is named", errorHas(fmt.Sprintf("%q at %s: the topic does not exist", p.Target, cluster.Proxy)))
-	s.Await("the reason says so", func(status status.Scheduler) bool { return strings.Contains(status.Reason, "cannot connect") })
+	s.Await("the reason says so", func(status status.Scheduler) bool { return strings.Contains(status.Reason, "cannot start") })
 	cluster.CreateTopic(t, p.Target, false)
 	require.Contains(t, s.Await("Redis is named", errorHas("Redis at "+redis.Address)).LastError.Message, "on_error: hold")
 	s.Await("the reason says so", func(status status.Scheduler) bool {
-		return strings.Contains(status.Reason, "store is failing, so messages wait")
+		return strings.Contains(status.Reason, "of counts is failing, so messages wait")
 	})
 	require.Empty(t, p.Arrived())
 	redis.Start(t)

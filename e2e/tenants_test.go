@@ -167,7 +167,8 @@ func TestTheRecipeForPushesByLocalTime(t *testing.T) {
 
 	night := s.Await("the rest wait", func(s status.Scheduler) bool { return s.AnyLane(report.Withheld) && waiting(991)(s) })
 	require.WithinDuration(t, opens.Add(5*time.Hour), night.Backlog.DrainsAt, time.Minute)
-	require.Empty(t, night.Concerns)
+	require.Len(t, night.Concerns, 1)
+	require.True(t, hasConcern("key_missing")(night), "no push names its app, so that all fill one key")
 	require.Contains(t, s.Do("status", s.Name), "991 in "+asleep)
 
 	const spring = "body.campaign == 'spring'"

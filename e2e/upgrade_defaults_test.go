@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"regexp"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -78,7 +79,8 @@ func TestChangedDefaultsUndoNoPauseStopOrRetryAfter(t *testing.T) {
 	require.Empty(t, requests)
 	s.AwaitOf("paused", "it is still paused", rig.In(workflows.StatePaused))
 	s.AwaitOf("stopped", "it is still stopped", rig.In(workflows.StateStopped))
-	require.Equal(t, history, s.Do("history", "stopped", "--csv"))
+	withoutLastColumn := regexp.MustCompile(`(?m),(cancelled|0)$`).ReplaceAllString(s.Do("history", "stopped", "--csv"), "")
+	require.Equal(t, history, withoutLastColumn)
 
 	s.Do("resume", "paused")
 	s.Do("apply", "--force")

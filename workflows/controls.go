@@ -14,6 +14,7 @@ type Pause struct {
 	Since time.Time `json:"since"`
 	// Until is zero for a pause that only a resume ends.
 	Until time.Time `json:"until,omitzero"`
+	By    string    `json:"by,omitempty"`
 }
 
 // Override is an operator's rate, in place of the windows' own.
@@ -26,6 +27,7 @@ type Override struct {
 	Since              time.Time `json:"since"`
 	Until              time.Time `json:"until"`
 	Reason             string    `json:"reason,omitempty"`
+	By                 string    `json:"by,omitempty"`
 }
 
 // Overlay returns the span of time that the override covers. It may be called on nil.
@@ -40,12 +42,15 @@ func (o *Override) Overlay() window.Overlay {
 type Release struct {
 	Quota
 	// Forwarded is how many messages the target has confirmed. Used also counts those whose sends failed.
-	Forwarded int64          `json:"forwarded"`
-	Limit     *limiter.Limit `json:"limit,omitempty"`
-	Since     time.Time      `json:"since"`
+	Forwarded int64 `json:"forwarded"`
+	// Refusals counts those of the target that were not believed at once. They use none of the Quota.
+	Refusals int64          `json:"refusals,omitempty"`
+	Limit    *limiter.Limit `json:"limit,omitempty"`
+	Since    time.Time      `json:"since"`
 	// Until is when the release stops waiting for messages.
 	Until  time.Time `json:"until"`
 	Reason string    `json:"reason,omitempty"`
+	By     string    `json:"by,omitempty"`
 	Ended  bool      `json:"ended"`
 }
 
@@ -56,9 +61,12 @@ type Redrive struct {
 	// Choose is set if only some letters are taken. With Discard they are dropped, and not moved.
 	Choose  *broker.Choice `json:"choose,omitempty"`
 	Discard bool           `json:"discard,omitempty"`
+	// IgnoreExpiry is set if the letters are sent however old they are.
+	IgnoreExpiry bool `json:"ignore_expiry,omitempty"`
 	broker.Redriven
 	Since  time.Time `json:"since"`
 	Reason string    `json:"reason,omitempty"`
+	By     string    `json:"by,omitempty"`
 	// Begun reports whether a worker has reached the dead letters.
 	Begun bool `json:"begun"`
 	Ended bool `json:"ended"`
@@ -71,6 +79,7 @@ type Seek struct {
 	broker.Position
 	Since  time.Time `json:"since"`
 	Reason string    `json:"reason,omitempty"`
+	By     string    `json:"by,omitempty"`
 	Ended  bool      `json:"ended"`
 	activities.SeekResult
 }
@@ -99,6 +108,8 @@ type Record struct {
 	// ID is the id from the signal's input.
 	ID     string `json:"id,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// By is who sent the signal, or empty if the sender did not say.
+	By string `json:"by,omitempty"`
 	// Discard marks a redrive that drops its letters.
 	Discard bool `json:"discard,omitempty"`
 	// Refusal is why the signal was refused, or empty if it was accepted.

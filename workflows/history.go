@@ -125,6 +125,13 @@ func (r *HistoryRow) hold(cause activities.HoldCause, seconds float64) {
 	r.Held = held
 }
 
+// goUnwatched takes a time in which no lane ran. A buffer that was empty before it may have filled.
+func (r *HistoryRow) goUnwatched(seconds float64) {
+	if seconds >= leastHold.Seconds() && r.BacklogLeft != nil && *r.BacklogLeft == 0 {
+		r.BacklogLeft = nil
+	}
+}
+
 // leastHold leaves out the moments that each start of a lane takes.
 const leastHold = time.Second
 

@@ -79,6 +79,7 @@ func (h *History) addTime(o outlook, now time.Time) {
 			row.OpenSeconds += seconds
 			if p.heldBy != "" {
 				row.hold(p.heldBy, seconds)
+				row.goUnwatched(seconds)
 			}
 		}
 		switch {

@@ -46,6 +46,8 @@ type Control struct {
 	broker.Position
 	// ByFile marks a stop that the config files asked for, so that they can also undo it.
 	ByFile bool `json:"x-file,omitempty"`
+	// By is who sent the signal. It travels in the ActorHeader, and is no part of the input.
+	By string `json:"-"`
 }
 
 const (
@@ -125,7 +127,7 @@ func checkPosition(p broker.Position, now time.Time) error {
 // controlFor returns c with only the fields that the named signal takes, and an example of that signal's input. The
 // example is empty for an unknown signal.
 func controlFor(signalName string, c Control) (allowed Control, example string) {
-	allowed = Control{Reason: c.Reason, ID: c.ID}
+	allowed = Control{Reason: c.Reason, ID: c.ID, By: c.By}
 	switch signalName {
 	case SignalPause:
 		allowed.Until, allowed.Shorten = c.Until, c.Shorten
@@ -159,6 +161,8 @@ func controlFor(signalName string, c Control) (allowed Control, example string) 
 	case SignalCancelled:
 		allowed.Count = c.Count
 		example = `{"count": 100}`
+	case SignalKeyPaused, SignalKeyResumed:
+		example = `{}`
 	}
 	return allowed, example
 }
@@ -202,6 +206,7 @@ func decodeControl(sig signal, now time.Time) (Control, error) {
 	var typed typedControl
 	err := typed.decode(sig)
 	c := typed.Control
+	c.By = sig.By
 	if err == nil && typed.Rate != "" {
 		c.Rate, err = typed.Rate.Float64()
 	}
@@ -214,7 +219,7 @@ func decodeControl(sig signal, now time.Time) (Control, error) {
 	_, example := controlFor(sig.Name, c)
 	switch {
 	case err != nil && example != "":
-		return Control{}, fmt.Errorf("the input cannot be read; send one such as %s", example)
+		return Control{By: sig.By}, fmt.Errorf("the input cannot be read; send one such as %s", example)
 	case typed.For != nil && !c.Until.IsZero():
 		return c, errors.New(`give "for" or "until", not both`)
 	case typed.For != nil:

@@ -5,6 +5,8 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/bufferbridge/bufferbridge/internal/report"
 )
 
 // Interceptor returns the interceptor that a worker or a replayer needs for Run.
@@ -16,10 +18,17 @@ func Interceptor() interceptor.WorkerInterceptor { return new(signalInterceptor)
 // inboxName names the one channel that receives all signals.
 const inboxName = "inbox"
 
-// signal is an entry in the inbox: the name under which a signal was sent, and its undecoded input.
+// signal is an entry in the inbox: the name under which a signal was sent, its undecoded input, and who sent it.
 type signal struct {
 	Name  string
 	Input []byte
+	By    string
+}
+
+const longestActor = 200
+
+func newSignal(name string, inputs *commonpb.Payloads, header map[string]*commonpb.Payload) signal {
+	return signal{Name: name, Input: inputAt(inputs, 0), By: report.Shorten(string(header[ActorHeader].GetData()), longestActor)}
 }
 
 // inputAt returns one of the inputs of a signal or a workflow, undecoded, or nil if there are not so many.
@@ -45,7 +54,7 @@ type inboundSignalInterceptor struct {
 }
 
 func (i *inboundSignalInterceptor) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	sig := signal{Name: in.SignalName, Input: inputAt(in.Arg, 0)}
+	sig := newSignal(in.SignalName, in.Arg, interceptor.WorkflowHeader(ctx))
 	wrapped, err := converter.GetDefaultDataConverter().ToPayloads(sig)
 	if err != nil {
 		return err

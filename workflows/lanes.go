@@ -161,12 +161,12 @@ func (s *scheduler) laneEnded(ctx workflow.Context, l *lane) {
 	l.settlePortion(result.Spent, !accounted)
 	if l.release != nil {
 		l.release.Forwarded += result.Counts.Forwarded
+		l.release.Refusals += result.Counts.DoubtedRefusals
 	} else if result.Warmth.SeenAt.After(s.Warmth.SeenAt) {
 		s.Warmth = result.Warmth
 	}
-	// A lane that had nothing to send says nothing of the pace.
-	if result.Closed && l.by == "" && (result.PacedRate != nil || result.Counts.Forwarded > 0) {
-		s.LastPacedRate = result.PacedRate
+	if result.Closed && l.by == "" {
+		s.noteRates(l, result.Progress)
 	}
 	if temporal.IsTimeoutError(err) {
 		s.abandon(l.id(ctx), now)

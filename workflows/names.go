@@ -26,7 +26,13 @@ const (
 	SignalSkip         = "skip"
 	// SignalCancelled only records a count. The command cancel removes the messages itself.
 	SignalCancelled = "cancelled"
+	// These two only record who has paused or resumed a key in the store. They do not name it.
+	SignalKeyPaused  = "key-paused"
+	SignalKeyResumed = "key-resumed"
 )
+
+// ActorHeader is the header of a signal that says who sent it, in plain text.
+const ActorHeader = "bufferbridge-actor"
 
 // The queries. QueryStatus takes a StatusRequest or nothing, and returns a Status.
 // QueryConfig returns the JSON that SignalUpdateConfig takes.

@@ -28,15 +28,20 @@ func (p *KeptPause) Memo() string {
 	return string(encoded)
 }
 
+// YieldsTo reports whether this pause leaves a longer one in force, which has that end or none.
+func (c Control) YieldsTo(until time.Time) bool {
+	return !c.Shorten && !c.Until.IsZero() && (until.IsZero() || c.Until.Before(until))
+}
+
 func (c *Carried) pause(now time.Time, control Control) {
 	if !c.Paused {
 		c.Pause.Since = now
 	}
-	sooner := c.Paused && !control.Until.IsZero() && (c.Pause.Until.IsZero() || control.Until.Before(c.Pause.Until))
-	if !sooner || control.Shorten {
+	if !c.Paused || !control.YieldsTo(c.Pause.Until) {
 		c.Paused = true
 		c.PauseReason = control.Reason
 		c.Pause.Until = control.Until
+		c.Pause.By = control.By
 	}
 }
 
@@ -85,7 +90,7 @@ func PauseIn(events []*historypb.HistoryEvent) (*KeptPause, error) {
 			}
 		}
 		if sent := event.GetWorkflowExecutionSignaledEventAttributes(); sent != nil {
-			unread = append(unread, signal{Name: sent.GetSignalName(), Input: inputAt(sent.GetInput(), 0)})
+			unread = append(unread, newSignal(sent.GetSignalName(), sent.GetInput(), sent.GetHeader().GetFields()))
 		}
 		// The "for" of a pause counts from when a worker reads the signal.
 		if event.GetEventType() == enums.EVENT_TYPE_WORKFLOW_TASK_STARTED || i == len(events)-1 {

@@ -28,7 +28,10 @@ func (s *scheduler) startRedrive(ctx workflow.Context, c Control) error {
 	if c.Choose != nil {
 		name = activities.TakeDeadLettersName
 	}
-	s.Redrive = &Redrive{Count: c.Count, Choose: c.Choose, Discard: c.Discard, Since: workflow.Now(ctx), Reason: c.Reason}
+	s.Redrive = &Redrive{
+		Count: c.Count, Choose: c.Choose, Discard: c.Discard, IgnoreExpiry: c.IgnoreExpiry,
+		Since: workflow.Now(ctx), Reason: c.Reason, By: c.By,
+	}
 	if !c.Discard {
 		s.forgetSkips()
 	}

@@ -43,8 +43,9 @@ type Carried struct {
 	// Accounts has the quotas of current and recently closed openings. An account is added when lanes first use it.
 	Accounts []*Account    `json:"accounts,omitempty"`
 	Warmth   report.Warmth `json:"warmth,omitzero"`
-	// LastPacedRate is for the Status.
+	// LastPacedRate and LastReach are for the Status.
 	LastPacedRate *float64 `json:"last_paced_rate,omitempty"`
+	LastReach     *Reach   `json:"last_reach,omitempty"`
 
 	History History `json:"history,omitempty"`
 

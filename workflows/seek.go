@@ -19,7 +19,7 @@ func (s *scheduler) wantSeek(now time.Time, c Control) error {
 	case s.refusesSeek():
 		return errors.New("only a Kafka buffer can seek")
 	default:
-		s.Seek = &Seek{Position: c.Position, Since: now, Reason: c.Reason}
+		s.Seek = &Seek{Position: c.Position, Since: now, Reason: c.Reason, By: c.By}
 		s.forgetSkips()
 		return nil
 	}

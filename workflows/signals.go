@@ -35,7 +35,7 @@ func (s *scheduler) handle(ctx workflow.Context, sig signal) {
 		err = s.applyControl(ctx, sig.Name, control)
 	}
 	record := Record{
-		At: now, Signal: fmt.Sprintf("%.40s", sig.Name), Discard: control.Discard,
+		At: now, Signal: fmt.Sprintf("%.40s", sig.Name), Discard: control.Discard, By: sig.By,
 		ID: fmt.Sprintf("%.*s", longestID, control.ID), Reason: fmt.Sprintf("%.*s", longestReason, control.Reason),
 	}
 	if err != nil {
@@ -62,7 +62,10 @@ func (s *scheduler) applyControl(ctx workflow.Context, signalName string, c Cont
 	case SignalOverride:
 		s.Override = nil
 		if !c.Clear {
-			s.Override = &Override{Rate: c.Rate, Open: c.Open, IgnoreBackpressure: c.IgnoreBackpressure, Since: now, Until: c.Until, Reason: c.Reason}
+			s.Override = &Override{
+				Rate: c.Rate, Open: c.Open, IgnoreBackpressure: c.IgnoreBackpressure,
+				Since: now, Until: c.Until, Reason: c.Reason, By: c.By,
+			}
 		}
 	case SignalRelease:
 		s.planAhead(ctx) // A run handles its first signals before it has planned any openings.
@@ -75,6 +78,7 @@ func (s *scheduler) applyControl(ctx workflow.Context, signalName string, c Cont
 		s.skip(c.SourceID)
 	case SignalCancelled:
 		s.recordCancelled(now, c.Count)
+	case SignalKeyPaused, SignalKeyResumed: // The record is all that they are for.
 	default:
 		s.stop(ctx, c)
 	}
@@ -91,7 +95,7 @@ func (s *scheduler) release(now time.Time, c Control) error {
 	if s.flowing(now) {
 		return errors.New("messages are flowing already: pause first")
 	}
-	r := &Release{Quota: Quota{Max: c.Count}, Limit: s.nearestWindow().Limit(), Since: now, Until: c.Until, Reason: c.Reason}
+	r := &Release{Quota: Quota{Max: c.Count}, Limit: s.nearestWindow().Limit(), Since: now, Until: c.Until, Reason: c.Reason, By: c.By}
 	if c.Rate > 0 {
 		r.Limit = new(s.nearestWindow().LimitAt(c.Rate))
 	}

@@ -56,6 +56,8 @@ type Status struct {
 	Release  *Release  `json:"release,omitempty"`
 	Redrive  *Redrive  `json:"redrive,omitempty"`
 	Seek     *Seek     `json:"seek,omitempty"`
+	// PauseReason is the operator's reason for the pause. Reason does not have it while a release is under way.
+	PauseReason string `json:"pause_reason,omitempty"`
 	// Controls are the last few signals from operators, oldest first.
 	Controls []Record `json:"controls,omitempty"`
 	// UnheardAt is the last time that a lane timed out after it was asked to end. Its worker may still be forwarding.
@@ -65,6 +67,8 @@ type Status struct {
 
 	// LastPacedRate is the mean rate to which backpressure or a budget held the last opening, or nil if neither did.
 	LastPacedRate *float64 `json:"last_paced_rate,omitempty"`
+	// LastReach is nil unless the lanes fell behind in the last opening that had messages.
+	LastReach *Reach `json:"last_reach,omitempty"`
 
 	// Config is set only if the request has WithConfig.
 	Config *config.Scheduler `json:"config,omitempty"`
@@ -108,7 +112,7 @@ func (s *scheduler) status(now time.Time) Status {
 		Generation: s.Generation, Drifted: s.FileConfig != "" && s.FileConfig != s.Digest,
 		Counts: s.Counts, LastError: s.LastError, Refused: s.Refused, Warnings: s.warnings,
 		Override: s.Override, Release: s.Release, Redrive: s.Redrive, Seek: s.Seek, Controls: s.Records, UnheardAt: s.UnheardAt,
-		LastOpening: s.latestOpening(now), LastPacedRate: s.LastPacedRate,
+		LastOpening: s.latestOpening(now), LastPacedRate: s.LastPacedRate, LastReach: s.LastReach,
 		ConfigDigest: s.Digest, ConfigRefusals: s.ConfigRefusals, ConfigRefused: s.ConfigRefusal != nil,
 	}
 	if s.config == nil {
@@ -129,6 +133,7 @@ func (s *scheduler) status(now time.Time) Status {
 	s.describePeriod(&status, now)
 	if s.Paused {
 		status.Pause = &s.Pause
+		status.PauseReason = s.PauseReason
 	}
 	releasing := s.Release != nil && !s.Release.Ended
 	switch {

@@ -3,6 +3,8 @@ package driver
 import (
 	"context"
 	"time"
+
+	"github.com/bufferbridge/bufferbridge/broker"
 )
 
 // Steerer is a broker.Source whose waiting messages an operator can steer. It need not be open.
@@ -21,6 +23,12 @@ type Steerer interface {
 	// Cancel keeps the selected messages from being sent within a second, and then removes them. It calls progress first
 	// when that is in force, and then as it goes. From then on the messages stay cancelled, even if Cancel fails.
 	Cancel(ctx context.Context, s Selection, progress func(removed int64)) (Cancelled, error)
+}
+
+// LettersByTime is a broker.DeadLetterStore that has an index of when its letters died.
+type LettersByTime interface {
+	// ReadDeadLettersAround visits at least the letters that died in the time of a choice.
+	ReadDeadLettersAround(ctx context.Context, choice broker.Choice, visit func(*broker.DeadLetter)) error
 }
 
 // KeyPause is an operator's pause of one key.

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 )
@@ -21,6 +19,8 @@ const (
 	retryQueuePoll = 3 * time.Second
 	// maxReadyBytes is for the bodies that have been pulled from one queue, and that the lane has yet to receive.
 	maxReadyBytes = 4 << 20
+	// longestSettling is how long an early record waits for the lane to finish those before it. One of them may be stuck.
+	longestSettling = 30 * time.Second
 )
 
 // queuePlace names a queue apart from its broker's address, which may change.
@@ -114,7 +114,12 @@ func (p *puller) run(ctx context.Context) {
 
 func (p *puller) exists(ctx context.Context) bool {
 	q, err := p.findQueue()
-	return err == nil && q.HasHadRecords(ctx, p.reader.Group)
+	if err != nil {
+		return false // The pullers of the buffer's own queues tell of that.
+	}
+	exists, denial := q.HasHadRecords(ctx, p.reader.Group)
+	p.note(&p.pullErr, denial)
+	return exists
 }
 
 // pull fills a tenure with messages until ctx ends. It fails only with a remoting.MovedError.
@@ -138,7 +143,7 @@ func (p *puller) pull(ctx context.Context, t *tenure) error {
 			sleep(ctx, 10*time.Millisecond) // A broker need not hold a pull, and may answer at once.
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // The other errors have been noted.
 }
 
 func (p *puller) read(ctx context.Context) (remoting.Stretch, error) {
@@ -154,9 +159,9 @@ func (p *puller) awaitRoom(ctx context.Context, t *tenure) bool {
 	s := p.source
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for ctx.Err() == nil && (t.readyBytes >= maxReadyBytes || len(t.ready) >= max(s.maxRequested/4, maxBatchSize)) {
-		s.mu.Await(ctx)
-	}
+	s.mu.AwaitWhile(ctx, func() bool {
+		return t.readyBytes >= maxReadyBytes || len(t.ready) >= max(s.maxRequested/4, maxBatchSize)
+	})
 	return ctx.Err() == nil
 }
 
@@ -165,40 +170,66 @@ func (p *puller) accept(ctx context.Context, t *tenure, stretch remoting.Stretch
 	var (
 		messages []*pulledMessage
 		bytes    int
-		early    errgroup.Group
 	)
-	early.SetLimit(16)
-	next := stretch.Next
+	handOver := func(next int64) {
+		p.handOver(t, messages, next, stretch.Lost)
+		messages, bytes, stretch.Lost = nil, 0, 0
+	}
+	settleBy := time.Now().Add(longestSettling)
 	for _, r := range stretch.Records {
-		// Bodies can inflate a thousandfold. The rest is read again later, unless a gap in it would then be reported twice.
-		if bytes > maxReadyBytes && stretch.Lost == 0 {
-			next = r.Offset
-			p.reader.SetNext(next)
-			break
-		}
 		switch until := notBeforeIn(r.Properties); {
 		case p.source.tags != nil && !slices.Contains(p.source.tags, r.Properties[tagProperty]):
 		case until.After(time.Now()):
-			// A copy that was begun must be seen through, or the next lane would make another.
-			early.Go(func() error { return p.sendLater(context.WithoutCancel(ctx), r, until) })
+			handOver(r.Offset)
+			if err := p.putOff(ctx, t, r, settleBy); err != nil {
+				return err
+			}
+			handOver(r.Offset + 1)
 		default:
 			m := p.messageOf(r, t)
 			messages = append(messages, m)
 			bytes += len(m.Body)
 		}
+		if bytes > maxReadyBytes { // Bodies can inflate a thousandfold.
+			handOver(r.Offset + 1)
+			if !p.awaitRoom(ctx, t) {
+				return ctx.Err()
+			}
+		}
 	}
-	if err := early.Wait(); err != nil {
-		return fmt.Errorf("a deferred message is not due yet, and cannot be put off again: %w", err)
-	}
+	handOver(stretch.Next)
+	return nil
+}
 
+// handOver gives the tenure the messages before an offset, and tells of those that the broker has deleted.
+func (p *puller) handOver(t *tenure, messages []*pulledMessage, next, lost int64) {
 	s := p.source
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if stretch.Lost > 0 {
-		s.losses = append(s.losses, &broker.LostError{Messages: stretch.Lost, Where: "queue " + p.name})
+	if lost > 0 {
+		s.losses = append(s.losses, &broker.LostError{Messages: lost, Where: "queue " + p.name})
 	}
 	t.add(messages, next)
 	s.mu.Notify()
+}
+
+// putOff writes a delayed copy of a record that has come early. It first waits for the records before it. Otherwise a stop
+// would leave the offset before this one, and the next lane would make another copy.
+func (p *puller) putOff(ctx context.Context, t *tenure, r remoting.Record, settleBy time.Time) error {
+	settling, cancel := context.WithDeadline(ctx, settleBy)
+	defer cancel()
+	mu := &p.source.mu
+	mu.Lock()
+	mu.AwaitWhile(ctx, func() bool { return len(t.ready) > 0 })
+	mu.AwaitWhile(settling, func() bool { return t.lent > 0 })
+	mu.Unlock()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// A copy that was begun must be seen through, for the same reason.
+	if err := p.sendLater(context.WithoutCancel(ctx), r, notBeforeIn(r.Properties)); err != nil {
+		return fmt.Errorf("a deferred message is not due yet, and cannot be put off again: %w", err)
+	}
 	return nil
 }
 

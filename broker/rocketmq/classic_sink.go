@@ -41,7 +41,7 @@ var _ interface {
 func (p *Pool) ClassicSink(endpoint Endpoint, topic string) *ClassicSink {
 	return &ClassicSink{
 		cluster: endpoint.cluster(&p.admin, ""), topic: topic,
-		sick: sickList{log: p.log.With("topic", topic), brokers: make(map[string]avoidance)},
+		sick: sickList{log: p.log.With("topic", topic), brokers: make(map[string]*avoidance)},
 	}
 }
 
@@ -117,20 +117,22 @@ func (s *ClassicSink) send(ctx context.Context, messages []*outgoing) {
 		m.err = checkSize(m.record)
 	}
 	messages = slices.DeleteFunc(slices.Clone(messages), func(m *outgoing) bool { return m.err != nil })
-	queues := writableQueues(s.route.Brokers())
+	brokers := s.route.Brokers()
+	queues := writableQueues(brokers)
 	if len(queues) == 0 {
 		s.route.Doubt()
 		setErr(messages, targetError{fmt.Errorf("topic %q has no queue that may be written: a master is down, or the topic is read-only", s.topic)})
 		return
 	}
+	avoided, givenUp := s.sick.avoided(brokers, began)
 	for len(messages) > 0 {
-		s.sendOnce(ctx, queues, messages)
+		s.sendOnce(ctx, newPlacement(queues, avoided, givenUp, int(s.calls.Add(1)%(1<<16))), messages)
+		avoided, givenUp = s.sick.avoided(brokers, time.Now())
 		messages = slices.DeleteFunc(messages, func(m *outgoing) bool {
-			return m.group != "" || !errors.Is(m.err, broker.ErrUnavailable) || !remoting.StoredNothing(m.err)
+			mayMove := m.group == "" && (m.sourceQueue == "" || len(givenUp) > 0)
+			return !mayMove || !errors.Is(m.err, broker.ErrUnavailable) || !remoting.StoredNothing(m.err)
 		})
-		avoided := s.sick.avoided(time.Now())
-		isHealthy := func(q remoting.Queue) bool { return !slices.Contains(avoided, q.Broker().Name) }
-		if ctx.Err() != nil || time.Since(began) > detourTime || !slices.ContainsFunc(queues, isHealthy) {
+		if ctx.Err() != nil || time.Since(began) > detourTime || len(avoided) == 0 {
 			return
 		}
 	}
@@ -149,8 +151,7 @@ func checkSize(r remoting.Record) error {
 }
 
 // sendOnce sends to all queues at once, and to each in order.
-func (s *ClassicSink) sendOnce(ctx context.Context, queues []remoting.Queue, messages []*outgoing) {
-	place := newPlacement(queues, s.sick.avoided(time.Now()), int(s.calls.Add(1)%(1<<16)))
+func (s *ClassicSink) sendOnce(ctx context.Context, place placement, messages []*outgoing) {
 	byQueue := make(map[int][]*outgoing)
 	for _, m := range messages {
 		i := place.indexFor(m)
@@ -158,7 +159,7 @@ func (s *ClassicSink) sendOnce(ctx context.Context, queues []remoting.Queue, mes
 	}
 	var sends sync.WaitGroup
 	for i, own := range byQueue {
-		sends.Go(func() { s.sendInOrder(ctx, queues[i], own) })
+		sends.Go(func() { s.sendInOrder(ctx, place.queues[i], own) })
 	}
 	sends.Wait()
 }
@@ -169,16 +170,17 @@ func (s *ClassicSink) sendInOrder(ctx context.Context, q remoting.Queue, message
 	most := len(messages)
 	for len(messages) > 0 {
 		records := firstBatch(messages, most)
-		if s.sick.beginSend(name, time.Now()) {
+		began := time.Now()
+		if s.sick.beginSend(name, began) {
 			records = records[:1] // A sick broker may store what it does not confirm, and each retry then adds a copy.
 		}
 		err := q.Send(ctx, records...)
 		switch {
 		case err == nil:
-			s.sick.endSend(name, nil, time.Now())
+			s.sick.endSend(name, nil, began)
 		case !remoting.IsIllegal(err):
 			if !errors.Is(err, context.Canceled) {
-				s.sick.endSend(name, err, time.Now())
+				s.sick.endSend(name, err, began)
 				s.route.Doubt()
 			}
 			setErr(messages, targetError{fmt.Errorf("topic %q: %w", s.topic, err)})

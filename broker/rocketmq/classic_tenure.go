@@ -196,10 +196,8 @@ func (p *puller) serve(ctx context.Context, t *tenure) {
 
 	s.mu.Lock()
 	t.renewedAt = time.Time{}
-	t.isTaken = errors.Is(cause, errLocked)
-	for t.lent > 0 && s.mu.Await(ctx) {
-		// The lane gives back what has expired, and finishes the sends that it has begun.
-	}
+	// The lane gives back what has expired, and finishes the sends that it has begun.
+	s.mu.AwaitWhile(ctx, func() bool { return t.lent > 0 })
 	p.tenure = nil
 	p.pullErr = nil
 	s.mu.Unlock()
@@ -265,7 +263,10 @@ func (p *puller) renew(t *tenure, asked time.Time) error {
 	p.source.mu.Lock()
 	defer p.source.mu.Unlock()
 	switch {
-	case !errors.Is(err, errLocked) && !t.isValid(time.Now()):
+	case errors.Is(err, errLocked):
+		t.renewedAt = time.Time{} // The lane must stop sending at once.
+		t.isTaken = true
+	case !t.isValid(time.Now()):
 		return errLapsed
 	case err == nil:
 		t.renewedAt = asked

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/conformance"
+	"github.com/bufferbridge/bufferbridge/broker/rocketmq/internal/remoting"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -383,4 +386,18 @@ func TestQueuesAreSpreadEvenly(t *testing.T) {
 
 func TestTheReservedPropertiesAreSorted(t *testing.T) {
 	require.True(t, slices.IsSorted(reservedProperties))
+}
+
+func TestOneBusyMomentKeepsAQueuesOrder(t *testing.T) {
+	brokers := []remoting.Broker{{Name: "a", IsMaster: true, WriteQueues: 1}, {Name: "b", IsMaster: true, WriteQueues: 1}}
+	sick := sickList{log: slog.New(slog.DiscardHandler), brokers: make(map[string]*avoidance)}
+	sick.endSend("a", io.EOF, time.Now())
+	avoided, givenUp := sick.avoided(brokers, time.Now())
+	require.Equal(t, []string{"a"}, avoided)
+	require.Empty(t, givenUp)
+
+	sick.endSend("a", nil, time.Now())
+	sick.endSend("b", io.EOF, time.Now().Add(-orderPatience))
+	_, givenUp = sick.avoided(brokers, time.Now())
+	require.Equal(t, []string{"b"}, givenUp)
 }

@@ -31,7 +31,7 @@ func (c *client) checkClassicTopic(ctx context.Context, r *driver.Checkup, use t
 		r.Fail(name, use.topic+" has no queue that may be written", permit(use.topic))
 	case isBuffer:
 		r.OK(name, "%s at %s", use.topic, endpoint.Address)
-		checkLanes(r, len(readableQueues(brokers)))
+		checkLanes(r, readableQueues(brokers))
 		return &Topic{Normal: true}
 	case c.checkSending(ctx, r, use, brokers):
 		r.OK(name, "%s at %s", use.topic, endpoint.Address)
@@ -40,10 +40,15 @@ func (c *client) checkClassicTopic(ctx context.Context, r *driver.Checkup, use t
 	return nil
 }
 
-func checkLanes(r *driver.Checkup, queues int) {
-	if r.Config.Lanes > queues {
-		r.Warn("lanes", fmt.Sprintf("the buffer has %d queues for %d lanes, so some lanes stay idle", queues, r.Config.Lanes),
-			"lower lanes, or give the buffer more queues")
+func checkLanes(r *driver.Checkup, queues []remoting.Queue) {
+	lanes := max(r.Config.Lanes, 1)
+	busy := make(map[int]bool)
+	for _, q := range queues {
+		busy[spread(q.String(), lanes)] = true
+	}
+	if len(busy) < lanes {
+		r.Warn("lanes", fmt.Sprintf("%d of %d lanes get none of the buffer's %d queues, and stay idle", lanes-len(busy), lanes, len(queues)),
+			"lower lanes to the number of queues on one broker, or give the buffer more queues")
 	}
 }
 

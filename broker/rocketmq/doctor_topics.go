@@ -137,7 +137,8 @@ func (c *client) checkTopic(ctx context.Context, r *driver.Checkup, use topicUse
 			"mend its name, or run `mqadmin updateTopic -n NAME_SERVER -c CLUSTER -t %s -a +message.type=%s`; the proxy sees that within about 20 seconds",
 			use.topic, use.messageType))
 	case err != nil:
-		r.Fail(name, err.Error(), fmt.Sprintf("start the proxy, or mend %s (its gRPC port, usually 8081) and %stls", use.addressKey(), use.keyPrefix))
+		r.Fail(name, err.Error(), fmt.Sprintf("start the proxy, or mend %s (its gRPC port, usually 8081) and %stls. "+
+			"If that is a name server's address, add `protocol: classic`", use.addressKey(), use.keyPrefix))
 	case use.role == "buffer" && !topic.Readable:
 		r.Fail(name, use.topic+" has no queue that may be read", permit(use.topic))
 	case use.role != "buffer" && !topic.Writable:

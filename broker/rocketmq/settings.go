@@ -157,14 +157,16 @@ const classicExample = `protocol: classic
 address: 127.0.0.1:9876 # the name server
 `
 
+const bufferExample = `address: 127.0.0.1:8081 # the proxy
+admin_address: 127.0.0.1:9876 # the name server, which knows the brokers' retention
+topic: ORDERS_BUFFER
+group: ORDERS_BRIDGE`
+
 var bufferType = config.EndType{
 	New:   func() config.Settings { return new(bufferSettings) },
 	Topic: topicName, RocketMQBlock: blockKeys,
-	Example: `address: 127.0.0.1:8081 # the proxy
-admin_address: 127.0.0.1:9876 # the name server, which knows the brokers' retention
-topic: ORDERS_BUFFER
-group: ORDERS_BRIDGE`,
-	ExampleByProtocol: map[string]string{string(Classic): classicExample + "topic: ORDERS_BUFFER\ngroup: ORDERS_BRIDGE"},
+	Example:           bufferExample,
+	ExampleByProtocol: map[string]string{string(GRPC): bufferExample, string(Classic): classicExample + "topic: ORDERS_BUFFER\ngroup: ORDERS_BRIDGE"},
 }
 
 func (s *bufferSettings) Keys() keys.Set { return slices.Concat(s.endKeys(), s.consumerKeys("")) }
@@ -248,12 +250,14 @@ func (s *bufferSettings) Check(top *keys.Block, scheduler *config.Scheduler, _ c
 
 type targetSettings struct{ settings }
 
+const targetExample = `address: 127.0.0.1:8081 # the proxy
+topic: ORDERS`
+
 var targetType = config.EndType{
-	New:      func() config.Settings { return new(targetSettings) },
-	LagGroup: groupName,
-	Example: `address: 127.0.0.1:8081 # the proxy
-topic: ORDERS`,
-	ExampleByProtocol: map[string]string{string(Classic): classicExample + "topic: ORDERS"},
+	New:               func() config.Settings { return new(targetSettings) },
+	LagGroup:          groupName,
+	Example:           targetExample,
+	ExampleByProtocol: map[string]string{string(GRPC): targetExample, string(Classic): classicExample + "topic: ORDERS"},
 }
 
 func (s *targetSettings) Keys() keys.Set {

@@ -42,18 +42,22 @@ type letter struct {
 	broker.DeadLetter
 }
 
-// pages yields the dead letters that there were when it began, oldest first.
-func (s *source) pages(ctx context.Context) iter.Seq2[[]letter, error] {
+// pages yields the dead letters that there were when it began, oldest first. It reads only those of a choice's time, and
+// leaves its other conditions to the caller.
+func (s *source) pages(ctx context.Context, choice broker.Choice) iter.Seq2[[]letter, error] {
 	return func(yield func([]letter, error) bool) {
 		var (
 			began int64
-			last  row
+			last  = row{due: max(choice.Since.UnixMilli(), 0)}
 		)
 		for more := true; more; {
 			var page []letter
 			more = false
 			err := s.topic.read(ctx, func(tx *database.Tx, t topicRow) {
 				began = cmp.Or(began, t.now)
+				if !choice.Until.IsZero() {
+					began = min(began, choice.Until.UnixMilli())
+				}
 				rows := loadable(selectRows(tx, `topic = $1 AND state = $2 AND (due, id) > ($3, $4) AND due <= $5 ORDER BY due, id LIMIT $6`,
 					t.id, dead, last.due, last.id, began, lettersPerPage))
 				more = len(rows) > 0
@@ -83,15 +87,19 @@ func (s *source) loadLetters(tx *database.Tx, rows []row) (page []letter) {
 }
 
 func (s *source) ReadDeadLetters(ctx context.Context, visit func(*broker.DeadLetter)) (broker.Coverage, error) {
-	for page, err := range s.pages(ctx) {
+	return broker.Coverage{}, s.ReadDeadLettersAround(ctx, broker.Choice{}, visit)
+}
+
+func (s *source) ReadDeadLettersAround(ctx context.Context, choice broker.Choice, visit func(*broker.DeadLetter)) error {
+	for page, err := range s.pages(ctx, choice) {
 		if err != nil {
-			return broker.Coverage{}, err
+			return err
 		}
 		for i := range page {
 			visit(&page[i].DeadLetter)
 		}
 	}
-	return broker.Coverage{}, nil
+	return nil
 }
 
 // PrepareRedrive has nothing to do, since a redrive sees every letter.
@@ -113,7 +121,7 @@ func (s *source) TakeDeadLetters(ctx context.Context, what broker.Taking, report
 		}
 	}
 	report(progress)
-	for page, err := range s.pages(ctx) {
+	for page, err := range s.pages(ctx, what.Choice) {
 		if err != nil || taken == limit {
 			return err
 		}

@@ -38,7 +38,7 @@ func (t *topic) search(ctx context.Context, q broker.Query, as broker.State) (mi
 			}
 			sighting.State = cmp.Or(as, sighting.State)
 			if sighting.State == broker.Waiting && r.policyHash == 0 {
-				sighting.Ahead = max(id-cmp.Or(front, id), 0)
+				sighting.Ahead = ahead(tx, r, id, front)
 			}
 			q.Found(sighting)
 		}
@@ -81,6 +81,16 @@ func (t *topic) sight(tx *database.Tx, r topicRow, id int64, q broker.Query) bro
 		sighting.Message = &broker.Message{ID: q.SourceID}
 	}
 	return sighting
+}
+
+// ahead returns about how many messages leave before one. The ids tell that, except of one that was redriven to the back.
+func ahead(tx *database.Tx, r topicRow, id, front int64) (n int64) {
+	if id >= front {
+		return id - cmp.Or(front, id)
+	}
+	tx.Query(`SELECT COUNT(*) FROM messages WHERE topic = $1 AND state = $2 AND due < (SELECT due FROM messages WHERE id = $3)`,
+		r.id, ready, id).One(&n)
+	return n
 }
 
 // tail reads a topic in the order of storing, and takes nothing from it.

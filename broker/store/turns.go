@@ -162,5 +162,6 @@ func (c *change) charge(q *queue, number int64) grantedTurn {
 	if key.held == key.waiting {
 		c.turn += creep
 	}
-	return grantedTurn{broker.Turn{Key: broker.KeyID(key.id), Number: number, IsProbe: key.strikes > 0}, q.terms.Rate > 0}
+	turn := broker.Turn{Key: broker.KeyID(key.id), Number: number, IsProbe: key.strikes > 0, IsOrdered: q.terms.Ordered}
+	return grantedTurn{turn, q.terms.Rate > 0}
 }

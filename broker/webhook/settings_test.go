@@ -49,7 +49,7 @@ func TestEveryKeySurvivesASignalAndAHistory(t *testing.T) {
 		"oauth2: {token_url: 'https://login/token', client_id: c, client_secret_ref: file:s, scopes: [a], params: {Audience: x}, tls: true}",
 		"tls: {ca_ref: file:ca}", "timeout: 5s", "max_in_flight: '8'", "max_retry_after: 1h", "refuse_on: [422, 404, 422]", "throttle_on: []",
 		"hold_if_all_refused: no", "send_properties: false", "confirm_on: [409]",
-		"response:", "  success_if: response.body.ok", "  refuse_if: '!body.ok'", "  throttle_if: |", "    true ||", "    false")
+		"response:", "  success_if: response.body.ok", "  refuse_if: '!response.body.ok'", "  throttle_if: |", "    true ||", "    false")
 	require.Empty(t, problems)
 	encoded, err := json.Marshal(s)
 	require.NoError(t, err)
@@ -64,7 +64,7 @@ func TestEveryKeySurvivesASignalAndAHistory(t *testing.T) {
 			"params": {"Audience": "x"}, "tls": {}},
 		"tls": {"ca_ref": "file:ca"}, "timeout": "5s", "max_in_flight": 8, "max_retry_after": "1h0m0s", "refuse_on": [404, 422],
 		"throttle_on": [], "hold_if_all_refused": false, "send_properties": false, "confirm_on": [409],
-		"response": {"success_if": "response.body.ok", "refuse_if": "!body.ok", "throttle_if": "true ||\nfalse"}
+		"response": {"success_if": "response.body.ok", "refuse_if": "!response.body.ok", "throttle_if": "true ||\nfalse"}
 	}`, string(parts.Target))
 
 	signalled, problems := config.ParseJSON(encoded, "s", "", catalog)

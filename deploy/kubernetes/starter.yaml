@@ -38,6 +38,11 @@ spec:
         - name: starter
           image: bufferbridge
           args: [apply, --watch, --prune, --status-page, --config, /etc/bufferbridge/conf.yml]
+          env:
+            - {name: BUFFERBRIDGE_PAGE_TOKEN_REF, value: "env:BUFFERBRIDGE_PAGE_TOKEN"}
+            - name: BUFFERBRIDGE_PAGE_TOKEN
+              valueFrom:
+                secretKeyRef: {name: bufferbridge-page, key: token}
           envFrom:
             - configMapRef: {name: bufferbridge-settings}
             - secretRef: {name: bufferbridge-secret-settings, optional: true}

@@ -100,7 +100,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.scheduler }} has dead-lettered {{ $value }} messages in 15 minutes"
-          description: "The workers' logs give the reasons. Mend the cause, then `bufferbridge redrive`."
+          description: "The status page and `bufferbridge dead-letters` give the causes. Mend those, and then redrive the letters."
 
       - alert: BufferBridgeMessagesLost
         expr: |
@@ -135,6 +135,30 @@ groups:
         annotations:
           summary: "The buffer of {{ $labels.scheduler }} is full, or nearly so"
           description: "A full buffer refuses new messages. `bufferbridge status` says what to do."
+
+      - alert: BufferBridgeMessageBlocked
+        expr: max without (concern, level) (bufferbridge_scheduler_concern{concern=~"message_blocking|message_stuck|reply_failing", level="trouble"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A message of {{ $labels.scheduler }} holds up those behind it"
+          description: "`bufferbridge status` names it, and says what to do."
+
+      - alert: BufferBridgeFallingBehind
+        expr: max without (concern, level) (bufferbridge_scheduler_concern{concern=~"slow_opening|backlog_not_clearing|messages_will_expire"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scheduler }} does not keep up with its messages"
+          description: "`bufferbridge status` has the forecast, and what the last opening reached."
+
+      - alert: BufferBridgeKeysHeld
+        expr: max without (concern, level) (bufferbridge_scheduler_concern{concern="keys_held"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The target of {{ $labels.scheduler }} turns some tenants away"
+          description: "The status page and `bufferbridge keys` name them."
 
       - alert: BufferBridgeNextWindowFailing
         expr: max without (concern, level) (bufferbridge_scheduler_concern{concern="next_window_failing"})

@@ -186,7 +186,7 @@ tests:
           - exp_labels: {severity: warning, scheduler: rising, outcome: dead_lettered}
             exp_annotations:
               summary: rising has dead-lettered 3 messages in 15 minutes
-              description: "The workers' logs give the reasons. Mend the cause, then `bufferbridge redrive`."
+              description: "The status page and `bufferbridge dead-letters` give the causes. Mend those, and then redrive the letters."
       - {eval_time: 25m, alertname: BufferBridgeDeadLettersRising}
 
   - name: a lasting risk of deletion
@@ -337,3 +337,36 @@ tests:
             exp_annotations:
               summary: The check before the next window of tonight fails
               description: "`bufferbridge status` gives the error. Mend it before the window opens."
+
+  - name: concerns that last
+    interval: 1m
+    input_series:
+      - {series: 'bufferbridge_scheduler_concern{scheduler="message_stuck", concern="message_stuck", level="trouble"}', values: 1x40}
+      - {series: 'bufferbridge_scheduler_concern{scheduler="slow_opening", concern="slow_opening", level="warning"}', values: 1x40}
+      - {series: 'bufferbridge_scheduler_concern{scheduler="keys_held", concern="keys_held", level="warning"}', values: 1x40}
+      - {series: 'bufferbridge_scheduler_concern{scheduler="alone", concern="message_blocking", level="warning"}', values: 1x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: BufferBridgeMessageBlocked}
+      - eval_time: 31m
+        alertname: BufferBridgeMessageBlocked
+        exp_alerts:
+          - exp_labels: {severity: critical, scheduler: message_stuck}
+            exp_annotations:
+              summary: A message of message_stuck holds up those behind it
+              description: "`bufferbridge status` names it, and says what to do."
+      - {eval_time: 9m, alertname: BufferBridgeFallingBehind}
+      - eval_time: 31m
+        alertname: BufferBridgeFallingBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, scheduler: slow_opening}
+            exp_annotations:
+              summary: slow_opening does not keep up with its messages
+              description: "`bufferbridge status` has the forecast, and what the last opening reached."
+      - {eval_time: 9m, alertname: BufferBridgeKeysHeld}
+      - eval_time: 31m
+        alertname: BufferBridgeKeysHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, scheduler: keys_held}
+            exp_annotations:
+              summary: The target of keys_held turns some tenants away
+              description: "The status page and `bufferbridge keys` name them."

@@ -1,7 +1,12 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -9,6 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 )
@@ -49,9 +57,61 @@ func BenchmarkAMillionDeadLetters(b *testing.B) {
 		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
 		record(fmt.Sprintf("%s, in %s", name, time.Since(began).Round(100*time.Millisecond)), uint64(peak))
 	}
+	timeThePage(b, worker, s.Name)
 	measure("list", "1000000 dead letters", "dead-letters", s.Name)
 	measure("find", "waiting", "find", s.Name, "--key", "order-999999")
 	measure("redrive", "1 moved back", "redrive", s.Name, "--key", "order-999999")
 	measure("list again", "999999 dead letters", "dead-letters", s.Name)
 	record("the redrive's worker", worker.Usage().PeakMemory)
+}
+
+func BenchmarkAMillionDeadLettersInTheStore(b *testing.B) {
+	s := rig.NewOfflineSite(b)
+	s.Binary = rig.Full(b)
+	s.SaveStore(nowhere, rig.Always, "expiry: {field: body.until}")
+	run := s.Serving()
+	s.PostBatches(1_000_000, fmt.Sprintf(`{"body": %q}`, fmt.Sprintf(`{"until": "2020-01-01T00:00:00Z", "text": "%0160d"}`, 0)))
+	for dead := int64(0); dead < 1_000_000; {
+		before := dead
+		dead = s.Await("more have expired", func(s status.Scheduler) bool { return s.Counts.Expired > before }).Counts.Expired
+		time.Sleep(time.Second)
+	}
+	timeThePage(b, run, s.Name)
+}
+
+// timeThePage does an operator's jobs through the page's routes. It compares the later ones with the first reading.
+func timeThePage(b *testing.B, run *rig.Process, scheduler string) {
+	jar, _ := cookiejar.New(nil)
+	browser := http.Client{Jar: jar}
+	post := func(route, body string) (gjson.Result, time.Duration) {
+		for began := time.Now(); ; {
+			response, err := browser.Post(run.URL()+route, "application/json", strings.NewReader(body))
+			require.NoError(b, err)
+			text, err := io.ReadAll(response.Body)
+			require.NoError(b, errors.Join(err, response.Body.Close()))
+			answer := gjson.ParseBytes(text)
+			require.False(b, answer.Get("error").Exists() || response.StatusCode >= 300, string(text))
+			if !answer.Get("pending").Exists() {
+				return answer.Get("value"), time.Since(began)
+			}
+		}
+	}
+	post("/login/token", fmt.Sprintf(`{"token": %q}`, run.Token()))
+	of := fmt.Sprintf(`{"scheduler": %q`, scheduler)
+	before := run.Usage().PeakMemory
+	causes, first := post("/desk/letters", of+"}")
+	require.EqualValues(b, 1_000_000, causes.Get("causes.0.count").Int())
+	rig.Record(b, rig.Figure{Measure: "a million on the page: count them by cause", Value: first.Round(100 * time.Millisecond).String()})
+
+	page, turning := post("/desk/letters", of+`, "cause": `+causes.Get("causes.0.cause").Raw+"}")
+	id, at := page.Get("letters.0.source_id").Raw, page.Get("letters.0.time").Raw
+	_, opening := post("/desk/letter", fmt.Sprintf(`%s, "source_id": %s, "time": %s}`, of, id, at))
+	slowest := max(turning, opening)
+	rig.Record(b, rig.Figure{
+		Measure: "a million on the page: turn a page, or open a letter", Value: slowest.Round(time.Millisecond).String(),
+		Target: "a tenth of the count", Met: slowest < first/10,
+	})
+	_, finding := post("/desk/find", fmt.Sprintf(`%s, "text": %s}`, of, id))
+	rig.Record(b, rig.Figure{Measure: "a million on the page: find", Value: finding.Round(100 * time.Millisecond).String()})
+	rig.Record(b, rig.Figure{Measure: "a million on the page: more peak memory", Value: fmt.Sprintf("%d MB", (run.Usage().PeakMemory-before)>>20)})
 }

@@ -75,16 +75,21 @@ func (tr *trial) add(l load) *flow {
 }
 
 // addMixed adds the flows that every kill trial runs. The single-lane flow shows how long a lane is down.
-func (tr *trial) addMixed(lasts time.Duration) (single, fifo *flow) {
+func (tr *trial) addMixed(lasts time.Duration) (single *flow) {
 	tr.add(load{name: "shared", lanes: 3, rate: 200, lasts: lasts})
-	fifo = tr.add(load{name: "fifo", lanes: 3, fifo: true, rate: 100, lasts: lasts})
-	return tr.add(load{name: "single", lanes: 1, rate: 100, lasts: lasts}), fifo
+	tr.add(load{name: "fifo", lanes: 3, fifo: true, rate: 100, lasts: lasts})
+	return tr.add(load{name: "single", lanes: 1, rate: 100, lasts: lasts})
 }
 
 // addClassic adds flows by the classic protocol, beside those of addMixed. It returns the one with a single lane.
 func (tr *trial) addClassic(lasts time.Duration) (single *flow) {
 	tr.add(load{name: "classic_fifo", classic: true, lanes: 3, fifo: true, rate: 200, lasts: lasts})
 	return tr.add(load{name: "classic_single", classic: true, lanes: 1, rate: 100, lasts: lasts})
+}
+
+func (f *flow) isClassic() bool {
+	cluster, isRocketMQ := f.From.(testenv.Cluster)
+	return isRocketMQ && cluster.IsClassic()
 }
 
 func (f *flow) windows() (windows []string) {

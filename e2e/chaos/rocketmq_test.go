@@ -73,7 +73,7 @@ func restarted(t *testing.T, process string) {
 	tr.judge(map[string]time.Duration{"proxy": 3 * time.Second, "broker": 10 * time.Second}[process]) // A broker also forgets its latest offsets.
 	tr.note("it was away for", "%s", returned.Sub(killed).Round(time.Second))
 	for _, f := range tr.flows {
-		if process == "proxy" && f.From.IsClassic() {
+		if process == "proxy" && f.isClassic() {
 			tr.atFullRate(f.name+": rate with no proxy", f, killed, killed.Add(10*time.Second))
 		} else {
 			tr.within(f.name+": forwarding again after", f.resumedAfter(returned), 15*time.Second)

@@ -20,7 +20,7 @@ import (
 func TestWorkerStopped(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single, _ := tr.addMixed(55 * time.Second)
+	single := tr.addMixed(55 * time.Second)
 	classic := tr.addClassic(55 * time.Second)
 	tr.open()
 
@@ -47,7 +47,7 @@ func TestWorkerStopped(t *testing.T) {
 func TestWorkerKilled(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single, _ := tr.addMixed(55 * time.Second)
+	single := tr.addMixed(55 * time.Second)
 	classic := tr.addClassic(55 * time.Second)
 	tr.open()
 
@@ -72,7 +72,9 @@ func TestWorkerKilled(t *testing.T) {
 		for _, first := range firstCopies(f.Run) {
 			age := time.Duration(-1)
 			for pid, at := range kills {
-				if judge.SentBy(first, pid) {
+				// A classic id does not name its sender, so such a message is put down to the next kill.
+				nextAfter := at.After(first.Sent) && (age < 0 || at.Sub(first.Sent) < age)
+				if f.isClassic() && nextAfter || !f.isClassic() && judge.SentBy(first, pid) {
 					age = at.Sub(first.Sent)
 				}
 			}
@@ -101,7 +103,7 @@ func firstCopies(run judge.Run) (firsts []testenv.Stored) {
 func TestWorkerFrozenPastTheClose(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single, _ := tr.addMixed(40 * time.Second)
+	single := tr.addMixed(40 * time.Second)
 	tr.addClassic(40 * time.Second)
 	tr.hire()
 	tr.opening = rig.Opening(7*time.Second, 25*time.Second)
@@ -139,7 +141,7 @@ func TestWorkerFrozenPastTheClose(t *testing.T) {
 func TestWorkerCutOffFromTemporal(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	single, _ := tr.addMixed(45 * time.Second)
+	single := tr.addMixed(45 * time.Second)
 	relays := make(map[*rig.Process]*testenv.Relay)
 	for range 3 {
 		relay := testenv.StartRelay(t, tr.Temporal)

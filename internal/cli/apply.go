@@ -23,10 +23,11 @@ func (a *app) applyCommand() *cobra.Command {
 	var (
 		options   starter.ApplyOptions
 		watch     bool
+		worker    workerFlags
 		httpFlags = httpOptions{Options: server.Options{SchedulerMetrics: true}}
 	)
 	watchFlags := httpFlags.flags()
-	watchFlags.AddFlagSet(secretsFlags(&httpFlags.secrets))
+	watchFlags.AddFlagSet(worker.serverFlags())
 	cmd := &cobra.Command{
 		Use: "apply [NAME...]", Short: "Make Temporal match the config files",
 		ValidArgsFunction: a.completeNames,
@@ -48,9 +49,9 @@ func (a *app) applyCommand() *cobra.Command {
 			case len(names) > 0 && (watch || options.Prune):
 				return errors.New("--watch and --prune work on all schedulers: leave the names out")
 			case watch:
-				return a.watch(cmd.Context(), options, httpFlags)
+				return a.watch(cmd.Context(), options, worker, httpFlags)
 			default:
-				return a.applyOnce(cmd.Context(), names, options, httpFlags.secrets)
+				return a.applyOnce(cmd.Context(), names, options, worker.secrets)
 			}
 		},
 	}
@@ -63,14 +64,15 @@ func (a *app) applyCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) watch(ctx context.Context, options starter.ApplyOptions, httpFlags httpOptions) error {
+func (a *app) watch(ctx context.Context, options starter.ApplyOptions, worker workerFlags, httpFlags httpOptions) (err error) {
 	if err := httpFlags.check(); err != nil {
 		return err
 	}
-	loader, err := a.loader()
+	httpFlags.Worker, err = a.serverOptions(worker)
 	if err != nil {
 		return err
 	}
+	loader := httpFlags.Worker.Files
 	set, err := loadToWatch(loader)
 	if err != nil {
 		return err

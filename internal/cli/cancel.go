@@ -12,15 +12,15 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/control"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
-	"github.com/bufferbridge/bufferbridge/internal/taskqueue"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 // cancelling is the command cancel, with the values of its flags.
 type cancelling struct {
 	driver.Selection
-	name, reason string
-	dryRun, yes  bool
+	subject     control.Subject
+	reason      string
+	dryRun, yes bool
 }
 
 func (a *app) cancelCommand() *cobra.Command {
@@ -50,13 +50,13 @@ func (a *app) cancelCommand() *cobra.Command {
 		if c.Where == "" && (len(args) != 1 || c.Key == nil) {
 			return errors.New(`give a scheduler, and --key or one expression in quotes, such as "body.campaign == 'spring'"; "true" is for all`)
 		}
-		c.name = args[0]
 		if err := (workflows.Control{Reason: c.reason}).Check(workflows.SignalCancelled, time.Now()); err != nil {
 			return err
 		}
-		return a.withSteerer(cmd.Context(), c.name, secrets, func(_ control.Subject, steerer driver.Steerer) error {
+		return a.withSteerer(cmd.Context(), args[0], secrets, func(s control.Subject, steerer driver.Steerer) error {
+			c.subject = s
 			if c.yes && !c.dryRun {
-				return a.cancel(cmd.Context(), c, steerer)
+				return a.cancel(cmd.Context(), c)
 			}
 			return a.countAndCancel(cmd.Context(), c, steerer)
 		})
@@ -81,15 +81,17 @@ func (a *app) countAndCancel(ctx context.Context, c cancelling, steerer driver.S
 		return err
 	}
 	c.Through = matches.Through
-	return a.cancel(ctx, c, steerer)
+	return a.cancel(ctx, c)
 }
 
-func (a *app) cancel(ctx context.Context, c cancelling, steerer driver.Steerer) error {
+func (a *app) cancel(ctx context.Context, c cancelling) error {
+	operator, disconnect := a.recorder(ctx)
+	defer disconnect()
 	var (
 		bar       progressBar
 		isInForce bool
 	)
-	done, err := steerer.Cancel(ctx, c.Selection, func(removed int64) {
+	done, remarks, err := operator.Cancel(ctx, c.subject, c.Selection, c.reason, func(removed int64) {
 		if !isInForce {
 			warn("none of them is sent from now on; removing them")
 		}
@@ -97,26 +99,15 @@ func (a *app) cancel(ctx context.Context, c cancelling, steerer driver.Steerer) 
 		bar.show("removed", removed, 0)
 	})
 	bar.clear()
-	if done.Removed > 0 {
-		a.recordCancelled(context.WithoutCancel(ctx), c, done.Removed)
+	for _, remark := range remarks {
+		warn(remark)
 	}
 	switch {
-	case err != nil && isInForce:
-		return fmt.Errorf("they stay cancelled, but only %d are removed yet, and the lanes will remove the rest: %w", done.Removed, err)
 	case err != nil:
 		return err
 	case a.json:
 		return a.printJSON(done)
 	default:
 		return a.printTable([][]string{{control.DescribeCancelled(done)}})
-	}
-}
-
-func (a *app) recordCancelled(ctx context.Context, c cancelling, count int64) {
-	err := a.withQueue(ctx, func(queue taskqueue.Queue) error {
-		return control.Operator{Queue: queue}.RecordCancelled(ctx, c.name, count, c.reason)
-	})
-	if err != nil {
-		warn("they are not counted in the scheduler's history: " + err.Error())
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
 	"strconv"
 	"time"
 
@@ -86,10 +88,29 @@ func (a *app) send(cmd *cobra.Command, c *sending, names []string) error {
 		}
 		operator := control.Operator{
 			Queue: queue, Catalog: a.plugins.Catalog(), Retention: retention.NewGuard(a.newClients(c.secrets), a.plugins.Catalog()),
-			Progress: func(scheduler, progress string) { warn(scheduler + ": " + progress) },
+			By: actor(), Progress: func(scheduler, progress string) { warn(scheduler + ": " + progress) },
 		}
 		return a.printResults(operator.Do(cmd.Context(), c.Request, names...)...)
 	})
+}
+
+// recorder returns an operator for what is done in the store itself. That needs no Temporal, so it may have no queue.
+func (a *app) recorder(ctx context.Context) (_ control.Operator, disconnect func()) {
+	queue, err := a.dial(ctx)
+	if err != nil {
+		return control.Operator{By: actor()}, func() {}
+	}
+	return control.Operator{Queue: queue, By: actor()}, queue.Client.Close
+}
+
+// actor names who runs this command, by their own account. Whoever can reach Temporal can give any name.
+func actor() string {
+	name := strconv.Itoa(os.Getuid())
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	host, _ := os.Hostname()
+	return cmp.Or(os.Getenv("SUDO_USER"), name) + " on " + host
 }
 
 // printResults fails if any of the results has an error.

@@ -57,7 +57,7 @@ func (a *app) deadLettersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.printLetters(s, letters, describeWaiting(letters))
+			return a.printLetters(s, letters, letters.Summary())
 		})
 	}
 	return cmd
@@ -74,17 +74,6 @@ func listLetters(ctx context.Context, s control.Subject, listing inspect.Listing
 		bar.show("dead letters", read, 0)
 	}
 	return inspect.ListLetters(ctx, s.Source, listing)
-}
-
-func describeWaiting(l inspect.Letters) string {
-	text := status.Plural(l.Waiting, "dead letter") + " waiting"
-	if len(l.NotRead) > 0 {
-		text = "at least " + text
-	}
-	if l.Chosen < l.Waiting {
-		text += fmt.Sprintf(", %d of them chosen", l.Chosen)
-	}
-	return text
 }
 
 // printLetters prints a listing under a headline. It then fails if the listing is incomplete.
@@ -125,7 +114,7 @@ func letterRows(clock status.Clock, l inspect.Letters) [][]string {
 		if letter.Unfit {
 			reason += " (cannot be redriven)"
 		}
-		if letter.Body != nil {
+		if len(letter.Body) > 0 {
 			reason += "; body: " + strconv.Quote(string(letter.Body))
 		}
 		if len(letter.Answer) > 0 {
@@ -141,11 +130,8 @@ func remarkRows(l inspect.Letters) (rows [][]string) {
 	if more := l.Chosen - int64(len(l.Letters)); more > 0 && len(l.Letters) > 0 {
 		rows = append(rows, []string{fmt.Sprintf("and %d older; `dead-letters --limit` lists more", more)})
 	}
-	for _, place := range l.NotRead {
-		rows = append(rows, []string{"not read: " + place})
-	}
-	if l.Note != "" {
-		rows = append(rows, []string{"note: " + l.Note})
+	for _, remark := range l.Remarks() {
+		rows = append(rows, []string{remark})
 	}
 	return rows
 }
@@ -205,7 +191,7 @@ func (a *app) preview(ctx context.Context, t *taking, name string, choice broker
 		if t.Count > 0 {
 			n = min(n, t.Count)
 		}
-		return a.printLetters(s, letters, fmt.Sprintf("%d would be %s (%s)", n, outcome, describeWaiting(letters)))
+		return a.printLetters(s, letters, fmt.Sprintf("%d would be %s (%s)", n, outcome, letters.Summary()))
 	})
 }
 
@@ -244,9 +230,10 @@ func (a *app) discard(cmd *cobra.Command, t *taking, name string, choice broker.
 	if err != nil {
 		return err
 	}
-	t.Request, err = control.Discard(choice, letters, t.Reason)
-	if errors.Is(err, control.ErrNothingToDiscard) {
-		outcome := err.Error() + ": " + describeWaiting(letters)
+	t.Discard = true
+	t.Request, err = t.Bounded(choice, letters)
+	if errors.Is(err, control.ErrNoLetters) {
+		outcome := "nothing to discard: " + letters.Summary()
 		return a.printResults(control.Result{Scheduler: name, Signal: workflows.SignalRedrive, InEffect: true, Text: outcome})
 	}
 	if err == nil && !yes {

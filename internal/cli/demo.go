@@ -73,9 +73,12 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 	defer temporal.Stop()
 	a.useEmbedded(temporal.Address)
 	secrets := secret.Store{Dir: dir}
+	options := connect.Options{
+		Plugins: a.plugins, Secrets: secrets, FailoverTimeout: embeddedFailover, Embedded: true, DataDir: a.dataDir, Files: files, Log: a.log,
+	}
 	e, err := a.listen(httpOptions{
-		address: optionalString{"127.0.0.1:0", true}, secrets: secrets,
-		Options: server.Options{StatusPage: true, TemporalUI: temporal.UI, Farewell: "The demo is over"},
+		address: optionalString{"127.0.0.1:0", true},
+		Options: server.Options{StatusPage: true, TemporalUI: temporal.UI, Farewell: "The demo is over", Worker: options},
 	})
 	if err != nil {
 		return err
@@ -88,12 +91,10 @@ func (a *app) demo(ctx context.Context, duration time.Duration) error {
 	}
 	defer served.Stop()
 	fmt.Fprintf(a.out, "Status    %s, a live page; metrics are at /metrics\n", e.URL)
+	fmt.Fprintf(a.out, "Log in    %s, to act there\n", e.LoginURL)
 	fmt.Fprintf(a.out, "Temporal  %s, embedded; its UI is at %s\n", temporal.Address, temporal.UI)
 
-	options := connect.Options{
-		Plugins: a.plugins, Secrets: secrets, FailoverTimeout: embeddedFailover, Embedded: true, DataDir: a.dataDir,
-		Files: files, Log: a.log, Observers: e.Observers(),
-	}
+	options.Observers = e.Observers()
 	group, ctx := errgroup.WithContext(ctx)
 	serving, stop := context.WithCancel(ctx)
 	group.Go(func() error { return a.serve(serving, e, options, set, starter.ApplyOptions{}) })

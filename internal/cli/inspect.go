@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,8 +60,6 @@ func (a *app) withSubject(ctx context.Context, name string, origin configOrigin,
 	return use(subject)
 }
 
-const defaultScan = 1_000_000
-
 func (a *app) findCommand() *cobra.Command {
 	var (
 		worker workerFlags
@@ -103,7 +100,7 @@ func (a *app) findCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&query.Key, "key", "", "one of the message's keys")
 	cmd.Flags().StringVar(&query.SourceID, "source-id", "", "the message's id in its first buffer")
-	cmd.Flags().Int64Var(&query.Limit, "scan", defaultScan, "how many of the newest messages to read from each topic, where no index helps")
+	cmd.Flags().Int64Var(&query.Limit, "scan", inspect.UsualScan, "how many of the newest messages to read from each topic, where no index helps")
 	cmd.Flags().AddFlagSet(worker.serverFlags())
 	a.addJSONFlag(cmd)
 	return cmd
@@ -111,66 +108,19 @@ func (a *app) findCommand() *cobra.Command {
 
 func (a *app) printFindings(s control.Subject, findings inspect.Findings) error {
 	rows := [][]string{{"STATE", "SOURCE ID", "PLACE", "DETAIL"}}
-	at := status.NewClock(s.Timezone, time.Now()).At
+	clock := status.NewClock(s.Timezone, time.Now())
 	for _, f := range findings.Found {
-		rows = append(rows, []string{string(f.State), f.SourceID, f.Place, describeFinding(f, at)})
+		rows = append(rows, []string{string(f.State), f.SourceID, f.Place, control.DescribeMatch(f, clock)})
 	}
-	switch {
-	case len(findings.Found) > 0:
-	case len(findings.NotSearched) > 0:
-		rows = [][]string{{"not found in the places that were searched"}}
-	default:
-		rows = [][]string{{"not found: it was never published here, or the buffer has forgotten it"}}
+	if len(findings.Found) == 0 {
+		rows = [][]string{{control.DescribeNoMatch(findings)}}
 	}
 	var remarks [][]string
-	for _, place := range findings.NotSearched {
-		remarks = append(remarks, []string{"not searched: " + place})
-	}
-	for _, note := range findings.Notes {
-		remarks = append(remarks, []string{"note: " + note})
+	for _, remark := range findings.Remarks() {
+		remarks = append(remarks, []string{remark})
 	}
 	return a.printSections(rows, remarks)
 }
-
-func describeFinding(f inspect.Match, at func(time.Time) string) string {
-	switch f.State {
-	case broker.Waiting:
-		leaves := "no time to leave can be forecast: see `bufferbridge status`"
-		if !f.LeavesAt.IsZero() {
-			leaves = "leaves about " + at(f.LeavesAt)
-		}
-		return fmt.Sprintf("behind about %s; %s", status.Plural(f.Ahead, "message"), leaves)
-	case broker.Deferred:
-		if f.Rule == "" {
-			return "until " + at(f.Until)
-		}
-		return fmt.Sprintf("until %s, by %s", at(f.Until), describeRule(f.Rule))
-	case broker.Sending:
-		return "a lane has it"
-	case broker.Sent, broker.Dropped, broker.Cancelled, broker.Discarded:
-		return at(f.At)
-	case broker.Dead:
-		return at(f.At) + ": " + f.Reason
-	case broker.Diverted:
-		return at(f.At) + ", by " + describeRule(f.Rule)
-	case broker.Arrived:
-		if f.At.IsZero() {
-			return "at the target, which did not record when"
-		}
-		return "at the target since " + at(f.At)
-	default:
-		if f.Rule == "" {
-			return "read from the buffer and seen nowhere else: delivered to a target that was not searched, or else in a lane, deferred, dropped, discarded or skipped"
-		}
-		text := "read from the buffer and seen nowhere else; it may be deferred, since " + describeRule(f.Rule) + " has no room for it"
-		if !f.Until.IsZero() {
-			text += " until " + at(f.Until)
-		}
-		return text
-	}
-}
-
-func describeRule(name string) string { return "rule " + cmp.Or(name, "unknown") }
 
 func (a *app) explainCommand() *cobra.Command {
 	var worker workerFlags
@@ -229,7 +179,7 @@ func (a *app) printStandings(e control.Explanation, timezone string) error {
 	if err != nil {
 		return err
 	}
-	const layout = "2006-01-02 15:04:05.000 MST"
+	const layout = "2006-01-02 15:04:05.000 UTC-07:00"
 	var lines []string
 	for _, s := range e.Standings {
 		verdict := fmt.Sprintf("room for %d", s.Threshold-s.Count)

@@ -34,15 +34,6 @@ func (*keyFlag) String() string { return "" }
 
 func (*keyFlag) Type() string { return "string" }
 
-// typedKey returns a key as keyFlag would read it.
-func typedKey(key string) string {
-	quoted := strconv.Quote(key)
-	if key == "" || lookup.ParseValue(key) != key || quoted != `"`+key+`"` || strings.TrimSpace(key) != key {
-		return quoted
-	}
-	return key
-}
-
 func (a *app) withSteerer(ctx context.Context, name string, secrets secret.Store, use func(control.Subject, driver.Steerer) error) error {
 	return a.withSubject(ctx, name, runningOrFiles, secrets, func(s control.Subject) error {
 		steerer, err := s.Steerer()
@@ -122,7 +113,7 @@ func keyRows(clock status.Clock, heading string, keys ...driver.KeyStanding) [][
 			waiting += " (full)"
 		}
 		state := strings.ReplaceAll(cmp.Or(string(k.State), "-"), "_", " ")
-		rows = append(rows, []string{typedKey(k.Key), waiting, moment(k.Oldest), state, moment(k.Until), status.FirstLine(k.Reason)})
+		rows = append(rows, []string{lookup.Typed(k.Key), waiting, moment(k.Oldest), state, moment(k.Until), status.FirstLine(k.Reason)})
 	}
 	return rows
 }
@@ -130,7 +121,7 @@ func keyRows(clock status.Clock, heading string, keys ...driver.KeyStanding) [][
 // allowKey lets the command pause or resume be for one key, in place of whole schedulers.
 func (a *app) allowKey(cmd *cobra.Command, c *sending) {
 	var key keyFlag
-	cmd.Flags().Var(&key, "key", "only this key of the scheduler's per_key; the command keys then shows the reason")
+	cmd.Flags().Var(&key, "key", "only this key of the scheduler's per_key")
 	cmd.Flags().AddFlagSet(secretsFlags(&c.secrets))
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if key.value == nil {
@@ -143,11 +134,13 @@ func (a *app) allowKey(cmd *cobra.Command, c *sending) {
 			return err
 		}
 		return a.withSteerer(cmd.Context(), names[0], c.secrets, func(s control.Subject, steerer driver.Steerer) error {
-			remark, err := control.SteerKey(cmd.Context(), steerer, *key.value, c.Request)
+			operator, disconnect := a.recorder(cmd.Context())
+			defer disconnect()
+			remarks, err := operator.SteerKey(cmd.Context(), s, *key.value, c.Request)
 			if err != nil {
 				return err
 			}
-			if remark != "" {
+			for _, remark := range remarks {
 				warn(remark)
 			}
 			return a.printKey(cmd.Context(), status.NewClock(s.Timezone, time.Now()), steerer, *key.value)

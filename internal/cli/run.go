@@ -80,6 +80,7 @@ func (a *app) run(cmd *cobra.Command, f *runFlags) error {
 		defer stop()
 	}
 	options.DataDir = a.dataDir
+	f.http.Worker = options
 	return a.withTelemetry(cmd.Context(), f.worker, f.http, func(e *server.Server, observers []connect.Observer) error {
 		served, err := a.startIngress(e, f.ingress, options.Files, options.Secrets)
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,7 +92,11 @@ func (a *app) historyCommand() *cobra.Command {
 
 func historyTable(rows []workflows.HistoryRow) [][]string {
 	table := [][]string{{"WINDOW", "OPENS", "CLOSES", "FORWARDED", "MSG/S", "EMPTY AT", "LEFT", "NOTES"}}
-	for _, r := range rows {
+	for _, row := range rows {
+		r := status.DescribePast(row)
+		if r.InProgress {
+			r.Notes = slices.Insert(r.Notes, 0, "in progress")
+		}
 		emptied, left := "-", "?"
 		if !r.EmptiedAt.IsZero() {
 			emptied = r.EmptiedAt.Format(time.TimeOnly)
@@ -103,42 +106,10 @@ func historyTable(rows []workflows.HistoryRow) [][]string {
 		}
 		table = append(table, []string{
 			r.Window, r.Opens.Format(status.TimeLayout), r.Closes.Format("Mon 15:04:05"),
-			strconv.FormatInt(r.Forwarded, 10), formatRate(r.MeanRate), emptied, left, strings.Join(historyNotes(r), "; "),
+			strconv.FormatInt(r.Forwarded, 10), formatRate(r.MeanRate), emptied, left, strings.Join(r.Notes, "; "),
 		})
 	}
 	return table
-}
-
-func historyNotes(r workflows.HistoryRow) (notes []string) {
-	if r.InProgress {
-		notes = append(notes, "in progress")
-	}
-	if r.Approximate {
-		notes = append(notes, "approximate, because a lane was lost")
-	}
-	count := func(n int64, what string) {
-		if n > 0 {
-			notes = append(notes, fmt.Sprint(n, " ", what))
-		}
-	}
-	count(r.DeadLettered, "dead-lettered")
-	count(r.Expired, "expired")
-	count(r.Deferred, "deferred")
-	count(r.Diverted, "diverted")
-	count(r.Dropped, "dropped")
-	count(r.Cancelled, "cancelled")
-	if len(r.Held) > 0 {
-		notes = append(notes, "held by "+describeHolds(r))
-	}
-	return notes
-}
-
-func describeHolds(r workflows.HistoryRow) string {
-	var holds []string
-	for _, cause := range slices.Sorted(maps.Keys(r.Held)) {
-		holds = append(holds, fmt.Sprint(strings.ReplaceAll(string(cause), "_", " "), " ", time.Duration(r.Held[cause])*time.Second))
-	}
-	return strings.Join(holds, ", ")
 }
 
 func formatRate(rate float64) string { return strconv.FormatFloat(rate, 'f', 2, 64) }
@@ -165,7 +136,7 @@ func historyRecords(rows []workflows.HistoryRow) [][]string {
 		if r.BacklogLeft != nil {
 			left = strconv.FormatInt(*r.BacklogLeft, 10)
 		}
-		records = append(records, append(record, formatRate(r.MeanRate), strconv.Itoa(int(held)), describeHolds(r),
+		records = append(records, append(record, formatRate(r.MeanRate), strconv.Itoa(int(held)), status.DescribeHolds(r),
 			emptied, left, strconv.FormatBool(r.Approximate), strconv.FormatBool(r.InProgress), strconv.FormatInt(r.Cancelled, 10)))
 	}
 	return records

@@ -134,6 +134,7 @@ func (a *app) workerCommand() *cobra.Command {
 			if err := httpFlags.check(); err != nil {
 				return err
 			}
+			httpFlags.Worker = options
 			return a.withTelemetry(cmd.Context(), worker, httpFlags, func(e *server.Server, observers []connect.Observer) error {
 				options.Observers = observers
 				ctx := a.untilStopped(cmd.Context())
@@ -158,7 +159,6 @@ func (a *app) withTelemetry(ctx context.Context, worker workerFlags, httpFlags h
 		return err
 	}
 	defer stopProfiles()
-	httpFlags.secrets = worker.secrets
 	e, err := a.listen(httpFlags)
 	if err != nil {
 		return err
@@ -191,58 +191,4 @@ func (a *app) untilStopped(ctx context.Context) context.Context {
 		a.log.Info("stopping; the schedulers stay in Temporal")
 	})
 	return ctx
-}
-
-// httpOptions say what a long-running command serves over HTTP.
-type httpOptions struct {
-	server.Options
-	address optionalString
-	secrets secret.Store
-}
-
-// flags returns the HTTP flags. It leaves out --status-page for a command that always has the page.
-func (o *httpOptions) flags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	if !o.StatusPage {
-		flags.BoolVar(&o.StatusPage, "status-page", false, "serve the status page too")
-	}
-	flags.Var(&o.address, "http-address", "serve /metrics, /healthz, /readyz and any status page at this host:port, without authentication; "+
-		"port 0 picks one, and empty is none (default with the page: "+server.DefaultAddress+")")
-	flags.StringVar(&o.TemporalUI, "temporal-ui-url", "", "URL of Temporal's UI, for the status page's links")
-	markSettings(flags)
-	flags.Lookup("http-address").Annotations[emptyIsValue] = nil
-	return flags
-}
-
-// listenAddress is empty if nothing is to be served.
-func (o *httpOptions) listenAddress() string {
-	if o.StatusPage && !o.address.given {
-		return server.DefaultAddress
-	}
-	return o.address.value
-}
-
-// check fails if --status-page was given with an empty address. It is for commands whose page is optional.
-func (o *httpOptions) check() error {
-	if o.StatusPage && o.listenAddress() == "" {
-		return errors.New("--status-page needs an --http-address that is not empty")
-	}
-	return nil
-}
-
-// listen starts the server. Call it before dialling Temporal, because it sets the metrics handler of Temporal's client.
-func (a *app) listen(options httpOptions) (*server.Server, error) {
-	temporal, err := a.temporalOptions()
-	if err != nil {
-		return nil, err
-	}
-	options.Address = options.listenAddress()
-	options.Namespace = temporal.Namespace
-	options.Clients = a.newClients(options.secrets)
-	options.Log = a.log
-	e, err := server.Start(options.Options)
-	if err == nil {
-		a.temporal.MetricsHandler = e.TemporalMetrics
-	}
-	return e, err
 }

@@ -72,19 +72,20 @@ func (o Operator) checkSkip(ctx context.Context, name, sourceID string) error {
 	return nil
 }
 
-// ErrNothingToDiscard means that a choice includes no dead letter.
-var ErrNothingToDiscard = errors.New("nothing to discard")
+// ErrNoLetters means that a choice includes no dead letter.
+var ErrNoLetters = errors.New("no dead letter is chosen")
 
-// Discard returns the request that drops the letters which were counted under a choice. It drops no more than were
+// Bounded limits a redrive or a discard to the letters that were counted under its choice. It then takes no more than were
 // counted, and none that died later, so an operator who has agreed to the count loses nothing else.
-func Discard(choice broker.Choice, counted inspect.Letters, reason string) (Request, error) {
+func (r Request) Bounded(choice broker.Choice, counted inspect.Letters) (Request, error) {
 	switch {
-	case len(counted.NotRead) > 0:
+	case len(counted.NotRead) > 0 && r.Discard:
 		return Request{}, fmt.Errorf("nothing was discarded, since not all dead letters could be counted: %s", counted.NotRead[0])
 	case counted.Chosen == 0:
-		return Request{}, ErrNothingToDiscard
+		return Request{}, ErrNoLetters
 	}
 	choice.Until = counted.Newest()
-	input := workflows.Control{Reason: reason, Discard: true, Choose: &choice, Count: counted.Chosen}
-	return Request{Signal: workflows.SignalRedrive, Control: input}, nil
+	r.Choose = &choice
+	r.Count = counted.Chosen
+	return r, nil
 }

@@ -21,7 +21,10 @@ type Operator struct {
 	Queue     taskqueue.Queue
 	Catalog   config.Catalog
 	Retention PauseGuard
-	// Progress is told now and then how far a release, a redrive or a seek has come.
+	// By is who acts, for the record.
+	By string
+	// Progress is told now and then how far a release, a redrive or a seek has come. If it is nil, they are followed only
+	// for a moment.
 	Progress func(scheduler, text string)
 }
 

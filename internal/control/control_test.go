@@ -150,16 +150,17 @@ func TestADiscardDropsOnlyWhatWasCounted(t *testing.T) {
 	newest := time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC)
 	choice := broker.Choice{Cause: "expired"}
 	counted := inspect.Letters{Waiting: 9, Chosen: 3, Causes: []inspect.Cause{{Newest: newest}, {Newest: newest.Add(-time.Hour)}}}
-	discard, err := Discard(choice, counted, "too late")
+	all := Request{Signal: workflows.SignalRedrive, Control: workflows.Control{Reason: "too late", Discard: true}}
+	discard, err := all.Bounded(choice, counted)
 	require.NoError(t, err)
 	require.Equal(t, workflows.Control{
 		Reason: "too late", Discard: true, Count: 3, Choose: &broker.Choice{Cause: "expired", Until: newest},
 	}, discard.Control)
 
-	_, err = Discard(choice, inspect.Letters{Waiting: 9}, "")
-	require.ErrorIs(t, err, ErrNothingToDiscard, "a count of 0 would stand for all")
+	_, err = all.Bounded(choice, inspect.Letters{Waiting: 9})
+	require.ErrorIs(t, err, ErrNoLetters, "a count of 0 would stand for all")
 	counted.NotRead = []string{"partition 1"}
-	_, err = Discard(choice, counted, "")
+	_, err = all.Bounded(choice, counted)
 	require.ErrorContains(t, err, "partition 1")
 
 	bench(t, func(t *testing.T, temporal *specimen.Temporal, do func(Request) Result) {
@@ -183,4 +184,9 @@ func TestASeekPlanCountsBothDirections(t *testing.T) {
 	plan, err := s.PlanSeek(t.Context(), broker.Position{})
 	require.NoError(t, err)
 	require.Equal(t, "1 record would be repeated, and 20 skipped for good", plan.String())
+}
+
+func TestAKeyStaysOutOfAReason(t *testing.T) {
+	require.Equal(t, "* has not paid *", withoutKey("ACME.io has not paid acme.io", "acme.io"))
+	require.Equal(t, "unpaid", withoutKey("unpaid", "\xff("))
 }

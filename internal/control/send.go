@@ -18,12 +18,15 @@ const (
 	confirmTimeout = 20 * time.Second
 	// followTimeout is how long follow waits for an answer. It allows for a worker that is slow, or is being replaced.
 	followTimeout = 20 * time.Second
+	// briefFollow is enough to see the end of a small release or redrive.
+	briefFollow = 5 * time.Second
 )
 
 // send sends a signal, and waits for it to take effect. A refusal is an error. Otherwise it returns the last status, and
 // why the signal is not in effect yet, if it is not. The scheduler will then carry it out when it can.
 func (o Operator) send(ctx context.Context, r Request, name string) (latest status.Scheduler, pending string, err error) {
 	r.ID = rand.Text()
+	r.By = o.By
 	if err := r.Check(r.Signal, time.Now()); err != nil {
 		return latest, "", err
 	}
@@ -93,7 +96,7 @@ func awaited(s status.Scheduler, signal string) string {
 	switch {
 	case !s.Measured():
 		return s.Reason
-	case signal == workflows.SignalCancelled:
+	case signal == workflows.SignalCancelled || signal == workflows.SignalKeyPaused || signal == workflows.SignalKeyResumed:
 		return ""
 	case signal == workflows.SignalRedrive && s.Redrive != nil && !s.Redrive.Begun && !s.Redrive.Ended:
 		return "no worker has reached the dead letters"
@@ -110,6 +113,12 @@ func awaited(s status.Scheduler, signal string) string {
 
 // follow reports progress until over returns true, and returns the last status. If ctx ends first, the work continues.
 func (o Operator) follow(ctx context.Context, r Request, latest status.Scheduler, over func(status.Scheduler) bool) status.Scheduler {
+	if o.Progress == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, briefFollow)
+		defer cancel()
+		o.Progress = func(string, string) {}
+	}
 	var (
 		shown   string
 		shownAt time.Time

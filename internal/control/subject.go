@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/broker/driver"
-	"github.com/bufferbridge/bufferbridge/internal/backlog"
-	"github.com/bufferbridge/bufferbridge/internal/connect"
-	"github.com/bufferbridge/bufferbridge/internal/inspect"
 	"github.com/bufferbridge/bufferbridge/internal/secret"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 )
@@ -60,20 +56,4 @@ func (s Subject) PlanSeek(ctx context.Context, to broker.Position) (plan SeekPla
 		plan.Skipped += max(move.To-move.From, 0)
 	}
 	return plan, err
-}
-
-// Find says where a message is, when it will leave if it waits, and which rule holds it if it is deferred.
-func (s Subject) Find(ctx context.Context, options connect.Options, query broker.Query) (inspect.Findings, error) {
-	findings, err := inspect.Find(ctx, s.Config, s.Source, s.target, query)
-	if err != nil {
-		return findings, err
-	}
-	for i, f := range findings.Found {
-		if f.State == broker.Waiting && !s.Config.TakesTurns() { // It leaves when a backlog that ended with it would be drained.
-			upToIt := backlog.Measurement{Cohorts: []backlog.Cohort{{Messages: f.Ahead + 1}}}
-			findings.Found[i].LeavesAt = status.Assess(s.Config, s.Scheduler, upToIt, time.Now()).DrainsAt
-		}
-	}
-	nameDeferringRules(ctx, options, s.Config, &findings)
-	return findings, nil
 }

@@ -154,7 +154,7 @@ func TestTroubleWithRocketMQ(t *testing.T) {
 		},
 		"disabled group":  {func(v *visit) { v.Group = mq.DisabledGroup(v.t) }, finds{"group": "failed: may not consume"}},
 		"no name server":  {func(v *visit) { v.admin = testenv.FreeAddress(v.t) }, finds{"name server": "failed: refused", "backlog": "not_checked: "}},
-		"a broker's port": {func(v *visit) { v.admin = mq.Broker }, finds{"name server": "failed: must be a name server"}},
+		"a broker's port": {func(v *visit) { v.admin = mq.Broker }, finds{"name server": "failed: is the address a name server"}},
 		"another cluster": {func(v *visit) { v.admin = testenv.StartStandIn(v.t).AdminAddress(v.t) }, finds{"name server": "failed: the proxy has"}},
 		"a weekend":       {func(v *visit) { v.window = weekly("mon, tue, wed, thu, fri") }, finds{"retention": "warning: 67 hours"}},
 		"a week":          {func(v *visit) { v.window = weekly("mon") }, finds{"retention": "failed: 163 hours"}},

@@ -92,7 +92,7 @@ func describeIssue(issue *cel.Error) error {
 	text := strings.TrimSuffix(issue.Message, " (in container '')")
 	switch {
 	case strings.HasPrefix(text, "undeclared reference"):
-		text += `: put text in quotes, and write a field with a hyphen as body["first-name"]; the variables are ` + variableNames()
+		text += `: put text in quotes, and write a field as body.name, or with a hyphen as body["first-name"]; the variables are ` + variableNames()
 	case strings.HasPrefix(text, "Syntax error: token recognition error at: '="):
 		text = "compare with ==, and not with ="
 	case strings.HasPrefix(text, "found no matching overload"):

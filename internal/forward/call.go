@@ -237,6 +237,9 @@ func (l *loop) sendFailed(m *heldMessage, f failure, call sendCall) {
 	if f.kind != refused || m.part.failing {
 		l.reportError("cannot send to the target", f.err)
 		l.meter.Add(report.Counts{SendFailures: 1})
+	} else {
+		l.meter.Add(report.Counts{DoubtedRefusals: 1})
+		l.meter.Fail("the target has refused "+m.SourceID(), f.err)
 	}
 
 	if reason := l.retries.reasonToGiveUp(m); reason != nil {

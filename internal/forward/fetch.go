@@ -84,6 +84,7 @@ func (l *loop) fetch(ctx context.Context, now time.Time) {
 // receiveSucceeded records a receive that returned at least one message.
 func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 	l.intake.failures = 0
+	gap := time.Since(l.intake.receivedAt)
 	l.intake.receivedAt = time.Now()
 	l.intake.largestBody /= 2
 	for _, d := range deliveries {
@@ -92,8 +93,12 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 	// A buffer with a backlog returns several messages, and old ones. Otherwise the lane is keeping up.
 	tooFew := len(deliveries) < min(asked, 2)
 	justPublished := l.intake.receivedAt.Sub(deliveries[0].Timestamp) < freshAge
-	if tooFew || justPublished {
+	followsItsOrder := deliveries[0].Turn.IsOrdered && gap < 2*l.pacing.sendTime
+	switch {
+	case justPublished || tooFew && !followsItsOrder:
 		l.bottleneck.unsaturatedAt = l.intake.receivedAt
+	case tooFew:
+		l.bottleneck.orderBoundAt = l.intake.receivedAt
 	}
 	l.meter.update(func(r *report.Reading) {
 		switch {

@@ -109,7 +109,10 @@ func (l *loop) run(ctx context.Context) error {
 	l.drain()
 	stopPacer()
 	pacer.Wait()
-	l.meter.update(func(r *report.Reading) { r.PacedRate = l.pacing.pacedRate.mean() })
+	l.meter.update(func(r *report.Reading) {
+		r.PacedRate = l.pacing.pacedRate.mean()
+		r.ReachedRate = l.bottleneck.reach.mean()
+	})
 	// A lane that was stopped early keeps no messages, because the next lane may have different rules.
 	if ranToEnd {
 		l.calls.guard(l.keepHeldUp)

@@ -76,6 +76,7 @@ type bottleneck struct {
 	slotsFullAt time.Time
 	// orderBoundAt is when the lane last had room for a send, and every waiting message was behind one being sent.
 	orderBoundAt time.Time
+	reach        reach
 }
 
 func (b *bottleneck) show(r *report.Reading, now time.Time) {
@@ -98,7 +99,8 @@ func (l *loop) reportError(what string, err error) {
 func (l *loop) report(now time.Time, wasShort bool) {
 	state := l.state(now)
 	// A lane that sends faster than it receives is idle between receives, although the buffer has a backlog.
-	betweenReceives := state == report.Idle && now.Sub(l.intake.receivedAt) < time.Second
+	awaitsItsOrder := state == report.Withheld && l.bottleneck.orderBoundAt.Equal(l.intake.receivedAt)
+	betweenReceives := (state == report.Idle || awaitsItsOrder) && now.Sub(l.intake.receivedAt) < time.Second
 	onlyRetrying := l.queue.heldByFailures > 0 && l.queue.size == l.queue.heldUp
 	if (state != report.Forwarding && !betweenReceives) || onlyRetrying {
 		l.bottleneck.unsaturatedAt = now
@@ -114,6 +116,7 @@ func (l *loop) report(now time.Time, wasShort bool) {
 		l.bottleneck.show(r, now)
 		l.pacing.show(r, now)
 		l.portion.show(r)
+		l.bottleneck.reach.add(r, wasShort, l.pacing.allowed.LoweredBy, now)
 		if wasShort && (state == report.Forwarding || state == report.Degraded || state == report.Limited) {
 			r.TokenWait += report.Seconds(now.Sub(l.reportedAt).Seconds())
 		}

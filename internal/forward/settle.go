@@ -239,9 +239,9 @@ func (l *loop) deadLetter(m *heldMessage, o outcome) {
 			}
 			switch {
 			case err == nil && errors.Is(m.defect, errTooOld):
-				l.meter.Add(report.Counts{Expired: 1})
+				l.meter.Add(report.Counts{Expired: 1, LastDeadLetter: report.NewFault(time.Now(), m.defect.Error())})
 			case err == nil:
-				l.meter.Add(report.Counts{DeadLettered: 1})
+				l.meter.Add(report.Counts{DeadLettered: 1, LastDeadLetter: report.NewFault(time.Now(), m.defect.Error())})
 				l.meter.Fail("dead-lettered "+m.SourceID()+" to "+where, m.defect)
 				l.log.Warn("dead-lettered", "source_id", m.SourceID(), "to", where, "reason", m.defect)
 			default:

@@ -23,6 +23,20 @@ type Findings struct {
 	Notes       []string `json:"notes,omitempty"`
 }
 
+// Remarks returns a sentence for each place that was not searched, and for each note.
+func (f Findings) Remarks() (remarks []string) {
+	for _, place := range f.NotSearched {
+		remarks = append(remarks, "not searched: "+place)
+	}
+	for _, note := range f.Notes {
+		remarks = append(remarks, "note: "+note)
+	}
+	return remarks
+}
+
+// UsualScan is the Limit of a query, unless an operator gives one.
+const UsualScan = 1_000_000
+
 // Match is one place where a message is.
 type Match struct {
 	State    broker.State `json:"state"`

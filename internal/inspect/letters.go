@@ -7,11 +7,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"sort"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/bufferbridge/bufferbridge/broker"
+	"github.com/bufferbridge/bufferbridge/broker/driver"
 )
 
 // Letters is the output of `dead-letters --json`.
@@ -42,9 +47,22 @@ type Letter struct {
 	Unfit bool `json:"unfit,omitempty"`
 	// Refused means that the target refused the message, so a redrive gives it a new dedup id.
 	Refused bool `json:"refused,omitempty"`
-	// Body and Answer are set only if bodies were asked for. Answer is the start of what the target answered.
+	// Body is nil unless it was asked for. Answer is the start of what the target answered.
 	Body   []byte `json:"body_base64,omitempty"`
 	Answer []byte `json:"answer_base64,omitempty"`
+}
+
+// Mark is a place in the order of letters. Many can die in one instant, so their ids count too.
+type Mark struct {
+	At       time.Time `json:"time"`
+	SourceID string    `json:"source_id"`
+}
+
+// Mark returns the letter's place.
+func (l Letter) Mark() Mark { return Mark{l.At, l.SourceID} }
+
+func (m Mark) isBefore(other Mark) bool {
+	return cmp.Or(m.At.Compare(other.At), cmp.Compare(m.SourceID, other.SourceID)) < 0
 }
 
 // Cause counts the letters that were dead-lettered for the same thing.
@@ -53,22 +71,33 @@ type Cause struct {
 	Letters int64     `json:"count"`
 	Oldest  time.Time `json:"oldest"`
 	Newest  time.Time `json:"newest"`
+	// Listed has its newest letters, newest first, if the Listing is ByCause.
+	Listed []Letter `json:"-"`
 }
 
 // Listing says which letters to list.
 type Listing struct {
 	Choice broker.Choice
+	// OnlyItsTime lets a buffer skip the letters outside the time of the Choice. Waiting may then leave those out.
+	OnlyItsTime bool
 	// Limit is the most letters to list. The counts cover the others too.
-	Limit  int
-	Bodies bool
+	Limit int
+	// Before, unless zero, chooses only the letters that come before it.
+	Before Mark
+	// ByCause lists that many letters for each cause, in place of one list.
+	ByCause bool
+	Bodies  bool
+	// LongestBody, unless 0, leaves out the body and the answer of a letter that has more bytes in them.
+	LongestBody int
 	// Progress, unless nil, is called for each letter that is read.
 	Progress func()
 }
 
 const (
-	// maxCauses bounds the memory when every letter has a reason of its own. Further causes are counted as otherCauses.
-	maxCauses   = 100
-	otherCauses = "(other causes)"
+	// maxCauses bounds the memory when every letter has a reason of its own.
+	maxCauses = 100
+	// OtherCauses stands for all further causes.
+	OtherCauses = "(other causes)"
 )
 
 // ErrNoDeadLetterStore is the error for a source that is not a broker.DeadLetterStore.
@@ -81,7 +110,15 @@ func ListLetters(ctx context.Context, source broker.Source, listing Listing) (Le
 		return Letters{}, ErrNoDeadLetterStore
 	}
 	t := tally{listing: listing, causes: make(map[string]*Cause), result: Letters{Letters: []Letter{}, Causes: []Cause{}}}
-	coverage, err := store.ReadDeadLetters(ctx, t.add)
+	var (
+		coverage broker.Coverage
+		err      error
+	)
+	if indexed, ok := source.(driver.LettersByTime); ok && listing.OnlyItsTime {
+		err = indexed.ReadDeadLettersAround(ctx, listing.Choice, t.add)
+	} else {
+		coverage, err = store.ReadDeadLetters(ctx, t.add)
+	}
 	if err != nil {
 		return Letters{}, err
 	}
@@ -90,12 +127,36 @@ func ListLetters(ctx context.Context, source broker.Source, listing Listing) (Le
 	result.Note = coverage.Note
 	slices.Reverse(result.Letters)
 	for _, cause := range t.causes {
+		slices.Reverse(cause.Listed)
 		result.Causes = append(result.Causes, *cause)
 	}
 	slices.SortFunc(result.Causes, func(a, b Cause) int {
 		return cmp.Or(cmp.Compare(b.Letters, a.Letters), cmp.Compare(a.Cause, b.Cause))
 	})
 	return result, nil
+}
+
+// Summary says how many letters wait, and how many of them are chosen.
+func (l Letters) Summary() string {
+	text := english.Plural(int(l.Waiting), "dead letter", "") + " waiting"
+	if len(l.NotRead) > 0 {
+		text = "at least " + text
+	}
+	if l.Chosen < l.Waiting {
+		text += fmt.Sprintf(", %d of them chosen", l.Chosen)
+	}
+	return text
+}
+
+// Remarks returns a sentence for each place that was not read, and for the note.
+func (l Letters) Remarks() (remarks []string) {
+	for _, place := range l.NotRead {
+		remarks = append(remarks, "not read: "+place)
+	}
+	if l.Note != "" {
+		remarks = append(remarks, "note: "+l.Note)
+	}
+	return remarks
 }
 
 // Newest returns the time of the newest chosen letter.
@@ -122,7 +183,8 @@ func (t *tally) add(letter *broker.DeadLetter) {
 	if t.listing.Progress != nil {
 		t.listing.Progress()
 	}
-	if !t.listing.Choice.Includes(letter) {
+	isTooNew := !t.listing.Before.At.IsZero() && !Mark{letter.At, letter.SourceID()}.isBefore(t.listing.Before)
+	if isTooNew || !t.listing.Choice.Includes(letter) {
 		return
 	}
 	t.result.Chosen++
@@ -130,13 +192,17 @@ func (t *tally) add(letter *broker.DeadLetter) {
 		t.lastReason = letter.Reason
 		t.lastCause = letter.Cause()
 	}
-	t.count(t.lastCause, letter.At)
-	t.list(letter, t.lastCause)
+	cause := t.count(t.lastCause, letter.At)
+	if t.listing.ByCause {
+		cause.Listed = t.list(cause.Listed, letter)
+	} else {
+		t.result.Letters = t.list(t.result.Letters, letter)
+	}
 }
 
-func (t *tally) count(name string, at time.Time) {
+func (t *tally) count(name string, at time.Time) *Cause {
 	if t.causes[name] == nil && len(t.causes) >= maxCauses {
-		name = otherCauses
+		name = OtherCauses
 	}
 	cause := t.causes[name]
 	if cause == nil {
@@ -150,21 +216,23 @@ func (t *tally) count(name string, at time.Time) {
 	if at.After(cause.Newest) {
 		cause.Newest = at
 	}
+	return cause
 }
 
-func (t *tally) list(letter *broker.DeadLetter, cause string) {
-	listed := t.result.Letters
-	i := sort.Search(len(listed), func(i int) bool { return listed[i].At.After(letter.At) })
+// list adds a letter to a list, and keeps only the newest.
+func (t *tally) list(listed []Letter, letter *broker.DeadLetter) []Letter {
+	mark := Mark{letter.At, letter.SourceID()}
+	i := sort.Search(len(listed), func(i int) bool { return mark.isBefore(listed[i].Mark()) })
 	if i == 0 && len(listed) == t.listing.Limit {
-		return
+		return listed
 	}
 	answer := cmp.Or(letter.Answer, new(broker.Answer))
 	entry := Letter{
-		At: letter.At, SourceID: letter.SourceID(), Keys: append([]string{}, letter.Keys...), Size: len(letter.Body),
-		Cause: cause, Reason: letter.Reason, Topic: letter.Topic, Unfit: letter.Unfit, Refused: answer.Refused,
+		At: letter.At, SourceID: mark.SourceID, Keys: append([]string{}, letter.Keys...), Size: len(letter.Body),
+		Cause: t.lastCause, Reason: letter.Reason, Topic: letter.Topic, Unfit: letter.Unfit, Refused: answer.Refused,
 	}
-	if t.listing.Bodies {
-		entry.Body = bytes.Clone(letter.Body)
+	if t.listing.Bodies && len(letter.Body)+len(answer.Body) <= cmp.Or(t.listing.LongestBody, math.MaxInt) {
+		entry.Body = append([]byte{}, letter.Body...)
 		entry.Answer = bytes.Clone(answer.Body)
 	}
 	listed = slices.Insert(listed, i, entry)
@@ -172,5 +240,5 @@ func (t *tally) list(letter *broker.DeadLetter, cause string) {
 		listed[0] = Letter{}
 		listed = listed[1:]
 	}
-	t.result.Letters = listed
+	return listed
 }

@@ -4,6 +4,8 @@ package lookup
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -70,6 +72,10 @@ func valueOf(f field.Field, m *broker.Message, body *lazyBody) (string, bool) {
 // normalized, and a JSON string loses its quotes. Anything else is returned unchanged.
 func ParseValue(typed string) string {
 	if !json.Valid([]byte(typed)) {
+		// Typed writes an escape that JSON lacks for a byte that is no text.
+		if value, err := strconv.Unquote(typed); err == nil && Typed(value) == typed {
+			return value
+		}
 		return typed
 	}
 	value := gjson.Parse(typed)
@@ -77,4 +83,13 @@ func ParseValue(typed string) string {
 		return value.Str
 	}
 	return numeral.Plain(typed)
+}
+
+// Typed returns a value as a user must type it for ParseValue. It has quotes only if it needs them.
+func Typed(value string) string {
+	quoted := strconv.Quote(value)
+	if value == "" || ParseValue(value) != value || quoted != `"`+value+`"` || strings.TrimSpace(value) != value {
+		return quoted
+	}
+	return value
 }

@@ -12,6 +12,10 @@ type Counts struct {
 	DeadLettered int64 `json:"dead_lettered"`
 	SendFailures int64 `json:"send_failures"`
 	AckFailures  int64 `json:"ack_failures"`
+	// DoubtedRefusals counts the refusals of single messages that were not believed at once. They are no SendFailures.
+	DoubtedRefusals int64 `json:"doubted_refusals,omitempty"`
+	// LastDeadLetter says when and why the last message was dead-lettered, even if that was for its age.
+	LastDeadLetter *Fault `json:"last_dead_letter,omitempty"`
 	// Replies counts the answers that were written to the reply topic.
 	Replies int64 `json:"replies,omitempty"`
 	// Lost counts the messages that the broker deleted before they were received, as far as the source can detect that.
@@ -57,6 +61,8 @@ const (
 func (c *Counts) Add(other Counts) {
 	c.Forwarded += other.Forwarded
 	c.DeadLettered += other.DeadLettered
+	c.LastDeadLetter = LaterFault(c.LastDeadLetter, other.LastDeadLetter)
+	c.DoubtedRefusals += other.DoubtedRefusals
 	c.SendFailures += other.SendFailures
 	c.AckFailures += other.AckFailures
 	c.Replies += other.Replies

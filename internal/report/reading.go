@@ -67,6 +67,8 @@ type Reading struct {
 	// PacedRate is set when the lane ends, if backpressure or a budget has kept a backlog below the window's rate. It is
 	// the mean rate that they allowed.
 	PacedRate *float64 `json:"paced_rate,omitempty"`
+	// ReachedRate is set when the lane ends, if it has had more messages than it could send. It is its mean rate in that time.
+	ReachedRate *float64 `json:"reached_rate,omitempty"`
 	// Spent is how much of its portion the lane has used, if it has one.
 	Spent     int64  `json:"spent,omitempty"`
 	LastError *Fault `json:"last_error,omitempty"`

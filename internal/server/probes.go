@@ -40,11 +40,19 @@ func (s *Server) read(ctx context.Context, names ...string) ([]status.Scheduler,
 	return nil, errNotConnected
 }
 
-func (s *Server) history(ctx context.Context, name string) ([]workflows.HistoryRow, error) {
+func (s *Server) queue() (taskqueue.Queue, error) {
 	if c := s.connection.Load(); c != nil {
-		return c.History(ctx, name)
+		return c.Queue, nil
 	}
-	return nil, errNotConnected
+	return taskqueue.Queue{}, errNotConnected
+}
+
+func (s *Server) history(ctx context.Context, name string) ([]workflows.HistoryRow, error) {
+	queue, err := s.queue()
+	if err != nil {
+		return nil, err
+	}
+	return queue.History(ctx, name)
 }
 
 // serveHealth answers the liveness probe without asking any server, because a restart would not help. A running lane

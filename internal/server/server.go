@@ -19,6 +19,8 @@ import (
 	"github.com/bufferbridge/bufferbridge/broker/driver"
 	"github.com/bufferbridge/bufferbridge/internal/connect"
 	"github.com/bufferbridge/bufferbridge/internal/ingress"
+	"github.com/bufferbridge/bufferbridge/internal/server/desk"
+	"github.com/bufferbridge/bufferbridge/internal/server/login"
 	"github.com/bufferbridge/bufferbridge/internal/status/web"
 	"github.com/bufferbridge/bufferbridge/internal/telemetry"
 	"github.com/bufferbridge/bufferbridge/starter"
@@ -42,8 +44,10 @@ type Options struct {
 	Namespace  string
 	// Farewell is what the page says once the process has ended as it was meant to.
 	Farewell string
-	// Clients read the backlogs.
+	Login    login.Options
+	// Clients read the backlogs. Worker has the secrets, and what else the page needs to find a message.
 	Clients *driver.Clients
+	Worker  connect.Options
 	Log     *slog.Logger
 }
 
@@ -53,6 +57,8 @@ type Server struct {
 	// URL and TemporalMetrics are unset if nothing is served. The latter is for the process's client of Temporal.
 	URL             string
 	TemporalMetrics client.MetricsHandler
+	// LoginURL opens the page as an operator. It is set only if the server has made its own token.
+	LoginURL string
 
 	metrics    *telemetry.Metrics
 	listener   *http.Server
@@ -82,6 +88,7 @@ func Start(options Options) (*Server, error) {
 		return nil, fmt.Errorf("--http-address must be a free host:port, such as %s; port 0 picks one: %w", DefaultAddress, err)
 	}
 	bound := listener.Addr().(*net.TCPAddr)
+	s.URL = browserURL(bound)
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", s.metrics)
@@ -91,10 +98,11 @@ func Start(options Options) (*Server, error) {
 		s.metrics.Schedulers(s.read)
 	}
 	if s.StatusPage {
-		routes.Handle("/", web.New(web.Options{
-			Read: s.read, History: s.history, FileErrors: func() []string { return *s.fileErrors.Load() },
-			HistoryURL: history, Farewell: s.Farewell, LoopbackOnly: bound.IP.IsLoopback(),
-		}))
+		page, err := s.page(bound, history)
+		if err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+		routes.Handle("/", page)
 	} else {
 		routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "this serves /metrics, /healthz and /readyz; for the status page, start it with --status-page",
@@ -102,9 +110,31 @@ func Start(options Options) (*Server, error) {
 		})
 	}
 	s.listener = serve(listener, routes)
-	s.URL = browserURL(bound)
 	s.Log.Info("serving HTTP", "url", s.URL, "address", bound.String(), "status_page", s.StatusPage)
+	if s.LoginURL != "" {
+		s.Log.Info("to act on the status page, open this link; it lasts until this process ends", "link", s.LoginURL)
+	}
 	return s, nil
+}
+
+// page returns the routes of the status page, with its login and its controls.
+func (s *Server) page(bound *net.TCPAddr, history func(string) string) (http.Handler, error) {
+	gate, err := login.New(s.Login, bound.IP.IsLoopback(), s.Worker.Secrets, s.Log)
+	if err != nil {
+		return nil, err
+	}
+	if gate.MadeToken != "" {
+		// A browser sends what follows the # to no server, so no proxy logs it.
+		s.LoginURL = strings.TrimRight(cmp.Or(s.Login.URL, s.URL), "/") + "/#token=" + gate.MadeToken
+	}
+	routes := http.NewServeMux()
+	gate.Route(routes)
+	(&desk.Desk{Queue: s.queue, Clients: s.Clients, Worker: s.Worker, Log: s.Log}).Route(routes, gate)
+	return web.New(routes, web.Options{
+		Read: s.read, History: s.history, FileErrors: func() []string { return *s.fileErrors.Load() },
+		HistoryURL: history, Farewell: s.Farewell,
+		Guard: func(next http.Handler) http.Handler { return gate.Require(login.Viewer, next) },
+	}), nil
 }
 
 func serve(listener net.Listener, routes http.Handler) *http.Server {

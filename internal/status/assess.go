@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -34,12 +33,21 @@ func backlogOf(c *config.Scheduler, s Scheduler, r shared.Result[backlog.Measure
 func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Time) *Known {
 	due := withoutStopped(r)
 	due.Deferred = 0 // Nothing tells when those are due.
-	f := forecast.Predict(due, c.MaxAge(), usableOpenings(c, s, now), now)
+	f := forecast.Predict(due, expiryOf(c, s.Redrive, r), usableOpenings(c, s, now), now)
 	waitsForKeys := f.AllowForKeys(due, c.LocalHours, usableOpenings(c, s, now), now)
 	a := assessment{Forecast: f, waitsForKeys: waitsForKeys, config: c, reading: r, status: s, Clock: NewClock(c.Timezone, now)}
 	unknown := cmp.Or(whyUnpredictable(s, r), a.deferrals())
 	if unknown != "" {
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
+	}
+	forecastText := cmp.Or(unknown, a.summary())
+	// Nothing tells how long an opening with no rate takes, until one has shown what it reaches.
+	if !f.DrainsAt.IsZero() && f.DrainedBy.Limit == nil {
+		f.DrainsAt = time.Time{}
+	}
+	hasNoRate := !f.ClearsAt.IsZero() && f.ClearedBy.Limit == nil
+	if hasNoRate {
+		f.ClearsAt = time.Time{}
 	}
 	var pausedUntil time.Time
 	if s.Pause != nil {
@@ -64,8 +72,10 @@ func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Ti
 		RetentionAssumed: r.RetentionAssumed,
 		DrainsAt:         f.DrainsAt.Round(time.Second),
 		ClearsAt:         f.ClearsAt.Round(time.Second),
-		Unpredictable:    unknown != "",
-		Forecast:         cmp.Or(unknown, a.summary()),
+		Unpredictable:    unknown != "" || hasNoRate,
+		Forecast:         forecastText,
+		isOneBatch:       isOneBatch(r, f.DrainsAt, now),
+		hasExpired:       f.Expiring > 0 && !f.ExpiryAt.After(now),
 		Risk:             a.risk(),
 		Outlasted:        retention.Outlasted(c, r.Retention, pausedUntil, now),
 		Expiry:           a.expiry(),
@@ -79,6 +89,40 @@ func Assess(c *config.Scheduler, s Scheduler, r backlog.Measurement, now time.Ti
 		known.DeadLetterRisk = a.deadLetterRisk(*dead)
 	}
 	return known
+}
+
+// redriveTakes is about how long after its start a redrive's messages are stored.
+const redriveTakes = time.Minute
+
+// expiryOf allows for the last redrive, unless its messages have left.
+func expiryOf(c *config.Scheduler, redrive *workflows.Redrive, r backlog.Measurement) forecast.Expiry {
+	expiry := forecast.Expiry{MaxAge: c.MaxAge()}
+	if redrive == nil || r.Oldest().IsZero() || r.Oldest().After(redrive.Since.Add(redriveTakes)) {
+		return expiry
+	}
+	expiry.Overdue = redrive.Expired
+	if !redrive.IgnoreExpiry {
+		return expiry
+	}
+	// Some buffers date a redriven message anew, and it then seems young as it is.
+	expiry.Exempt = redrive.Moved
+	for _, cohort := range r.Cohorts {
+		if redrive.Since.Sub(cohort.Since) < expiry.MaxAge/2 {
+			expiry.Exempt = max(expiry.Exempt-cohort.Messages, 0)
+		}
+	}
+	return expiry
+}
+
+// isOneBatch reports whether all that came in the last day may have come at once. Nothing then shows that more will.
+func isOneBatch(r backlog.Measurement, drainsAt, now time.Time) bool {
+	const day = 24 * time.Hour
+	if r.Oldest().IsZero() { // The broker does not tell when they came.
+		return drainsAt.Sub(now) < day
+	}
+	lastHour, lastDay := r.Inflow.Hour*time.Hour.Seconds(), r.Inflow.Day*day.Seconds()
+	cameTogether := r.Cohorts[len(r.Cohorts)-1].Since.Sub(r.Oldest()) < time.Hour
+	return cameTogether && (lastHour == 0 || lastHour >= 0.99*lastDay)
 }
 
 // haltReason says why a scheduler will forward nothing until someone steps in. It returns "" for a scheduler that is
@@ -154,7 +198,28 @@ func reachableRate(c *config.Scheduler, s Scheduler) float64 {
 	if last := lastPacedRate(c, s); last != nil {
 		rate = min(rate, *last)
 	}
+	if reach := lastReach(s); reach != nil {
+		rate = min(rate, reach.Rate)
+	}
 	return rate
+}
+
+// The shares of its limit below which an opening tells how fast its own window goes, and how fast any does.
+const (
+	shortOfLimit    = 0.9
+	farShortOfLimit = 0.5
+)
+
+// lastReach returns what the last opening reached if the next can do no better, for use while no window is open.
+func lastReach(s Scheduler) *workflows.Reach {
+	reach := s.LastReach
+	if reach == nil || s.State == workflows.StateOpen {
+		return nil
+	}
+	if reach.Share() < farShortOfLimit || reach.Share() < shortOfLimit && reach.Window == s.Window {
+		return reach
+	}
+	return nil
 }
 
 // lastPacedRate returns what backpressure, the budget or costs allowed in the last opening, for use while no window is open.
@@ -163,175 +228,4 @@ func lastPacedRate(c *config.Scheduler, s Scheduler) *float64 {
 		return nil
 	}
 	return s.LastPacedRate
-}
-
-// assessment puts a forecast into words.
-type assessment struct {
-	forecast.Forecast
-	Clock
-	config  *config.Scheduler
-	reading backlog.Measurement
-	status  Scheduler
-	// waitsForKeys is set if the keys' rates or the local hours put the forecast off.
-	waitsForKeys bool
-}
-
-func (a assessment) summary() string {
-	const days = float64(forecast.Horizon / (24 * time.Hour))
-	switch {
-	case a.reading.Messages() == 0 && a.hiddenUntil().IsZero():
-		return "nothing waits"
-	case haltReason(a.status) != "":
-		return "does not clear " + haltReason(a.status)
-	case a.status.Pace.Holding() != nil && reachableRate(a.config, a.status) == 0:
-		return "does not clear while " + a.status.Pace.Holding().Reason
-	case !a.ClearsAt.IsZero():
-		return a.clearing() + a.proviso()
-	case a.status.Pause != nil && a.status.Pause.Until.IsZero():
-		return "does not clear while the scheduler is paused"
-	case a.waitsForKeys && a.DrainsAt.IsZero():
-		return fmt.Sprintf("does not clear within %g days, at the keys' rates and within the local hours", days)
-	case a.Capacity == 0 && reachableRate(a.config, a.status) > 0:
-		return fmt.Sprintf("does not clear: no window opens within %g days", days)
-	}
-	text := fmt.Sprintf("does not clear within %g days: the windows carry %.0f messages a day, and %.0f a day come in",
-		days, a.Capacity/days, a.reading.Inflow.Day*24*60*60)
-	if !a.DrainsAt.IsZero() {
-		text = a.draining() + "; if messages keep coming as they have, it " + text
-	}
-	return text + a.proviso()
-}
-
-// hiddenUntil is zero unless deferred messages may wait that the reading does not count.
-func (a assessment) hiddenUntil() time.Time {
-	if a.reading.Hides(a.status.Counts.DeferredUntil, a.now) {
-		return a.status.Counts.DeferredUntil
-	}
-	return time.Time{}
-}
-
-// deferrals returns what to say in place of a forecast that would leave out deferred messages, or those of paused and held
-// keys. It returns "" if there are none, or if the others alone keep the buffer from clearing.
-func (a assessment) deferrals() string {
-	text, leftOut := "depends on when the deferred messages come back", a.reading.Deferred
-	if stopped := a.reading.Keys.Stopped(); stopped > 0 {
-		text, leftOut = "depends on when the paused or held keys go on", max(leftOut, stopped)
-	}
-	switch {
-	case leftOut == 0 && a.hiddenUntil().IsZero(), haltReason(a.status) != "":
-		return ""
-	case a.reading.Messages() <= leftOut:
-		return text
-	case a.ClearsAt.IsZero():
-		return ""
-	default:
-		return text + "; the others have left by " + a.at(a.DrainsAt)
-	}
-}
-
-func (a assessment) draining() string { return "those that wait now have left by " + a.at(a.DrainsAt) }
-
-// proviso says what the forecast assumes of backpressure, of a budget and of the limits.
-func (a assessment) proviso() string {
-	limit := a.status.Pace.Lasting(a.status.WindowRate())
-	last := lastPacedRate(a.config, a.status)
-	// Nothing tells what messages will cost. And while no lane runs, nothing tells what earlier days have used.
-	unknown := slices.IndexFunc(a.config.Limits, func(l config.Limit) bool {
-		return l.Varies() || time.Duration(l.Period) > 24*time.Hour && a.status.Pace.OfLimit(l.ID()) == nil
-	})
-	switch {
-	case a.waitsForKeys:
-		return "; that allows for the keys' rates and the local hours"
-	case limit != nil && limit.Kind == report.KindBudget:
-		return fmt.Sprintf("; that is if its share of the budget stays at %s msg/s", report.Figure(*limit.Rate))
-	case limit != nil && limit.Kind == report.KindCost:
-		return fmt.Sprintf("; that is if messages cost as they have, so that the limit %s allows %s msg/s", limit.Name, report.Figure(*limit.Rate))
-	case limit != nil:
-		return fmt.Sprintf("; that is if backpressure keeps it at %s msg/s", report.Figure(*limit.Rate))
-	case last != nil:
-		return fmt.Sprintf("; that is if it is held to %s msg/s, as in the last opening", report.Figure(*last))
-	case unknown >= 0:
-		return fmt.Sprintf("; later if the limit of %s is reached", a.config.Limits[unknown])
-	case a.ClearedBy.LimitedBy != nil:
-		return fmt.Sprintf("; that is under the limit of %s", a.ClearedBy.LimitedBy)
-	case a.config.EnforcesBackpressure():
-		return "; later if backpressure slows it"
-	case a.config.Budget != nil:
-		return "; later if other members use the budget"
-	default:
-		return ""
-	}
-}
-
-func (a assessment) clearing() string {
-	o := a.ClearedBy
-	name := "window " + o.Window
-	if o.ByOperator {
-		name = "the " + o.Window
-	}
-	switch {
-	case o.Limit == nil && o.Opens.After(a.now):
-		return fmt.Sprintf("clears as fast as the lanes go from %s, as %s has no limit", a.at(o.Opens), name)
-	case o.Limit == nil:
-		return fmt.Sprintf("clears as fast as the lanes go, as %s has no limit", name)
-	case a.ClearsAt.Sub(a.DrainsAt) >= time.Minute:
-		// The later time rests on an assumption that is wrong for a batch that was published once.
-		return fmt.Sprintf("%s; if messages keep coming as they have, it clears by %s, in %s", a.draining(), a.at(a.ClearsAt), name)
-	default:
-		return fmt.Sprintf("clears by %s, in %s", a.at(a.ClearsAt), name)
-	}
-}
-
-func (a assessment) risk() string {
-	if a.AtRisk == 0 {
-		return ""
-	}
-	when := "from " + a.at(a.RiskAt)
-	if !a.RiskAt.After(a.now) {
-		when = "at any time now"
-	}
-	return fmt.Sprintf("the broker keeps a message for %s, and may delete up to %d of these before their turn, %s",
-		roughDuration(a.reading.Retention), a.AtRisk, when)
-}
-
-func (a assessment) expiry() string {
-	if a.Expiring == 0 {
-		return ""
-	}
-	when := "from " + a.at(a.ExpiryAt)
-	if !a.ExpiryAt.After(a.now) {
-		when = "and some have already"
-	}
-	return fmt.Sprintf("up to %d of these will pass the max_age of %s before their turn, %s", a.Expiring, roughDuration(a.config.MaxAge()), when)
-}
-
-// at formats a future time in the scheduler's zone, with how far off it is.
-func (a assessment) at(t time.Time) string {
-	return fmt.Sprintf("%s (in %s)", a.Moment(t.Round(time.Second)), roughDuration(t.Sub(a.now)))
-}
-
-// deadLetterNotice is how long before the broker may delete a dead letter the operator is told. It spans a weekend. With
-// a short retention the notice is half of that, so that a new letter is not at risk at once.
-const deadLetterNotice = 72 * time.Hour
-
-func (a assessment) deadLetterRisk(dead backlog.DeadLetters) *RetentionRisk {
-	at := dead.Oldest.Add(dead.Retention).Round(time.Second)
-	if dead.Oldest.IsZero() || dead.Retention == 0 || at.Sub(a.now) > min(deadLetterNotice, dead.Retention/2) {
-		return nil
-	}
-	when := "from " + a.at(at)
-	if !at.After(a.now) {
-		when = "at any time now"
-	}
-	text := fmt.Sprintf("the broker keeps a dead letter for %s, and may delete the oldest of the %d that wait %s",
-		roughDuration(dead.Retention), dead.Waiting, when)
-	return &RetentionRisk{Text: text, At: at}
-}
-
-// DeadLetterLoss is empty unless the broker has deleted dead letters.
-func (k *Known) DeadLetterLoss() string {
-	if k.DeadLettersLost == 0 {
-		return ""
-	}
-	return fmt.Sprintf("the broker deleted up to %d of the dead letters while they waited", k.DeadLettersLost)
 }

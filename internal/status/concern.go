@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
@@ -51,6 +50,8 @@ type Concern struct {
 
 	// inRows is true if another of the scheduler's Rows has the detail.
 	inRows bool
+	// offers carry out its advice.
+	offers []Offer
 }
 
 // Declared has every kind of concern, with its usual level and advice.
@@ -80,7 +81,7 @@ var laneConcerns = map[report.State]Concern{
 	report.Degraded:      declare("part_failing", Trouble, "Part failing", "That part's messages wait, and the others go on. "+askDoctor),
 	report.Stuck:         declare("message_stuck", Trouble, "Message stuck", "Give the scheduler a `dead_letter_topic` that can take it."),
 	report.ReplyFailing:  declare("reply_failing", Trouble, "Reply failing", "Mend the `reply_topic`. A worker that stops meanwhile repeats those requests. "+askDoctor),
-	report.CannotConnect: declare("cannot_connect", Trouble, "Cannot connect", askDoctor),
+	report.CannotConnect: declare("cannot_connect", Trouble, "Cannot start", askDoctor),
 	report.BufferFailing: declare("buffer_failing", Trouble, "Buffer failing", askDoctor),
 	report.LimiterHolding: declare("limiter_holding", Trouble, "Limiter holding",
 		"Bring the limiter back, or set `on_error: local` to go on without Redis."),
@@ -112,6 +113,8 @@ var (
 	bufferFillingUp    = declare("buffer_filling_up", Warning, "Buffer filling up", makeRoom)
 	bufferFull         = declare("buffer_full", Trouble, "Buffer full", makeRoom)
 	backlogNotClearing = declare("backlog_not_clearing", Warning, "Backlog not clearing", byState)
+	slowOpening        = declare("slow_opening", Warning, "Slow opening",
+		"`bufferbridge history NAME` shows what held it. If nothing did, raise the target's `max_in_flight` or the `lanes`, or loosen the order.")
 	messagesWillExpire = declare("messages_will_expire", Warning, "Messages will expire", byState)
 	retentionAtRisk    = declare("retention_risk", Trouble, "Retention risk", byState)
 	retentionOutlasted = declare("closed_past_the_retention", Trouble, "Closed past the retention",
@@ -121,7 +124,7 @@ var (
 		"Raise the topic's retention, or a window's rate. Once a lane has run, a `stop` and `apply --force` clear this.")
 
 	newDeadLetters = declare("new_dead_letters", Warning, "New dead letters",
-		"Once the cause is mended, `bufferbridge redrive` moves them back to the buffer.")
+		"`bufferbridge dead-letters NAME` lists them. Once the cause is mended, `bufferbridge redrive NAME` moves them back to the buffer.")
 	deadLettersAtRisk = declare("dead_letters_at_risk", Warning, "Dead letters at risk",
 		"`bufferbridge dead-letters NAME` lists them. Redrive or discard them, or raise the retention of their topic.")
 	deadLettersLost = declare("dead_letters_lost", Trouble, "Dead letters lost",
@@ -159,34 +162,17 @@ func (c Concern) advising(advice string) Concern {
 	return c
 }
 
+func (c Concern) offering(offers ...Offer) Concern {
+	c.offers = offers
+	return c
+}
+
+// following gives a concern some advice, with its offers.
+func (c Concern) following(a advice) Concern { return c.advising(a.text).offering(a.offers...) }
+
 func (c Concern) levelIf(condition bool, level Level) Concern {
 	if condition {
 		c.Level = level
 	}
 	return c
-}
-
-// Advice says how to get more messages out of a scheduler in its present state. An override does not pass a stop, a
-// pause, a quota, a fault or backpressure, so it is advised only if none of those is in the way.
-func Advice(s Scheduler) string {
-	const override = "`bufferbridge override NAME --open --rate R --for D`"
-	lowered := s.Pace.Lowered()
-	switch {
-	case s.State == workflows.StateStopped || s.State == workflows.StateStopping:
-		return "Start it again with `bufferbridge apply --force NAME`. If it is disabled in the main file, enable it there."
-	case haltReason(s) != "" || hasFault(s):
-		return mendFirst
-	case s.Pause != nil:
-		return "End the pause with `bufferbridge resume NAME`."
-	case slices.ContainsFunc(s.Calendars, func(c config.CalendarEnd) bool { return c.Holds && c.Warning != "" }):
-		return "Extend the calendar that runs out, since its windows stay closed from then on."
-	case s.Quota != nil && s.Quota.Left() == 0:
-		return "Raise the window's `max_messages`, or let some through now with `bufferbridge release NAME N`."
-	case lowered != nil && (lowered.Kind.IsBackpressure() || lowered.Kind == report.KindBudget):
-		return "A higher rate would not help. Widen a window, or relieve what sets the rate in force."
-	case s.Quota != nil:
-		return "Raise the window's `max_messages`, its rate or its length. An override does not raise `max_messages`."
-	default:
-		return "Widen a window or raise its rate. " + override + " does both for a while."
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/broker"
 	"github.com/bufferbridge/bufferbridge/internal/backlog"
 	"github.com/bufferbridge/bufferbridge/internal/config"
 	"github.com/bufferbridge/bufferbridge/internal/report"
@@ -20,6 +21,8 @@ const (
 	unreadableShownFor = 24 * time.Hour
 	// fewestWithoutField is enough messages to suspect the config, and not a few that are meant to lack a field.
 	fewestWithoutField = 20
+	// deadLettersShownFor is how long a dead letter counts as new.
+	deadLettersShownFor = 15 * time.Minute
 	// asGoodAsFull is a share of a buffer's max_bytes.
 	asGoodAsFull = 0.98
 )
@@ -44,6 +47,8 @@ func concernsOf(s Scheduler, now time.Time) []Concern {
 	if s.Backlog.Known != nil {
 		cs.addBuffer(s)
 	}
+	cs.addSlowOpening(s)
+	cs.addNewDeadLetters(s, now)
 	cs.addCalendars(s.Calendars, now)
 	cs.addExpiry(s.Counts, now)
 	cs.addSkippedRules(s.Counts)
@@ -62,25 +67,20 @@ func concernsOf(s Scheduler, now time.Time) []Concern {
 		cs.add(configRefused.repeating(messageOf(s.Refused)))
 	}
 	if p := s.Pause; p != nil && p.Until.IsZero() && now.Sub(p.Since) > LongPauseAfter {
-		cs.add(longPause)
+		cs.add(longPause.offering(offerResume))
 	}
 	return cs
 }
 
-// NoteStall adds the concern that no message has left for so long, unless the cause is known and has a concern of its
-// own. Like NoteNewDeadLetters, it is for a caller that compares several reads.
-func (s *Scheduler) NoteStall(length time.Duration) {
-	if !s.Failing() && !s.AnyLane(report.LimiterFailing, report.Throttled, report.Silent) && !s.PreparationFails() {
-		s.note(nothingMoving.with(fmt.Sprintf("the window is open, but no message has left for %s", length.Round(time.Second))))
-	}
+// Obstructed reports whether something keeps messages from leaving that has a concern of its own.
+func (s Scheduler) Obstructed() bool {
+	return s.Failing() || s.AnyLane(report.LimiterFailing, report.Throttled, report.Silent) || s.PreparationFails()
 }
 
-// NoteNewDeadLetters adds the concern that their count has just risen.
-func (s *Scheduler) NoteNewDeadLetters() { s.note(newDeadLetters.repeating(messageOf(s.LastError))) }
-
-func (s *Scheduler) note(c Concern) {
+// NoteStall adds the concern that no message has left for so long. It is for a caller that compares several reads.
+func (s *Scheduler) NoteStall(length time.Duration) {
 	cs := concerns(slices.Clone(s.Concerns))
-	cs.add(c)
+	cs.add(nothingMoving.with(fmt.Sprintf("the window is open, but no message has left for %s", length.Round(time.Second))))
 	s.Concerns = cs
 }
 
@@ -125,9 +125,16 @@ func (cs *concerns) addLane(s Scheduler, lane Lane) {
 }
 
 func (cs *concerns) addBlockers(blockers []report.Blocker) {
+	var (
+		holdsUp bool
+		skips   []Offer
+	)
+	for _, b := range blockers {
+		holdsUp = holdsUp || b.Behind > 0
+		skips = append(skips, offerSkip(b))
+	}
 	if len(blockers) > 0 {
-		holdsUp := slices.ContainsFunc(blockers, func(b report.Blocker) bool { return b.Behind > 0 })
-		cs.add(messageBlocking.with(joined(blockers)).levelIf(holdsUp, Trouble))
+		cs.add(messageBlocking.with(joined(blockers)).levelIf(holdsUp, Trouble).offering(skips...))
 	}
 }
 
@@ -144,7 +151,7 @@ func (cs *concerns) addPace(s Scheduler) {
 		holds := v.Held && !v.Observed
 		switch {
 		case holds && v.Failed:
-			cs.add(heldForReading.repeating(v.Reason))
+			cs.add(heldForReading.repeating(v.Reason).offering(offerGoOn))
 		case v.Failed:
 			cs.add(noReading.repeating(v.Reason))
 		case holds && v.Kind == report.KindBudget:
@@ -159,23 +166,70 @@ func (cs *concerns) addPace(s Scheduler) {
 }
 
 func (cs *concerns) addBacklog(s Scheduler, now time.Time) {
-	advice := Advice(s)
+	remedy := adviceFor(s)
 	if s.Backlog.Failed {
 		cs.add(backlogUnreadable.repeating(s.Backlog.Unknown))
-		advice = mendFirst
+		remedy = advice{text: mendFirst}
 	}
 	if risk := s.Backlog.RetentionRisk(); risk != nil {
-		cs.add(retentionAtRisk.repeating(risk.Text).advising(advice).levelIf(risk.At.Sub(now) >= ImminentWithin, Warning))
+		cs.add(retentionAtRisk.repeating(risk.Text).following(remedy).levelIf(risk.At.Sub(now) >= ImminentWithin, Warning))
 		return
 	}
 	// If something else holds the messages back, it has a concern or a state of its own.
 	b := s.Backlog.Known
 	scheduled := s.State == workflows.StateOpen || s.State == workflows.StateClosed
-	if b != nil && b.Messages > 0 && b.ClearsAt.IsZero() && !b.Unpredictable && scheduled && s.Pause == nil && s.Pace.Holding() == nil {
+	if b != nil && b.fallsBehind() && scheduled && s.Pause == nil && s.Pace.Holding() == nil {
 		if b.waitsForKeys {
-			advice = "Raise the `rate` of the largest keys, or open a window within each zone's `local_hours`."
+			remedy = advice{text: "Raise the `rate` of the largest keys, or open a window within each zone's `local_hours`."}
 		}
-		cs.add(backlogNotClearing.repeating(b.Forecast).advising(advice))
+		cs.add(backlogNotClearing.repeating(b.Forecast).following(remedy))
+	}
+}
+
+// fallsBehind reports whether the windows do not carry what waits and what is likely to come.
+func (k *Known) fallsBehind() bool {
+	return k.Messages > 0 && k.ClearsAt.IsZero() && !k.Unpredictable && (k.DrainsAt.IsZero() || !k.isOneBatch)
+}
+
+// addSlowOpening keeps a scheduler from looking well once an opening has closed far behind its work.
+func (cs *concerns) addSlowOpening(s Scheduler) {
+	reach := lastReach(s)
+	hasCaughtUp := s.Backlog.Known != nil && s.Backlog.Messages == 0
+	if reach == nil || reach.Share() >= farShortOfLimit || hasCaughtUp {
+		return
+	}
+	const negligibleSeconds = 10
+	if float64(reach.Left) < negligibleSeconds*reach.Rate || reach.Limit == 0 && s.Quota != nil {
+		return
+	}
+	reached := report.Figure(reach.Rate)
+	if reach.Limit > 0 {
+		reached += " of " + report.Figure(reach.Limit)
+	}
+	cs.add(slowOpening.with(fmt.Sprintf("the last opening reached %s msg/s, and left %s", reached, Plural(reach.Left, "message"))))
+}
+
+// addNewDeadLetters goes by the scheduler's own last letter, since a shared topic has those of others too.
+func (cs *concerns) addNewDeadLetters(s Scheduler, now time.Time) {
+	last, b := s.Counts.LastDeadLetter, s.Backlog.Known
+	if last == nil || now.Sub(last.At) >= deadLettersShownFor {
+		return
+	}
+	noneWaits := b != nil && b.DeadLetters != nil && *b.DeadLetters == 0
+	if !noneWaits && !tookAll(s.Redrive, last.At) {
+		cs.add(newDeadLetters.with("the latest: " + last.Message).offering(offerLetters))
+	}
+}
+
+// tookAll reports whether a redrive or a discard, which may be nil, has taken every letter that had died by a time.
+func tookAll(r *workflows.Redrive, by time.Time) bool {
+	switch {
+	case r == nil || !r.Ended || r.Failure != "" || r.Since.Before(by):
+		return false
+	case r.Choose == nil:
+		return r.Count == 0
+	default: // A choice that was counted ends with its newest letter, which was dated a moment before it was reported.
+		return *r.Choose == broker.Choice{Until: r.Choose.Until} && by.Sub(r.Choose.Until) < 2*time.Second
 	}
 }
 
@@ -188,14 +242,14 @@ func (cs *concerns) addBuffer(s Scheduler) {
 		cs.add(partlyUnreadable.repeating(strings.Join(b.Unreadable, ", ")))
 	}
 	if b.Expiry != "" {
-		cs.add(messagesWillExpire.repeating(b.Expiry).advising(Advice(s)))
+		cs.add(messagesWillExpire.repeating(b.Expiry).following(adviceFor(s)))
 	}
 	switch room := b.Room; {
 	case room == nil:
 	case room.DiskFull || room.Share() >= asGoodAsFull:
-		cs.add(bufferFull.repeating(room.String()))
+		cs.add(bufferFull.repeating(room.String()).offering(offerLetters))
 	case room.Share() >= backlog.NearlyFull:
-		cs.add(bufferFillingUp.repeating(room.String()))
+		cs.add(bufferFillingUp.repeating(room.String()).offering(offerLetters))
 	}
 	cs.addHazards(b.hazards)
 	cs.addKeys(b)
@@ -204,7 +258,7 @@ func (cs *concerns) addBuffer(s Scheduler) {
 		cs.add(deadLettersLost.repeating(b.DeadLetterLoss()).levelIf(madeNone, Warning))
 	}
 	if b.DeadLetterRisk != nil {
-		cs.add(deadLettersAtRisk.repeating(b.DeadLetterRisk.Text))
+		cs.add(deadLettersAtRisk.repeating(b.DeadLetterRisk.Text).offering(offerLetters))
 	}
 }
 

@@ -2,16 +2,17 @@ package status
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/bufferbridge/bufferbridge/internal/report"
 	"github.com/bufferbridge/bufferbridge/limiter"
 )
 
-// TimeLayout is how every command prints a time.
-const TimeLayout = "Mon 2006-01-02 15:04:05 MST"
+// TimeLayout is how every command prints a time. It has the offset, since a zone's letters can mislead: CST is in
+// Chicago, Havana and Shanghai.
+const TimeLayout = "Mon 2006-01-02 15:04:05 UTC-07:00"
 
 // Clock writes times in a scheduler's zone.
 type Clock struct {
@@ -76,12 +77,17 @@ func DescribeLimit(limit *limiter.Limit) string {
 	return fmt.Sprintf("%s msg/s, burst %s", rate, strconv.FormatFloat(limit.Burst, 'f', -1, 64))
 }
 
-// describeInflow keeps two significant digits of a low rate, which would otherwise print as 0.
+// describeInflow gives a low rate in a larger unit.
 func describeInflow(rate float64) string {
-	if rate == 0 {
-		return "0"
+	perHour := rate * time.Hour.Seconds()
+	switch {
+	case rate == 0 || rate >= 0.1:
+		return report.Figure(rate) + " msg/s"
+	case perHour >= 1:
+		return report.Figure(perHour) + " an hour"
+	default:
+		return report.Figure(24*perHour) + " a day"
 	}
-	return strconv.FormatFloat(rate, 'f', max(1-int(math.Floor(math.Log10(rate))), 0), 64)
 }
 
 // Plural writes a number with its noun.

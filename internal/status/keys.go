@@ -77,7 +77,7 @@ func (cs *concerns) addKeys(b *Known) {
 		return
 	}
 	if k.Held.Keys > 0 {
-		cs.add(keysHeld.with(describeKeys(k.Held, "held") + ": " + k.HeldFor))
+		cs.add(keysHeld.with(describeKeys(k.Held, "held") + ": " + k.HeldFor).offering(offerKeys))
 	}
 	all := max(b.Messages, fewestWithoutField)
 	if k.Keyless >= all {

@@ -60,6 +60,7 @@ func (s *Scheduler) merge(pending []*workflowpb.PendingActivityInfo, now time.Ti
 		if lane.Released {
 			s.Release.Used += progress.Spent
 			s.Release.Forwarded += progress.Counts.Forwarded
+			s.Release.Refusals += progress.Counts.DoubtedRefusals
 		} else if s.Quota != nil && !lane.Ahead {
 			s.Quota.Used += progress.Spent
 		}
@@ -87,6 +88,8 @@ func (s *Scheduler) sumUpLanes(workers []string) {
 	})
 	s.Pace = latestPace(lanes)
 	s.Reason = cmp.Or(s.describeLanes(lanes), s.Reason)
+	s.isIdle = !slices.ContainsFunc(lanes, func(l Lane) bool { return l.State != report.Idle }) &&
+		len(lanes) > 0 && s.Pace.Holding() == nil && !s.Counts.DeferredUntil.After(time.Now())
 	belowLimit := s.Limit == nil || s.Rate < nearLimit*s.Limit.Rate
 	for _, lane := range lanes {
 		s.WarmRate = cmp.Or(s.WarmRate, lane.WarmRate)
@@ -96,11 +99,28 @@ func (s *Scheduler) sumUpLanes(workers []string) {
 		s.CappedByMaxInFlight = s.CappedByMaxInFlight || belowLimit && lane.AtMaxInFlight
 		s.CappedByOrder = s.CappedByOrder || belowLimit && lane.AtOrder
 	}
+	s.forgetIdleThrottling()
 	for _, worker := range workers {
 		hasLane := slices.ContainsFunc(lanes, func(l Lane) bool { return l.Worker == worker })
 		if len(lanes) > 0 && !lanes[0].Released && !hasLane {
 			s.IdleWorkers = append(s.IdleWorkers, worker)
 		}
+	}
+}
+
+// forgetIdleThrottling is for a window with no rate. After a throttling, the allowed rate there climbs without end. It is
+// no limit once it is far above what is sent.
+func (s *Scheduler) forgetIdleThrottling() {
+	const farAbove = 10
+	if s.Limit != nil || s.SlowedRate <= farAbove*max(s.Rate, 1) {
+		return
+	}
+	s.SlowedRate = 0
+	if s.Pace != nil {
+		pace := *s.Pace
+		pace.Verdicts = slices.DeleteFunc(slices.Clone(pace.Verdicts), func(v report.Verdict) bool { return v.Kind == report.KindThrottling })
+		pace.InForce = report.Lowest(pace.Verdicts, 0)
+		s.Pace = &pace
 	}
 }
 
@@ -136,7 +156,7 @@ func (s *Scheduler) describeLanes(lanes []Lane) string {
 	case states[report.ReplyFailing]:
 		return "an answer cannot be written to the reply topic, so messages wait in the buffer; see the last error"
 	case states[report.CannotConnect]:
-		return "a lane cannot connect, so messages wait in the buffer; see the last error"
+		return "a lane cannot start, so messages wait in the buffer; see the last error"
 	case s.Pace.Holding() != nil:
 		return "messages wait in the buffer: " + s.Pace.Holding().Reason
 	case states[report.LimiterFailing]:

@@ -19,8 +19,11 @@ type Notice struct {
 	Title string `json:"title"`
 	Tone  Tone   `json:"tone"`
 	Text  Phrase `json:"text"`
-	// Reason is the operator's.
+	// Reason is the operator's, and By is who that was.
 	Reason string `json:"reason,omitempty"`
+	By     string `json:"by,omitempty"`
+	// Offers end the control.
+	Offers []Offer `json:"offers,omitempty"`
 	// Done and Total are its progress, if Total is not 0.
 	Done  int64 `json:"done"`
 	Total int64 `json:"total,omitempty"`
@@ -67,10 +70,20 @@ func (n Notice) endedIf(ended bool) Notice {
 	return n
 }
 
+// failedIf must come after endedIf.
+func (n Notice) failedIf(failure, title string) Notice {
+	if failure != "" {
+		n.Tone = ToneWarning
+		n.Title = title
+	}
+	return n
+}
+
 func (s Scheduler) pauseNotice() Notice {
 	n := Notice{
-		Name: "paused", Title: "Paused by an operator", Tone: ToneOperator, Reason: s.PauseReason,
-		Text: Phrase{"since ", s.Pause.Since, ", until `bufferbridge resume`"},
+		Name: "paused", Title: "Paused by an operator", Tone: ToneOperator, Reason: s.PauseReason, By: s.Pause.By,
+		Offers: []Offer{offerResume},
+		Text:   Phrase{"since ", s.Pause.Since, ", until `bufferbridge resume`"},
 	}
 	if !s.Pause.Until.IsZero() {
 		n.Text = Phrase{Before: "until ", At: s.Pause.Until}
@@ -95,7 +108,8 @@ func (s Scheduler) OverrideNotice() Notice {
 	}
 	rate := strconv.FormatFloat(o.Rate, 'f', -1, 64) + " msg/s"
 	return Notice{
-		Name: "override", Title: "Operator's window", Tone: ToneOperator, Reason: o.Reason, badge: "Override, " + rate,
+		Name: "override", Title: "Operator's window", Tone: ToneOperator, Reason: o.Reason, By: o.By,
+		Offers: []Offer{offerEndOverride}, badge: "Override, " + rate,
 		Text: Phrase{rate + " " + where + ", until ", o.Until, "; " + effect},
 	}
 }
@@ -104,9 +118,12 @@ func (s Scheduler) OverrideNotice() Notice {
 func (s Scheduler) ReleaseNotice() Notice {
 	r := s.Release
 	n := Notice{
-		Name: "release", Title: "Released", Tone: ToneOperator, Reason: r.Reason, badge: "Release, " + outOf(r.Forwarded, r.Max),
+		Name: "release", Title: "Released", Tone: ToneOperator, Reason: r.Reason, By: r.By, badge: "Release, " + outOf(r.Forwarded, r.Max),
 		Text: Phrase{Before: describeQuota(workflows.Quota{Max: r.Max, Used: r.Forwarded, Forfeited: r.Forfeited}, "released")},
 		Done: r.Forwarded, Total: r.Max,
+	}
+	if r.Refusals > 0 {
+		n.Text.After = "; the target refused " + Plural(r.Refusals, "other request") + ": see the last error"
 	}
 	switch {
 	case !r.Ended:
@@ -123,7 +140,7 @@ func (s Scheduler) ReleaseNotice() Notice {
 func (s Scheduler) RedriveNotice() Notice {
 	r := s.Redrive
 	n := Notice{
-		Name: "redrive", Title: "Dead letters moved back", Tone: ToneOperator, Reason: r.Reason,
+		Name: "redrive", Title: "Dead letters moved back", Tone: ToneOperator, Reason: r.Reason, By: r.By,
 		badge: "Redrive, " + outOf(r.Moved, r.Total), Done: r.Moved, Total: r.Total,
 	}
 	taken := fmt.Sprintf("%d moved back to the buffer", r.Moved)
@@ -146,13 +163,13 @@ func (s Scheduler) RedriveNotice() Notice {
 		parts[0] = fmt.Sprintf("%d moved so far", r.Moved)
 	}
 	n.Text.Before = strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
-	return n.endedIf(r.Ended)
+	return n.endedIf(r.Ended).failedIf(r.Failure, "The "+n.Name+" failed")
 }
 
 // SeekNotice is for a scheduler that has had a seek.
 func (s Scheduler) SeekNotice() Notice {
 	k := s.Seek
-	n := Notice{Name: "seek", Title: "Seek", Tone: ToneOperator, Reason: k.Reason, badge: "Seek"}
+	n := Notice{Name: "seek", Title: "Seek", Tone: ToneOperator, Reason: k.Reason, By: k.By, badge: "Seek"}
 	switch {
 	case !k.Ended:
 		n.Text.Before = "under way"
@@ -165,7 +182,7 @@ func (s Scheduler) SeekNotice() Notice {
 		}
 		n.Text.Before = "moved " + strings.Join(moves, ", ")
 	}
-	return n.endedIf(k.Ended)
+	return n.endedIf(k.Ended).failedIf(k.Failure, "The seek failed")
 }
 
 func (s Scheduler) quotaNotice() Notice {
@@ -204,6 +221,7 @@ type Sent struct {
 	At     time.Time `json:"at"`
 	Name   string    `json:"name"`
 	Reason string    `json:"reason,omitempty"`
+	By     string    `json:"by,omitempty"`
 	// Refusal is empty if it was accepted.
 	Refusal string `json:"refusal,omitempty"`
 }
@@ -211,7 +229,7 @@ type Sent struct {
 func (s Scheduler) sent() []Sent {
 	all := make([]Sent, len(s.Controls))
 	for i, r := range s.Controls {
-		all[i] = Sent{At: r.At, Name: r.Signal, Reason: r.Reason}
+		all[i] = Sent{At: r.At, Name: r.Signal, Reason: r.Reason, By: r.By}
 		if r.Discard {
 			all[i].Name = "discard"
 		}

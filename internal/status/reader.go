@@ -132,11 +132,14 @@ func (r *Reader) addBuffer(ctx context.Context, s *Scheduler, m *memory, n int) 
 		reading := r.readBacklog(ctx, m, c.EndsDigest()+" "+string(s.State), reader, backlogTerms(n))
 		s.Backlog = backlogOf(c, *s, reading, time.Now())
 	}
+	s.Buffer = r.clients.Catalog.BufferID(c)
+	s.HasKeys = c.PerKey != nil
+	s.OnStore = s.Backlog.Known != nil && s.Backlog.Room != nil
 	s.Calendars = c.CalendarEnds(time.Now())
 	s.Openings, s.StaysOpen = timeline(c, *s, time.Now())
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s.Backlog.LastRisk = m.lastRisk(c, r.clients.Catalog.BufferID(c), s.Backlog, time.Now())
+	s.Backlog.LastRisk = m.lastRisk(c, s.Buffer, s.Backlog, time.Now())
 }
 
 // readBacklog returns a fresh reading, or an earlier one in place of one that is slow.
@@ -278,13 +281,19 @@ func (r *Reader) FormerBufferWarning(ctx context.Context, next *config.Scheduler
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	schedulers, err := r.Read(ctx, next.Name)
-	if err != nil || schedulers[0].Backlog.Known == nil || schedulers[0].Backlog.Messages == 0 {
+	if err != nil || schedulers[0].Backlog.Known == nil {
 		return ""
 	}
 	change := "it has another buffer now, and"
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before, after := r.clients.Catalog.Buffer(r.memories[next.Name].config), r.clients.Catalog.Buffer(next)
+	if schedulers[0].Backlog.Messages == 0 {
+		if before.Type == after.Type && before.Topic == after.Topic && before.Group != after.Group {
+			return "it has another group now; if that group is new, all that the topic still has may be sent again"
+		}
+		return ""
+	}
 	if before.Type == after.Type && before.Topic == after.Topic && before.Group == after.Group {
 		change = "its buffer has another address now. If that is another cluster, it" // A change of protocol looks the same.
 	}

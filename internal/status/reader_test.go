@@ -117,7 +117,7 @@ func TestARiskStandsUntilAWholeReadingEndsIt(t *testing.T) {
 		require.Equal(t, &RetentionRisk{
 			At: risky.RiskAt,
 			Text: "by the last whole reading, 1h ago, the broker keeps a message for 72h, and may delete up to 50 of these " +
-				"before their turn, from Mon 2027-03-01 15:00:00 UTC (in 2h)",
+				"before their turn, from Mon 2027-03-01 15:00:00 UTC+00:00 (in 2h)",
 		}, b.RetentionRisk())
 	}
 

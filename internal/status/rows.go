@@ -126,7 +126,7 @@ func (r *rows) addPace(s Scheduler) {
 		r.add("warming up", "%.1f msg/s allowed for now", s.WarmRate)
 	}
 	if s.ThrottledUntil.After(r.now) {
-		r.add("throttled", "until %s; to end the wait sooner, lower the target's max_retry_after", r.At(s.ThrottledUntil))
+		r.add("throttled", "held until %s; to end the wait sooner, lower the target's max_retry_after", r.At(s.ThrottledUntil))
 	} else if s.SlowedRate > 0 {
 		r.add("slowed", "%.1f msg/s allowed for now, because the target has throttled the scheduler", s.SlowedRate)
 	}
@@ -136,7 +136,9 @@ func (r *rows) addPace(s Scheduler) {
 	for _, v := range s.Pace.Verdicts {
 		inForce := s.Pace.InForce != nil && v.Kind == s.Pace.InForce.Kind && v.Entry == s.Pace.InForce.Entry
 		switch {
-		case inForce && (v.Kind == report.KindWarmUp || v.Kind == report.KindThrottling): // They have the rows above.
+		case inForce && v.Kind == report.KindWarmUp, v.Kind == report.KindThrottling: // They have the rows above.
+		case inForce && s.IsHeldByTarget():
+			r.list = append(r.list, s.linkRow(v))
 		case inForce:
 			r.add("in force", "%s", v.Describe(s.WindowRate()))
 		case v.Kind != report.KindBudget:
@@ -179,7 +181,7 @@ func (r *rows) addControls(s Scheduler) {
 		}
 	}
 	for _, n := range s.notices(r.now) {
-		text := r.Say(n.Text)
+		text := r.Say(n.Text) + signed(n.By)
 		if n.reasonInRow && n.Reason != "" {
 			text += ": " + n.Reason
 		}
@@ -190,7 +192,7 @@ func (r *rows) addControls(s Scheduler) {
 		if r.now.Sub(sent.At) >= controlShownFor {
 			continue
 		}
-		text := sent.Name + ", " + r.At(sent.At)
+		text := sent.Name + ", " + r.At(sent.At) + signed(sent.By)
 		if sent.Refusal != "" {
 			text += ", " + sent.Refusal
 		}
@@ -200,6 +202,13 @@ func (r *rows) addControls(s Scheduler) {
 		r.add(label, "%s", text)
 		label = ""
 	}
+}
+
+func signed(by string) string {
+	if by == "" {
+		return ""
+	}
+	return ", by " + FirstLine(by)
 }
 
 func (r *rows) addBacklog(s Scheduler) {
@@ -226,9 +235,22 @@ func (r *rows) addBacklog(s Scheduler) {
 	if b.RetentionAssumed {
 		r.add("retention", "%.4g hours by the config: the broker does not tell its own", b.RetentionSeconds/3600)
 	}
-	if b.DeadLetters != nil && *b.DeadLetters+s.Counts.DeadLettered+s.Counts.Expired > 0 {
-		r.add("dead letters", "%d wait now, at most; `bufferbridge dead-letters` says which and why", *b.DeadLetters)
+	r.list = append(r.list, s.letterRows()...)
+}
+
+func (s Scheduler) letterRows() []Row {
+	var r rows
+	const see = "`bufferbridge dead-letters` says which and why"
+	switch b := s.Backlog.Known; {
+	case b == nil || b.DeadLetters == nil || *b.DeadLetters+s.Counts.DeadLettered+s.Counts.Expired == 0:
+	case *b.DeadLetters == 0:
+		r.add("dead letters", "none waits now")
+	case s.OnStore:
+		r.add("dead letters", "%d waiting now; %s", *b.DeadLetters, see)
+	default:
+		r.add("dead letters", "at most %d waiting now, with those of any scheduler that shares their topic; %s", *b.DeadLetters, see)
 	}
+	return r.list
 }
 
 func waitingRows(b *Known, clock Clock) []Row {
@@ -253,7 +275,7 @@ func waitingRows(b *Known, clock Clock) []Row {
 		r.add("size", "%s", b.Room)
 	}
 	r.list = append(r.list, keyRows(b.Keys)...)
-	r.add("inflow", "%s msg/s over the last hour, %s over the last day", describeInflow(b.Inflow), describeInflow(b.DayInflow))
+	r.add("inflow", "%s over the last hour, %s over the last day", describeInflow(b.Inflow), describeInflow(b.DayInflow))
 	if b.Messages > 0 || b.partial() {
 		r.add("forecast", "%s", b.Forecast)
 	}

@@ -59,15 +59,18 @@ type Scheduler struct {
 	Calendars []config.CalendarEnd `json:"calendars,omitempty"`
 	// Openings are those of the last 6 and the next 48 hours, for a timeline.
 	Openings []forecast.Opening `json:"-"`
+	// Buffer is the same for schedulers that read the same messages. HasKeys and OnStore say what an operator can do there.
+	Buffer           string `json:"-"`
+	HasKeys, OnStore bool   `json:"-"`
 	// StaysOpen is true if the last of the Openings does not close at its Closes, because the next one carries it on.
 	StaysOpen bool `json:"-"`
-	// PauseReason is the operator's reason for the pause. Reason does not have it while a release is under way.
-	PauseReason string `json:"pause_reason,omitempty"`
 	// Concerns say why the scheduler needs attention, the worst first.
 	Concerns []Concern `json:"concerns,omitempty"`
 
 	// removed is true if it has stopped because the config files no longer name it.
 	removed bool
+	// isIdle is true if the Reason is that no lane gets messages.
+	isIdle bool
 }
 
 // Lane is a running lane, with its last heartbeat. Reading is nil until there has been one.
@@ -95,7 +98,7 @@ func (s Scheduler) Measured() bool { return s.State != StateNoWorker && s.State 
 // Allowed returns the rate in force: 0 if nothing may leave, and infinity if there is no limit.
 func (s Scheduler) Allowed() float64 {
 	switch {
-	case s.State != workflows.StateOpen:
+	case s.State != workflows.StateOpen || s.IsHeldByTarget():
 		return 0
 	case s.Pace.Lowered() != nil:
 		return *s.Pace.Lowered().Rate
@@ -104,6 +107,11 @@ func (s Scheduler) Allowed() float64 {
 	default:
 		return s.Limit.Rate
 	}
+}
+
+// IsHeldByTarget reports whether the target has asked for a pause that lasts until ThrottledUntil.
+func (s Scheduler) IsHeldByTarget() bool {
+	return !s.ThrottledUntil.IsZero() && s.AnyLane(report.Throttled)
 }
 
 // WindowRate is the rate of the open window, or else of the next. It is 0 if there is no limit.
@@ -164,7 +172,9 @@ func (s Scheduler) Blockers() (blockers []report.Blocker) {
 
 // Completed returns the scheduler with the fields that follow from its other fields.
 func (s Scheduler) Completed(now time.Time) Scheduler {
-	s.PauseReason = pauseReason(s)
+	if b := s.Backlog.Known; s.isIdle && b != nil && b.Messages > b.Deferred {
+		s.Reason = "waiting for the buffer to deliver"
+	}
 	s.Concerns = concernsOf(s, now)
 	return s
 }
@@ -175,21 +185,6 @@ func (s Scheduler) Level() Level {
 		return Fine
 	}
 	return s.Concerns[0].Level
-}
-
-func pauseReason(s Scheduler) string {
-	if s.Pause == nil {
-		return ""
-	}
-	if s.State == workflows.StatePaused {
-		return s.Reason
-	}
-	for _, record := range slices.Backward(s.Controls) {
-		if record.Signal == workflows.SignalPause && record.Refusal == "" {
-			return record.Reason
-		}
-	}
-	return ""
 }
 
 // Backlog describes the messages that wait in the buffer, and forecasts when they will leave.
@@ -259,8 +254,10 @@ type Known struct {
 	// not clear it.
 	ClearsAt time.Time `json:"clears_at,omitzero"`
 	// Unpredictable is true if something that has no known end, such as a fault, keeps messages from leaving or from
-	// being counted. DrainsAt and ClearsAt are then zero.
+	// being counted, or if the window has no rate to go by. ClearsAt is then zero.
 	Unpredictable bool `json:"unpredictable,omitempty"`
+	// isOneBatch is set if nothing shows that the inflow will go on. hasExpired is set if some have expired already.
+	isOneBatch, hasExpired bool
 	// Forecast puts DrainsAt and ClearsAt into a sentence.
 	Forecast string `json:"forecast"`
 	// Risk says how many messages the broker may delete before they are forwarded, and when. It is empty if there are

@@ -108,6 +108,10 @@ type Words struct {
 	Next    Phrase `json:"next"`
 	Outlook Phrase `json:"outlook"`
 
+	// Offers are for the scheduler as a whole, and Remedies for each of its concerns.
+	Offers   []Offer          `json:"offers,omitempty"`
+	Remedies map[Code][]Offer `json:"remedies,omitempty"`
+
 	Notices []Notice `json:"notices,omitempty"`
 	Sent    []Sent   `json:"sent,omitempty"`
 	// Lanes has one for each of the scheduler's, in the same order.
@@ -117,6 +121,7 @@ type Words struct {
 	Links   []Row  `json:"links,omitempty"`
 	Shares  []Row  `json:"shares,omitempty"`
 	Waiting []Row  `json:"waiting,omitempty"`
+	Letters []Row  `json:"letters,omitempty"`
 	Rules   []Row  `json:"rules,omitempty"`
 	Caps    []Row  `json:"caps,omitempty"`
 	Setup   []Row  `json:"setup,omitempty"`
@@ -135,9 +140,13 @@ func (s Scheduler) Words(now time.Time) Words {
 	w := Words{
 		State: Mark{s.StateTone(), spaced(s.State)}, Next: s.nextChange(), Outlook: s.Backlog.outlook(now),
 		Notices: s.notices(now), Sent: s.sent(), Caps: s.capRows(), Setup: s.setupRows(),
-		Waiting: waitingRows(s.Backlog.Known, clock), Rules: ruleRows(s.Counts, clock),
+		Waiting: waitingRows(s.Backlog.Known, clock), Letters: s.letterRows(), Rules: ruleRows(s.Counts, clock),
+		Offers: s.offers(), Remedies: make(map[Code][]Offer),
 	}
 	for _, c := range s.Concerns {
+		if len(c.offers) > 0 {
+			w.Remedies[c.Code] = c.offers
+		}
 		w.ReasonHasCard = w.ReasonHasCard || s.restatesReason(c)
 		if string(c.Code) != string(s.State) { // Otherwise the state's own word says as much.
 			w.Badges = append(w.Badges, Mark{c.Level.Tone(), c.Title})
@@ -151,7 +160,9 @@ func (s Scheduler) Words(now time.Time) Words {
 			w.Reasons = append(w.Reasons, n.Reason)
 		}
 	}
-	if v := s.Pace.Lowered(); v != nil {
+	if s.IsHeldByTarget() {
+		w.InForce = "held until " + clock.At(s.ThrottledUntil) + ", as the target has asked"
+	} else if v := s.Pace.Lowered(); v != nil {
 		w.InForce = v.Describe(s.WindowRate())
 		w.Badges = append(w.Badges, Mark{ToneQuiet, causes[v.Kind]})
 	}
@@ -160,6 +171,9 @@ func (s Scheduler) Words(now time.Time) Words {
 		for _, v := range s.Pace.Verdicts {
 			w.Links = append(w.Links, s.linkRow(v))
 		}
+	}
+	if b := s.Backlog.Known; b != nil && b.Keys != nil && b.Keys.Paused.Keys > 0 {
+		w.Badges = append(w.Badges, Mark{ToneOperator, Plural(b.Keys.Paused.Keys, "key") + " paused"})
 	}
 	if s.Drifted {
 		w.Badges = append(w.Badges, Mark{ToneQuiet, "Differs from its file"})
@@ -182,6 +196,8 @@ func (s Scheduler) nextChange() Phrase {
 	switch {
 	case s.State == workflows.StatePaused && s.Pause != nil:
 		return either("resumes ", s.Pause.Until, "until it is resumed")
+	case s.State == workflows.StateOpen && s.IsHeldByTarget():
+		return Phrase{Before: "held until ", At: s.ThrottledUntil}
 	case s.State == workflows.StateOpen:
 		return either("until ", s.Closes, "open all day")
 	case s.State == workflows.StateClosed:
@@ -200,10 +216,12 @@ func (b Backlog) outlook(now time.Time) Phrase {
 		return Phrase{Before: "and some unknown"}
 	case b.Messages == 0:
 		return Phrase{Before: "empty"}
-	case b.Unpredictable:
+	case b.Unpredictable && b.DrainsAt.IsZero():
 		return Phrase{Before: "no forecast"}
 	case b.DrainsAt.IsZero():
 		return Phrase{Before: "no end in sight"}
+	case b.fallsBehind():
+		return Phrase{Before: "falling behind"}
 	case b.DrainsAt.Sub(now) < time.Second:
 		return Phrase{Before: "nearly all out"}
 	default:
@@ -217,6 +235,9 @@ func (k *Known) partial() bool { return len(k.Unreadable) > 0 || !k.HiddenUntil.
 func (l Lane) describeState() string {
 	if l.Reading == nil {
 		return "waiting for a worker"
+	}
+	if l.State == report.CannotConnect { // The cause may be a missing topic, or a login.
+		return "cannot start"
 	}
 	return spaced(l.State)
 }

@@ -36,7 +36,7 @@ func TestTheRowsAndThePageShowAnEndedControlForAsLong(t *testing.T) {
 func TestADiscardThatEndedEarlyGivesOnlyALowerBound(t *testing.T) {
 	s := specimen.Closed("a")
 	s.Redrive = &workflows.Redrive{Discard: true, Ended: true, Since: time.Now(), Failure: "it ended early: activity Heartbeat timeout"}
-	require.Equal(t, "Dead letters discarded", s.Words(time.Now()).Notices[0].Title)
+	require.Equal(t, "The discard failed", s.Words(time.Now()).Notices[0].Title)
 	require.Equal(t,
 		"at least 0 discarded; it ended early: activity Heartbeat timeout; `bufferbridge dead-letters` counts those that still wait",
 		row(s, "discard"))

@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	sdklog "go.temporal.io/sdk/log"
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
@@ -20,6 +21,7 @@ const dialTimeout = 4 * time.Second
 func Dial(ctx context.Context, options client.Options, log *slog.Logger) (client.Client, error) {
 	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
 	options.Logger = sdklog.NewStructuredLogger(slog.New(warningsOnly{log.Handler()}))
+	options.Interceptors = []interceptor.ClientInterceptor{new(actorInterceptor)}
 	options.ConnectionOptions.DialOptions = []grpc.DialOption{
 		// Reconnect with a short back-off, because an opening may be waiting for Temporal to come back.
 		grpc.WithConnectParams(grpc.ConnectParams{

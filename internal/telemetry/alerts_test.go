@@ -38,6 +38,7 @@ var alertConcerns = map[string]status.Code{
 	"ReloadRefused": "config_refused", "DeadLettersRising": "new_dead_letters", "MessagesLost": "messages_lost",
 	"RetentionRisk": "retention_risk", "BacklogUnreadable": "backlog_unreadable", "NextWindowFailing": "next_window_failing",
 	"CalendarRunsOut": "calendar_runs_out", "PauseForgotten": "long_pause", "BufferFull": "buffer_full",
+	"MessageBlocked": "message_stuck", "FallingBehind": "slow_opening", "KeysHeld": "keys_held",
 }
 
 func TestEachAlertIsAsSevereAsItsConcern(t *testing.T) {

@@ -64,3 +64,10 @@ func (m *Monitor) Await(ctx context.Context) bool {
 		return true
 	}
 }
+
+// AwaitWhile calls Await for as long as a condition holds, or until ctx ends.
+func (m *Monitor) AwaitWhile(ctx context.Context, holds func() bool) {
+	for ctx.Err() == nil && holds() {
+		m.Await(ctx)
+	}
+}

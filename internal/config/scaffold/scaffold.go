@@ -104,6 +104,15 @@ func (e *end) useProtocol(protocol string) bool {
 	return found
 }
 
+func unknownProtocol(protocol string, ends ...end) error {
+	for _, e := range ends {
+		if len(e.ExampleByProtocol) > 0 {
+			return fmt.Errorf("--protocol is %q: write one of: %s", protocol, strings.Join(slices.Sorted(maps.Keys(e.ExampleByProtocol)), ", "))
+		}
+	}
+	return errors.New("--protocol is for a --source or a --target that has several, such as rocketmq")
+}
+
 func valuesFor(choices Choices, catalog config.Catalog) (values, error) {
 	if !plainName.MatchString(choices.Name) {
 		return values{}, fmt.Errorf("--name is %q: write up to 100 letters, digits, _, . and -", choices.Name)
@@ -113,7 +122,7 @@ func valuesFor(choices Choices, catalog config.Catalog) (values, error) {
 	if errSource == nil && errTarget == nil && choices.Protocol != "" {
 		sourceHas, targetHas := source.useProtocol(choices.Protocol), target.useProtocol(choices.Protocol)
 		if !sourceHas && !targetHas {
-			return values{}, fmt.Errorf("--protocol is %q, which neither %s nor %s offers: leave it out for the default", choices.Protocol, source.Type, target.Type)
+			return values{}, unknownProtocol(choices.Protocol, source, target)
 		}
 	}
 	v := values{Name: choices.Name, Timezone: choices.Timezone, Buffer: source, Target: target, Ingress: source.Type == Store}

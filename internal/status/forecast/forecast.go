@@ -19,8 +19,8 @@ const Horizon = 30 * 24 * time.Hour
 type Forecast struct {
 	// DrainsAt is when the messages that wait now will have left. ClearsAt is when the buffer will be empty.
 	DrainsAt, ClearsAt time.Time
-	// ClearedBy is the opening in which ClearsAt falls.
-	ClearedBy Opening
+	// DrainedBy and ClearedBy are the openings in which those fall.
+	DrainedBy, ClearedBy Opening
 	// Capacity is how many messages the openings carry up to the Horizon, or +Inf.
 	Capacity float64
 	// AtRisk is how many of the waiting messages, at most, the broker may delete before they are forwarded. RiskAt is
@@ -32,9 +32,18 @@ type Forecast struct {
 	ExpiryAt time.Time
 }
 
+// Expiry says which of the waiting messages can expire.
+type Expiry struct {
+	// MaxAge is 0 if messages have none.
+	MaxAge time.Duration
+	// The time at which a redriven message was stored does not tell its fate. Exempt counts those that never expire, and
+	// Overdue those that have expired already.
+	Exempt, Overdue int64
+}
+
 // Predict forecasts a backlog. The openings must be in order, and must not overlap. For an empty buffer it returns the
-// zero Forecast. maxAge is 0 if messages do not expire.
-func Predict(r backlog.Measurement, maxAge time.Duration, openings iter.Seq[Opening], now time.Time) Forecast {
+// zero Forecast.
+func Predict(r backlog.Measurement, expiry Expiry, openings iter.Seq[Opening], now time.Time) Forecast {
 	waiting := float64(r.Messages())
 	if waiting == 0 {
 		return Forecast{}
@@ -43,10 +52,17 @@ func Predict(r backlog.Measurement, maxAge time.Duration, openings iter.Seq[Open
 	f := Forecast{Capacity: d.sentBy(d.horizon)}
 	// Spreading hurries the messages that are near the retention or their expiry, so it adds no risk.
 	f.AtRisk, f.RiskAt = d.outliving(r.Cohorts, r.Retention)
-	f.Expiring, f.ExpiryAt = d.outliving(r.Cohorts, maxAge)
+	f.Expiring, f.ExpiryAt = d.outliving(r.Cohorts, expiry.MaxAge)
+	f.Expiring = max(f.Expiring-expiry.Exempt, min(expiry.Overdue, r.Messages()))
+	if expiry.Overdue > 0 {
+		f.ExpiryAt = now
+	}
 	waiting = max(waiting-float64(f.Expiring), 1) // Even expired messages leave only in an opening.
 	d = newDrain(slices.Values(d.spread(waiting, r.Inflow)), now)
 	f.DrainsAt = earliest(now, d.horizon, func(t time.Time) bool { return d.sentBy(t) >= waiting })
+	if !f.DrainsAt.IsZero() {
+		f.DrainedBy = d.openings[d.lastBefore(f.DrainsAt)]
+	}
 	f.ClearsAt, f.ClearedBy = d.clearing(waiting, r.Inflow)
 	return f
 }
@@ -73,9 +89,14 @@ func newDrain(openings iter.Seq[Opening], now time.Time) drain {
 	return d
 }
 
+// lastBefore returns the index of the last opening that begins before t, or -1.
+func (d drain) lastBefore(t time.Time) int {
+	return sort.Search(len(d.openings), func(i int) bool { return !d.openings[i].Opens.Before(t) }) - 1
+}
+
 // sentBy returns how many messages the openings can carry from now until t.
 func (d drain) sentBy(t time.Time) float64 {
-	i := sort.Search(len(d.openings), func(i int) bool { return !d.openings[i].Opens.Before(t) }) - 1
+	i := d.lastBefore(t)
 	if i < 0 {
 		return 0
 	}

@@ -117,7 +117,7 @@ func TestTheForecastAgreesWithASimulation(t *testing.T) {
 	seen := make(map[[2]bool]int)
 	for seed := range uint64(1000) {
 		s := randomSimulation(rand.New(rand.NewPCG(seed, 0)))
-		f := Predict(s.reading, 0, slices.Values(s.openings), simulationStart)
+		f := Predict(s.reading, Expiry{}, slices.Values(s.openings), simulationStart)
 		inTick := func(want, got time.Time) {
 			require.Equal(t, want.IsZero(), got.IsZero(), "seed %d: %v, not %v", seed, got, want)
 			if !want.IsZero() {
@@ -147,7 +147,7 @@ func TestAForecastEndsAtTheHorizon(t *testing.T) {
 	}
 	r := backlog.Measurement{Cohorts: []backlog.Cohort{{Since: simulationStart, Messages: 1e6}}}
 	for _, r.Retention = range []time.Duration{0, Horizon + time.Hour} {
-		require.Equal(t, Forecast{Capacity: 30 * 3600}, Predict(r, 0, nightly, simulationStart))
+		require.Equal(t, Forecast{Capacity: 30 * 3600}, Predict(r, Expiry{}, nightly, simulationStart))
 	}
 }
 
@@ -159,7 +159,7 @@ func TestTheForecastOfExpiryAgreesWithASimulation(t *testing.T) {
 		want, _ := s.deleted()
 		kept := s.reading
 		kept.Retention = 0
-		f := Predict(kept, s.reading.Retention, slices.Values(s.openings), simulationStart)
+		f := Predict(kept, Expiry{MaxAge: s.reading.Retention}, slices.Values(s.openings), simulationStart)
 		require.InDelta(t, want, f.Expiring, 2, "seed %d", seed)
 		require.Zero(t, f.AtRisk)
 		expiring += min(int(f.Expiring), 1)

@@ -33,16 +33,17 @@ func (f *Forecast) AllowForKeys(r backlog.Measurement, hours *config.LocalHours,
 			}
 		}
 	}
-	last := Predict(backlog.Measurement{Cohorts: r.Cohorts}, 0, slowed, now)
+	last := Predict(backlog.Measurement{Cohorts: r.Cohorts}, Expiry{}, slowed, now)
 	switch {
 	case last.DrainsAt.IsZero():
 		f.DrainsAt, f.ClearsAt = time.Time{}, time.Time{}
 	case last.DrainsAt.Sub(f.DrainsAt) < time.Second:
 		return false
 	case !f.ClearsAt.IsZero() && last.DrainsAt.After(f.ClearsAt):
-		f.DrainsAt, f.ClearsAt, f.ClearedBy = last.DrainsAt, last.DrainsAt, last.ClearedBy
+		f.DrainsAt, f.DrainedBy = last.DrainsAt, last.DrainedBy
+		f.ClearsAt, f.ClearedBy = last.DrainsAt, last.ClearedBy
 	default:
-		f.DrainsAt = last.DrainsAt
+		f.DrainsAt, f.DrainedBy = last.DrainsAt, last.DrainedBy
 	}
 	return true
 }

@@ -39,7 +39,7 @@ func TestAForecastWaitsForTheSlowestKeyAndTheLastZone(t *testing.T) {
 		}
 		openings := slices.Values([]Opening{always})
 		r := backlog.Measurement{Cohorts: []backlog.Cohort{{Since: now, Messages: 6000}}, Keys: &c.keys}
-		f := Predict(r, 0, openings, now)
+		f := Predict(r, Expiry{}, openings, now)
 		require.Equal(t, c.want != time.Minute, f.AllowForKeys(r, c.hours, openings, now), name)
 		if c.want == 0 {
 			require.Zero(t, f.ClearsAt, name)

@@ -1,5 +1,5 @@
 // Package poll reads the schedulers' status repeatedly, for the status page and `status --watch`. It decides how often
-// to read, keeps a history of rates, and adds the concerns that show only over several reads.
+// to read, keeps a history of rates, and notices a stall, which shows only over several reads.
 package poll
 
 import (
@@ -87,13 +87,15 @@ func (p *Poller) Refresh(ctx context.Context) Snapshot {
 	return p.last
 }
 
-// follow brings each scheduler's trend up to date, adds the concerns that it shows, and returns the samples.
+// follow brings each scheduler's trend up to date, notes a stall, and returns the samples.
 func (p *Poller) follow(schedulers []status.Scheduler, now time.Time) map[string][]Sample {
 	trends := make(map[string]trend, len(schedulers))
 	samples := make(map[string][]Sample, len(schedulers))
 	for i, s := range schedulers {
 		t := p.trends[s.Scheduler].with(s, now, p.last.Stale(now))
-		t.addConcerns(&schedulers[i], now)
+		if stalled(s, t, now) {
+			schedulers[i].NoteStall(now.Sub(t.stalledSince))
+		}
 		trends[s.Scheduler] = t
 		samples[s.Scheduler] = t.samples
 	}

@@ -218,17 +218,3 @@ func TestAnOpenWindowWhereNothingMoves(t *testing.T) {
 		})
 	}
 }
-
-func TestOnlyNewDeadLettersAreAConcern(t *testing.T) {
-	fakeclock.Test(t, func(t *testing.T) {
-		w := newWorld(specimen.Open("a"))
-		counting := func(n int64) func(*status.Scheduler) {
-			return func(s *status.Scheduler) { s.Counts.DeadLettered = n }
-		}
-		require.Empty(t, titles(w.watch(time.Second, counting(7))))
-		require.Empty(t, titles(w.watch(time.Second, counting(0))))
-		require.Empty(t, titles(w.watch(time.Second, counting(7))), "one read missed a lane")
-		require.Equal(t, []string{"New dead letters"}, titles(w.watch(time.Second, counting(8))))
-		require.Empty(t, titles(w.watch(deadLettersShownFor+time.Second, nil)))
-	})
-}

@@ -27,12 +27,11 @@ type trend struct {
 	// measured is true if the last read gave a sample.
 	measured bool
 	// settled counts the messages that had been forwarded, dead-lettered, deferred, diverted, dropped or expired at the last
-	// sample. deadLettered is the highest count of dead letters seen.
-	settled, deadLettered int64
+	// sample.
+	settled int64
 	// stalledSince is the time since which sending has been allowed and no message has been settled. It is zero while
-	// sending is not allowed.
-	stalledSince   time.Time
-	lastDeadLetter time.Time
+	// sending is not allowed, or a known fault prevents it.
+	stalledSince time.Time
 }
 
 // with returns the trend after one more read. It never overwrites a sample, so the slices in earlier snapshots stay
@@ -49,18 +48,10 @@ func (t trend) with(s status.Scheduler, now time.Time, afterGap bool) trend {
 	sample := Sample{At: now, Rate: s.Rate, Allowed: s.Allowed(), AfterGap: afterGap || !t.measured}
 	settled := s.Counts.Forwarded + s.Counts.DeadLettered + s.Counts.Deferred + s.Counts.Diverted + s.Counts.Dropped + s.Counts.Expired
 	switch {
-	case sample.Allowed == 0:
+	case sample.Allowed == 0 || s.Obstructed():
 		t.stalledSince = time.Time{}
 	case sample.AfterGap || settled != t.settled || t.stalledSince.IsZero():
 		t.stalledSince = now
-	}
-	// A read can miss a lane that is ending, so the count can dip and then recover. Compare with the highest count
-	// seen, so that the recovery is not taken for new dead letters.
-	if len(t.samples) == 0 {
-		t.deadLettered = s.Counts.DeadLettered
-	} else if s.Counts.DeadLettered > t.deadLettered {
-		t.deadLettered = s.Counts.DeadLettered
-		t.lastDeadLetter = now
 	}
 	t.samples = append(t.samples, sample)
 	t.measured = true
@@ -68,21 +59,8 @@ func (t trend) with(s status.Scheduler, now time.Time, afterGap bool) trend {
 	return t
 }
 
-const (
-	// stallAfter is well above the time that lanes need to start or to fail over.
-	stallAfter          = 30 * time.Second
-	deadLettersShownFor = 5 * time.Minute
-)
-
-// addConcerns adds those that show only over several reads.
-func (t trend) addConcerns(s *status.Scheduler, now time.Time) {
-	if stalled(*s, t, now) {
-		s.NoteStall(now.Sub(t.stalledSince))
-	}
-	if now.Sub(t.lastDeadLetter) < deadLettersShownFor {
-		s.NoteNewDeadLetters()
-	}
-}
+// stallAfter is well above the time that lanes need to start or to fail over.
+const stallAfter = 30 * time.Second
 
 // stalled reports whether sending has been allowed for a long time and nothing has left. That counts as a stall only if
 // no lane is running, or if messages are known to have waited all that time.

@@ -74,8 +74,8 @@ func TestInChromium(t *testing.T) {
 				history := func(name string) string { return "http://127.0.0.1:1/" + url.PathEscape(name) }
 				v.fileErrors.Store(new([]string))
 				fileErrors := func() []string { return *v.fileErrors.Load() }
-				page := http.StripPrefix("/behind/a/proxy", New(Options{
-					Read: v.Read, History: v.history, FileErrors: fileErrors, HistoryURL: history, LoopbackOnly: true,
+				page := http.StripPrefix("/behind/a/proxy", newPage(Options{
+					Read: v.Read, History: v.history, FileErrors: fileErrors, HistoryURL: history,
 				}))
 				server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 					if v.down.Load() {

@@ -7,11 +7,8 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
@@ -37,9 +34,8 @@ type Options struct {
 	HistoryURL func(scheduler string) string
 	// Farewell is for a process that is meant to end. The page shows it then, and does not report an outage.
 	Farewell string
-	// LoopbackOnly refuses requests whose Host is not localhost or a loopback address. Otherwise a web site could read
-	// a page that listens on loopback, by making its own name resolve there (DNS rebinding).
-	LoopbackOnly bool
+	// Guard wraps the routes that have data, and not the page's own files.
+	Guard func(http.Handler) http.Handler
 }
 
 // policy is the Content-Security-Policy. It lets the page load its own files and nothing else. Requiring trusted types
@@ -61,29 +57,24 @@ type page struct {
 	histories shared.Cache[[]workflows.HistoryRow]
 }
 
-// New returns the page's handler. It expects to be mounted at "/", and works behind a proxy that strips a prefix.
-func New(options Options) http.Handler {
+// New adds the page's routes to those that it calls, and returns the handler of them all. That expects to be mounted at "/",
+// and works behind a proxy that strips a prefix. It refuses any POST that another site has caused.
+func New(mux *http.ServeMux, options Options) http.Handler {
 	readAll := func(ctx context.Context) ([]status.Scheduler, error) { return options.Read(ctx) }
 	p := &page{Options: options, poller: poll.New(readAll)}
-	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "index.html") })
 	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
-	mux.HandleFunc("GET /view.json", p.serveView)
-	mux.HandleFunc("GET /history.json", p.serveHistory)
-	compressed := gzhttp.GzipHandler(mux)
+	mux.Handle("GET /view.json", options.Guard(http.HandlerFunc(p.serveView)))
+	mux.Handle("GET /history.json", options.Guard(http.HandlerFunc(p.serveHistory)))
+	routes := http.NewCrossOriginProtection().Handler(gzhttp.GzipHandler(mux))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
-		w.Header().Set("Referrer-Policy", "no-referrer")
+		w.Header().Set("Referrer-Policy", "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
-		if options.LoopbackOnly && !isLoopback(r.Host) {
-			const refusal = "this page is for localhost only: open it as localhost or 127.0.0.1, or give --http-address another address"
-			http.Error(w, refusal, http.StatusForbidden)
-			return
-		}
-		compressed.ServeHTTP(w, r)
+		routes.ServeHTTP(w, r)
 	})
 }
 
@@ -116,7 +107,11 @@ func (p *page) serveHistory(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, historyView{Error: history.Err.Error()})
 		return
 	}
-	writeJSON(w, historyView{Rows: history.Value})
+	var v historyView
+	for _, row := range history.Value {
+		v.Rows = append(v.Rows, status.DescribePast(row))
+	}
+	writeJSON(w, v)
 }
 
 func writeJSON(w http.ResponseWriter, value any) {
@@ -127,10 +122,4 @@ func writeJSON(w http.ResponseWriter, value any) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = w.Write(body) // An error only means that the viewer has left.
-}
-
-func isLoopback(host string) bool {
-	name := (&url.URL{Host: host}).Hostname()
-	address, err := netip.ParseAddr(name)
-	return strings.EqualFold(name, "localhost") || err == nil && address.IsLoopback()
 }

@@ -18,6 +18,14 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
 )
 
+// newPage has no login, and takes everyone for a viewer.
+func newPage(options Options) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /session.json", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"role": "viewer", "token": true}`) })
+	options.Guard = func(next http.Handler) http.Handler { return next }
+	return New(mux, options)
+}
+
 func ask(page http.Handler, method, host, path string) *httptest.ResponseRecorder {
 	request, response := httptest.NewRequest(method, path, nil), httptest.NewRecorder()
 	request.Host = host
@@ -38,8 +46,8 @@ func fetchView(t *testing.T, page http.Handler, after int64) (v polled) {
 	return v
 }
 
-func TestThePageIsReadOnly(t *testing.T) {
-	page := New(Options{Read: new(specimen.Source).Read})
+func TestThePagesOwnRoutesOnlyRead(t *testing.T) {
+	page := newPage(Options{Read: new(specimen.Source).Read})
 	for _, path := range []string{"/", "/view.json", "/assets/app.js"} {
 		for method, want := range map[string]int{"GET": 200, "HEAD": 200, "POST": 405, "PUT": 405, "DELETE": 405} {
 			response := ask(page, method, "bridge.internal", path)
@@ -52,20 +60,10 @@ func TestThePageIsReadOnly(t *testing.T) {
 	}
 }
 
-func TestLoopbackOnlyRefusesOtherNames(t *testing.T) {
-	page := New(Options{Read: new(specimen.Source).Read, LoopbackOnly: true})
-	for host, want := range map[string]int{
-		"localhost": 200, "LOCALHOST:8234": 200, "127.0.0.1:8234": 200, "127.0.0.2": 200, "[::1]:8234": 200, "[::1]": 200,
-		"": 403, "site.example:8234": 403, "localhost.example": 403, "127.0.0.1.example": 403, "192.0.2.1": 403,
-	} {
-		require.Equal(t, want, ask(page, http.MethodGet, host, "/view.json").Code, host)
-	}
-}
-
 func TestViewersShareReadsAndNothingIsReadWithoutAViewer(t *testing.T) {
 	fakeclock.Test(t, func(t *testing.T) {
 		var reads atomic.Int32
-		page := New(Options{Read: func(context.Context, ...string) ([]status.Scheduler, error) {
+		page := newPage(Options{Read: func(context.Context, ...string) ([]status.Scheduler, error) {
 			reads.Add(1)
 			time.Sleep(3 * time.Second)
 			return nil, nil
@@ -94,7 +92,7 @@ func TestAViewerIsSentOnlyWhatItLacks(t *testing.T) {
 		unlimited := specimen.Open("a")
 		unlimited.Limit = nil
 		source.Answer(unlimited)
-		page := New(Options{Read: source.Read})
+		page := newPage(Options{Read: source.Read})
 		first := fetchView(t, page, 0)
 		require.Nil(t, fetchView(t, page, first.ReadAt).Schedulers)
 
@@ -113,7 +111,7 @@ func TestAReadThatHangsMakesTheViewStale(t *testing.T) {
 	fakeclock.Test(t, func(t *testing.T) {
 		answers := make(chan struct{}, 1)
 		defer close(answers)
-		page := New(Options{Read: func(context.Context, ...string) ([]status.Scheduler, error) {
+		page := newPage(Options{Read: func(context.Context, ...string) ([]status.Scheduler, error) {
 			<-answers
 			return []status.Scheduler{specimen.Open("a")}, nil
 		}})

@@ -30,7 +30,7 @@ func (v *visit) history(_ context.Context, name string) ([]workflows.HistoryRow,
 		rows[i] = workflows.HistoryRow{
 			Opening:  window.Opening{Window: "night", Opens: opens, Closes: opens.Add(8 * time.Hour)},
 			Outcomes: activities.Outcomes{Forwarded: int64(1_200_000 + i%4*200_000)},
-			MeanRate: 50, EmptiedAt: opens.Add(5 * time.Hour),
+			MeanRate: 50, EmptiedAt: opens.Add(5 * time.Hour), BacklogLeft: new(int64(0)),
 		}
 	}
 	rows[0].Window, rows[0].By, rows[0].Forwarded = "override", "override", 500_000
@@ -49,7 +49,8 @@ func testPastOpenings(t *testing.T, open openFunc) {
 	v.Await(".panel.past", "Cannot be read: the worker cannot tell the history")
 	v.Await(".panel.past td", markup)
 	require.Subset(t, v.Texts(".panel.past td"), []string{
-		"Operator's override", "about 2,000,000 forwarded, 50 msg/s", "500,000 left, 3 dead-lettered, held 1 h (target)",
+		"Operator's override", "about 2,000,000 forwarded, 50 msg/s",
+		"500,000 left, approximate, because a lane was lost, 3 dead-lettered, held by target 1h0m0s",
 	})
 	bars := browser.Eval[[]string](v.Tab, `[...document.querySelectorAll(".night")].map((e) => e.className + " " + e.firstChild.style.height)`)
 	require.Len(t, bars, 14)
@@ -64,7 +65,7 @@ func TestViewersShareReadsOfAHistory(t *testing.T) {
 	fakeclock.Test(t, func(t *testing.T) {
 		v := visit{Source: new(specimen.Source)}
 		v.Answer(specimen.Open("a"), specimen.Open("b"))
-		page := New(Options{Read: v.Read, History: v.history})
+		page := newPage(Options{Read: v.Read, History: v.history})
 		fetchView(t, page, 0)
 		history := func(name string) string {
 			return ask(page, http.MethodGet, "localhost", "/history.json?scheduler="+name).Body.String()

@@ -14,6 +14,7 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/browser"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/specimen"
+	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
 	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
@@ -31,6 +32,14 @@ func testSharedLink(t *testing.T, open openFunc) {
 	browser.Eval[string](v.Tab, `location.hash = "open=" + encodeURIComponent(%s)`, markup)
 	v.Await("#link", markup)
 	require.True(t, v.inView("#link"))
+	v.Click("#link button")
+	require.Empty(t, v.Texts("#link"))
+
+	browser.Eval[string](v.Tab, `location.hash = "filter=tenant-001&open=tenant-025"`)
+	testenv.Eventually(t, "the link's row shows beside the filter's", func() bool { return len(v.Texts(names)) == 2 })
+	v.Answer(fleet(2)...)
+	testenv.Eventually(t, "its scheduler is gone", func() bool { return len(v.Texts(names)) == 1 })
+	require.Empty(t, v.Texts("#link"))
 }
 
 func testReasons(t *testing.T, open openFunc) {
@@ -40,7 +49,7 @@ func testReasons(t *testing.T, open openFunc) {
 	releasing := specimen.Open("releasing")
 	releasing.Pause = &workflows.Pause{Since: now}
 	releasing.Release = &workflows.Release{Quota: workflows.Quota{Max: 10}, Since: now, Until: now.Add(time.Hour), Reason: "canary"}
-	releasing.Controls = []workflows.Record{{At: now, Signal: workflows.SignalPause, Reason: "ledger migration"}}
+	releasing.PauseReason = "ledger migration"
 	v := open(desktop, hurried, releasing)
 
 	require.Equal(t, []string{"INC-4711", "ledger migration · canary"}, v.Texts(".operator-reasons"))

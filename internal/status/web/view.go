@@ -7,7 +7,6 @@ import (
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/status/forecast"
 	"github.com/bufferbridge/bufferbridge/internal/status/poll"
-	"github.com/bufferbridge/bufferbridge/workflows"
 )
 
 const shownFileErrors = 5
@@ -31,11 +30,13 @@ type view struct {
 
 type schedulerView struct {
 	status.Scheduler
-	Level      status.Level  `json:"level"`
-	Words      status.Words  `json:"words"`
-	Openings   []openingView `json:"openings,omitempty"`
-	Samples    []sampleView  `json:"samples,omitempty"`
-	HistoryURL string        `json:"history_url,omitempty"`
+	Level status.Level `json:"level"`
+	Words status.Words `json:"words"`
+	// SharesBuffer is set if an earlier scheduler in the list has the same backlog.
+	SharesBuffer bool          `json:"shares_buffer,omitempty"`
+	Openings     []openingView `json:"openings,omitempty"`
+	Samples      []sampleView  `json:"samples,omitempty"`
+	HistoryURL   string        `json:"history_url,omitempty"`
 }
 
 type openingView struct {
@@ -55,8 +56,8 @@ type sampleView struct {
 
 // historyView is the content of history.json.
 type historyView struct {
-	Rows  []workflows.HistoryRow `json:"rows,omitempty"`
-	Error string                 `json:"error,omitempty"`
+	Rows  []status.Past `json:"rows,omitempty"`
+	Error string        `json:"error,omitempty"`
 }
 
 // viewOf returns what a viewer does not have yet. The argument after is the ReadAt of the last view that the viewer
@@ -78,8 +79,13 @@ func viewOf(snapshot poll.Snapshot, now time.Time, after int64, historyURL func(
 	}
 	v.Headline = status.Headline(snapshot.Schedulers)
 	v.Schedulers = make([]schedulerView, len(snapshot.Schedulers))
+	counted := make(map[string]bool)
 	for i, e := range snapshot.Schedulers {
 		s := schedulerView{Scheduler: e, Level: e.Level(), Words: e.Words(now), Samples: samplesAfter(snapshot.Samples[e.Scheduler], after)}
+		if e.Buffer != "" && e.Backlog.Known != nil {
+			s.SharesBuffer = counted[e.Buffer]
+			counted[e.Buffer] = true
+		}
 		for j, o := range e.Openings {
 			staysOpen := e.StaysOpen && j == len(e.Openings)-1
 			s.Openings = append(s.Openings, openingView{Opening: o, WarmUpSeconds: o.WarmUp.Seconds(), StaysOpen: staysOpen})

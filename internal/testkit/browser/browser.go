@@ -150,8 +150,11 @@ func (t *Tab) Photograph(name string) {
 	}
 	for _, scheme := range []string{"dark", "light"} {
 		var png []byte
-		t.Do(emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}),
-			chromedp.FullScreenshot(&png, 100))
+		shoot := chromedp.FullScreenshot(&png, 100)
+		if len(t.Texts("dialog[open]")) > 0 {
+			shoot = chromedp.CaptureScreenshot(&png)
+		}
+		t.Do(emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}), shoot)
 		require.NoError(t.tb, os.WriteFile(filepath.Join(dir, name+"-"+scheme+".png"), png, 0o600))
 	}
 }

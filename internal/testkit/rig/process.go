@@ -93,6 +93,15 @@ func (p *Process) URL() string {
 	return servedAt.FindStringSubmatch(p.Log())[1]
 }
 
+var loginLink = regexp.MustCompile(`#token=(\w+)`)
+
+// Token waits for the link that logs an operator in to the status page, and returns its token.
+func (p *Process) Token() string {
+	p.tb.Helper()
+	p.AwaitLog("#token=")
+	return loginLink.FindStringSubmatch(p.Log())[1]
+}
+
 // Signal sends a signal to the process, and does not wait for the effect.
 func (p *Process) Signal(signal syscall.Signal) {
 	p.tb.Helper()

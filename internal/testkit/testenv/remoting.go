@@ -2,7 +2,7 @@ package testenv
 
 import (
 	"crypto/hmac"
-	"crypto/sha1" //nolint:gosec // The protocol's signature is an HMAC over it.
+	"crypto/sha1"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"

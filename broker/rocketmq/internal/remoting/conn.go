@@ -21,7 +21,7 @@ const (
 
 var (
 	errSilent = fmt.Errorf("%w in time", ErrAway)
-	errHungUp = errors.New("the server hung up: is that RocketMQ's remoting port (for a name server, usually 9876), and does it want TLS?")
+	errHungUp = errors.New("the server hung up: is that the right port (a name server's is usually 9876), and does it want TLS?")
 )
 
 // unreachableError is a failure to connect. It matches ErrAway.

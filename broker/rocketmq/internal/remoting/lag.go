@@ -67,11 +67,13 @@ func (c Cluster) Lag(ctx context.Context, topic, group string) (backlog.Lag, err
 		total.add(lags[i])
 	}
 	var notes []string
-	if !total.hasOffsets {
+	if !total.hasOffsets || total.consumed == 0 && brokers[0].makesUpOffsets(ctx) {
 		err = checkExists(ctx, brokers, group)
 		if err != nil {
 			return backlog.Lag{}, err
 		}
+	}
+	if !total.hasOffsets {
 		notes = append(notes, "it has no offset, so the whole topic counts: start its consumer, or give it one with mqadmin resetOffsetByTime")
 	}
 	if total.retried > 0 {
@@ -139,6 +141,12 @@ func retryLag(ctx context.Context, q Queue, group string) (groupLag, error) {
 	}
 	recent, err := q.offsetAt(ctx, time.Now().Add(-retrySpan))
 	return groupLag{waiting: p.End - p.Next, consumed: p.Next, retried: max(p.Next-recent, 0)}, err
+}
+
+// makesUpOffsets reports whether the broker gives the offset 0 to a group that has none, as 4.x does in a young queue.
+func (b Broker) makesUpOffsets(ctx context.Context) bool {
+	_, stored, _ := b.Queue(0).storedOffset(ctx, noSuchGroup)
+	return stored
 }
 
 // checkExists tells a group that has yet to commit from a name that is mistyped.

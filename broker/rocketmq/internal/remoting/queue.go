@@ -58,14 +58,17 @@ func (q Queue) offset(ctx context.Context, code int, more fields) (int64, error)
 func (q Queue) End(ctx context.Context) (int64, error) { return q.offset(ctx, getMaxOffset, nil) }
 
 // HasHadRecords is for a retry queue, which need not exist. It makes a pull only if the group may not ask for the End,
-// because a broker logs an error for each pull from a missing topic.
-func (q Queue) HasHadRecords(ctx context.Context, group string) bool {
+// because a broker logs an error for each pull from a missing topic. Its only error is ErrDenied.
+func (q Queue) HasHadRecords(ctx context.Context, group string) (bool, error) {
 	end, err := q.End(ctx)
 	if errors.Is(err, ErrDenied) {
-		answer, _ := q.pull(ctx, group, -1, 1, 0) // It tells the end, and returns no record.
+		answer, err := q.pull(ctx, group, -1, 1, 0) // It tells the end, and returns no record.
+		if errors.Is(err, ErrDenied) {
+			return false, err
+		}
 		end = answer.end
 	}
-	return end > 0
+	return end > 0, nil
 }
 
 func (q Queue) commit(ctx context.Context, group string, next int64) error {

@@ -163,6 +163,9 @@ func newRefusal(answer frame) *refusal {
 }
 
 func (r *refusal) Error() string {
+	if strings.Contains(r.remark, "doesn't have field bname") {
+		return "this is a proxy: give the address of a name server (its port is usually 9876)"
+	}
 	switch r.code {
 	case topicNotFound:
 		return ErrNoTopic.Error()

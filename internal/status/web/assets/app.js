@@ -7,8 +7,11 @@ import { filterBar, matches } from "./filter.js";
 import { masthead, notice } from "./freshness.js";
 import { onHistory } from "./history-feed.js";
 import { land, unknownLink } from "./link.js";
+import { askToLogIn, loginForm, takeToken } from "./login.js";
 import { keepingPlace } from "./place.js";
 import { columns, row } from "./row.js";
+import { logIn, onSession, session } from "./server.js";
+import { drawSheet } from "./sheet.js";
 import { refusedFiles, summary, title } from "./summary.js";
 import { prose } from "./widgets.js";
 
@@ -19,7 +22,7 @@ function list({ schedulers, now, readAt, stale }) {
   if (schedulers.length === 0) {
     return h("p", { class: "empty" }, prose("Start them with `bufferbridge apply`, or check `--task-queue` and `--temporal-namespace`."));
   }
-  const shown = schedulers.filter(matches);
+  const shown = schedulers.filter((s) => matches(s) || choices.linked.has(s.scheduler));
   // With one scheduler there is nothing to choose from.
   const expanded = (s) => choices.expanded.get(s.scheduler) ?? schedulers.length === 1;
   return [
@@ -32,6 +35,13 @@ function list({ schedulers, now, readAt, stale }) {
 }
 
 function draw() {
+  if (!feed) return;
+  drawSheet();
+  if (session.role === "nobody") {
+    document.title = "Log in to BufferBridge";
+    patch(document.getElementById("page"), [h("main", { key: "login", id: "login" }, h("h1", null, "BufferBridge"), loginForm())]);
+    return;
+  }
   document.title = title(feed);
   keepingPlace(".scheduler", () => patch(document.getElementById("page"), [
     masthead(feed),
@@ -41,6 +51,16 @@ function draw() {
   land(feed);
 }
 
+async function followLink() {
+  const token = takeToken();
+  if (token === null) return;
+  await logIn(token);
+  if (session.error && session.role === "viewer") askToLogIn();
+}
+
+onSession(draw);
+await followLink();
+window.addEventListener("hashchange", followLink);
 follow((latest) => {
   feed = latest;
   draw();
@@ -49,7 +69,7 @@ onChoice(draw);
 onHistory(draw);
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && !event.ctrlKey && !event.metaKey && event.target.id !== "filter") {
+  if (event.key === "/" && !event.ctrlKey && !event.metaKey && !event.target.closest("input, dialog")) {
     event.preventDefault();
     document.getElementById("filter")?.focus();
   }

@@ -4,11 +4,12 @@ import { h } from "./dom.js";
 import { count, duration, relative, second } from "./format.js";
 import { facts, pairsOf, panel, phrase, progress, quoted, unseen } from "./widgets.js";
 
-export function backlogCell({ backlog: b, words }, now) {
-  const outlook = phrase(words.outlook, (at) => relative(Math.max(Date.parse(at), now + second), now));
+export function backlogCell({ backlog: b, words }, { now, stale }) {
+  // Old data must not seem to make progress.
+  const outlook = stale && words.outlook.at ? "forecast out of date" : phrase(words.outlook, (at) => relative(Math.max(Date.parse(at), now + second), now));
   return h("div", { class: "cell backlog" }, b.unknown
     ? h("p", { class: "caption", title: b.unknown }, outlook)
-    : [h("p", { class: "figure" }, unseen("Backlog: "), count(b.messages), h("small", null, " msgs")), h("p", { class: "caption" }, outlook)]);
+    : [h("p", { class: "figure" }, unseen("Backlog: "), count(b.messages), h("small", null, b.messages === 1 ? " msg" : " msgs")), h("p", { class: "caption" }, outlook)]);
 }
 
 function age(b, now) {
@@ -29,5 +30,6 @@ export function backlogPanel(s, now) {
     h("p", { class: "figure" }, count(b.messages), h("small", null, b.messages === 1 ? " message" : " messages")),
     facts(
       ...pairsOf(s.words.waiting),
+      ...pairsOf(s.words.letters),
       ["Longest wait", b.oldest && age(b, now)]));
 }

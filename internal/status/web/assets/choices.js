@@ -8,6 +8,8 @@ export const choices = {
   expanded: new Map(),
   /** @type {Map<string, string>} the label of a timeline's span, by scheduler */
   zoom: new Map(),
+  /** The schedulers that the address has opened. They are shown whatever the filter, until the viewer changes that. */
+  linked: new Set(),
   /** True from when an address is loaded until the page has scrolled to the scheduler that it opens. */
   arriving: false,
 };
@@ -21,7 +23,9 @@ export function onChoice(listener) {
 
 /** @param {(c: typeof choices) => void} change */
 export function choose(change) {
+  const { text, group } = choices;
   change(choices);
+  if (choices.text !== text || choices.group !== group) choices.linked.clear();
   changed();
   // Browsers refuse to have the address replaced at every key.
   clearTimeout(saving);
@@ -45,6 +49,7 @@ function load() {
   choices.text = params.get("filter") ?? "";
   choices.group = params.get("show") ?? "all";
   choices.expanded = new Map(params.getAll("open").map((name) => [name, true]));
+  choices.linked = new Set(params.getAll("open"));
   choices.arriving = true;
   changed();
 }

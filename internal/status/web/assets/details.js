@@ -1,7 +1,7 @@
 // All that is known of one scheduler.
 
 import { backlogPanel } from "./backlog.js";
-import { noticeCards, recentControls } from "./controls.js";
+import { noticeCards, offerButtons, recentControls } from "./controls.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { historyPanel } from "./history.js";
@@ -10,11 +10,12 @@ import { ratePanel } from "./rate.js";
 import { badge, facts, pairsOf, panel, prose, quoted, unseen, when } from "./widgets.js";
 import { windowsPanel } from "./windows.js";
 
-function concern({ code, level, title, detail, advice }) {
+function concern(s, { code, level, title, detail, advice }) {
   return h("li", { key: code, class: `card ${level}` },
     h("h3", null, unseen(`${level}: `), title),
     detail && h("p", null, quoted(detail)),
-    advice && h("p", { class: "advice" }, prose(advice)));
+    advice && h("p", { class: "advice" }, prose(advice)),
+    offerButtons(s, s.words.remedies?.[code]));
 }
 
 function errorsPanel(s, now) {
@@ -37,7 +38,7 @@ const rulesPanel = ({ words }) => words.rules && panel("rules", "Rules", null, f
 function countsPanel(s) {
   return panel("counts", "Since it was started", null, facts(
     ["Forwarded", count(s.counts.forwarded)],
-    ["Dead-lettered", count(s.counts.dead_lettered) + (s.backlog.dead_letters > 0 ? `; ${count(s.backlog.dead_letters)} wait now` : "")],
+    ["Dead-lettered", count(s.counts.dead_lettered)],
     ["Expired", s.counts.expired && count(s.counts.expired)],
     ["With no readable expiry", s.counts.expiry_unreadable && count(s.counts.expiry_unreadable)],
     ["Failed", `${count(s.counts.send_failures)} sends, ${count(s.counts.ack_failures)} acks`],
@@ -49,10 +50,11 @@ function countsPanel(s) {
 export function details(s, times) {
   const { now } = times;
   const answered = s.generation > 0;
-  const cards = [...(s.concerns ?? []).map(concern), ...noticeCards(s, now)];
+  const cards = [...(s.concerns ?? []).map((c) => concern(s, c)), ...noticeCards(s, now)];
   return h("div", { class: "details" },
     // The glance cuts a long reason short.
     /\n|.{100}/.test(s.reason) && !s.words.reason_has_card && h("p", { class: "reason" }, quoted(s.reason)),
+    h("div", { key: "offers", class: "offers" }, offerButtons(s, s.words.offers)),
     cards.length > 0 && h("ul", { class: "cards" }, cards),
     h("div", { class: "panels" },
       answered && [windowsPanel(s, now), ratePanel(s, times)],

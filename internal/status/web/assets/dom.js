@@ -65,7 +65,7 @@ function setProps(element, before, after) {
         if (value?.[property] !== before.style?.[property]) element.style.setProperty(property, value?.[property] ?? "");
       }
     } else if (name === "value" || name.startsWith("on")) {
-      if (element[name] !== value) element[name] = value;
+      if (element[name] !== value) element[name] = value ?? (name === "value" ? "" : null);
     } else if (value === null || value === undefined) {
       element.removeAttribute(name);
     } else {

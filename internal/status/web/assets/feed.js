@@ -1,5 +1,7 @@
 // Polls the server while the page is in view. The server reads Temporal only when it is asked.
 
+import { readSession, session } from "./server.js";
+
 /**
  * @typedef {object} Feed Times are Unix milliseconds, on the server's clock.
  * @property {object[]} schedulers as in view.go, the most urgent first
@@ -37,7 +39,10 @@ export function follow(show) {
 
   async function poll() {
     try {
+      if (!session.role || feed.lost) await readSession(); // A process that comes back may have another token.
+      if (session.role === "nobody") return;
       const response = await fetch(`view.json?after=${feed.readAt}`, { signal: AbortSignal.timeout(pollTimeout) });
+      if (response.status === 401) await readSession();
       if (!response.ok) throw new Error(response.statusText);
       const view = await response.json();
       skew = view.now - Date.now();

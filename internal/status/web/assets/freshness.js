@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { relative, second } from "./format.js";
+import { account } from "./login.js";
 import { quoted } from "./widgets.js";
 
 function age({ readAt, now, stale, ended }) {
@@ -16,7 +17,8 @@ export function masthead(feed) {
   return h("header", { class: "masthead" },
     h("img", { src: "assets/icon.svg", alt: "", width: 26, height: 26 }),
     h("h1", null, "BufferBridge"),
-    h("p", { id: "age", class: tone }, h("span", { class: "dot" }), age(feed)));
+    h("p", { id: "age", class: tone }, h("span", { class: "dot" }), age(feed)),
+    account());
 }
 
 function cause({ lost, error }) {

@@ -32,7 +32,7 @@ async function load(name, history) {
 export function historyOf(s, { now, stale }) {
   if (!histories.has(s.scheduler)) histories.set(s.scheduler, {});
   const history = histories.get(s.scheduler);
-  const version = `${s.state} ${s.window} ${s.opens} ${s.lanes.length}`;
+  const version = `${s.state} ${s.window} ${s.opens} ${s.lanes.length} ${s.controls?.at(-1)?.at} ${s.release?.forwarded} ${s.release?.ended}`;
   const changing = history.error || s.state === "open" || history.rows?.some((row) => row.in_progress && Date.parse(row.closes) < now);
   const due = version !== history.version || now - history.askedAt >= (changing ? refreshInProgress : refreshOtherwise);
   if (due && !history.pending && !stale) {

@@ -1,9 +1,9 @@
 // What a scheduler's past openings have forwarded, as a bar for each.
 
 import { h } from "./dom.js";
-import { count, duration, percent, rate, second, words } from "./format.js";
+import { count, percent, rate } from "./format.js";
 import { historyOf } from "./history-feed.js";
-import { badge, panel, prose, quoted, table } from "./widgets.js";
+import { badge, panel, phrase, prose, quoted, table } from "./widgets.js";
 import { zoneOf } from "./zone.js";
 
 const drawn = 30;
@@ -11,28 +11,15 @@ const listed = 3;
 
 const forwarded = (row) => `${row.approximate ? "about " : ""}${count(row.forwarded)} forwarded`;
 
-/** The buffer may have run empty and filled again, so what was left goes first. */
-function ending(row, zone) {
-  if (row.by === "cancel") return "removed from the buffer";
-  if (row.in_progress) return "under way";
-  if (row.backlog_left > 0) return `${count(row.backlog_left)} left`;
-  if (row.emptied_at) return `empty at ${zone.moment(Date.parse(row.emptied_at), Date.parse(row.opens))}`;
-  return row.backlog_left === 0 ? "none left" : "backlog unknown";
-}
-
-function remarks(row) {
-  const others = ["dead_lettered", "expired", "deferred", "diverted", "dropped", "cancelled"].filter((outcome) => row[outcome] > 0);
-  return [
-    ...others.map((outcome) => `${count(row[outcome])} ${outcome.replace("_", "-")}`),
-    ...Object.entries(row.held_seconds ?? {}).map(([cause, seconds]) => `held ${duration(seconds * second)} (${words(cause)})`),
-  ];
+function outcome(row, zone) {
+  const ending = phrase(row.ending, (at) => zone.moment(Date.parse(at), Date.parse(row.opens))).flat().filter(Boolean).join("");
+  return [ending, ...(row.notes ?? [])].join(", ");
 }
 
 function bar(row, top, zone, now) {
   const opens = Date.parse(row.opens);
-  const tone = row.by ? "operator" : row.backlog_left > 0 && !row.in_progress ? "warning" : "good";
-  const title = [`${row.window}, ${zone.moment(opens, now)}: ${forwarded(row)}`, ending(row, zone), ...remarks(row)].join(", ");
-  return h("div", { class: `night ${tone}${row.in_progress ? " unfinished" : ""}`, title },
+  const title = `${row.window}, ${zone.moment(opens, now)}: ${forwarded(row)}, ${outcome(row, zone)}`;
+  return h("div", { class: `night ${row.tone}${row.in_progress ? " unfinished" : ""}`, title },
     h("div", { style: { height: percent(row.forwarded / top) } }));
 }
 
@@ -50,7 +37,7 @@ function cells(row, zone, now) {
     row.by ? badge("operator", `Operator's ${row.by}`) : quoted(row.window),
     zone.moment(Date.parse(row.opens), now),
     `${forwarded(row)}, ${rate(row.mean_rate)} msg/s`,
-    [ending(row, zone), ...remarks(row)].join(", "),
+    outcome(row, zone),
   ];
 }
 
@@ -58,7 +45,7 @@ function cells(row, zone, now) {
 export function historyPanel(s, times) {
   const { rows, error } = historyOf(s, times);
   const zone = zoneOf(s.timezone);
-  const legend = rows?.length > 0 && h("p", { class: "muted" }, prose("An amber bar left a backlog. `bufferbridge history` lists every opening."));
+  const legend = rows?.length > 0 && h("p", { class: "muted" }, prose("Green left nothing, amber left a backlog, and grey is not known. `bufferbridge history` lists every opening."));
   return panel("past", "Past openings", legend,
     error && h("p", { class: "message" }, "Cannot be read: ", quoted(error)),
     rows?.length > 0 && [

@@ -32,6 +32,6 @@ export function row(s, times, expanded) {
         h("p", { class: "badges" }, badges.map(({ tone, text }) => badge(tone, text)))),
       windowsCell(s, times.now),
       rateCell(s, times),
-      backlogCell(s, times.now)),
+      backlogCell(s, times)),
     expanded && details(s, times));
 }

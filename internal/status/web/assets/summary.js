@@ -32,7 +32,7 @@ function totals({ schedulers, now }) {
   const partly = known.length < schedulers.length ? `in ${known.length} of ${schedulers.length}` : known.some((b) => b.unreadable) && "or more";
   return h("dl", { class: "totals" },
     figure("Forwarding", rate(sum(schedulers.map((s) => s.rate))), "msg/s"),
-    known.length > 0 ? figure("Backlog", count(sum(known.map((b) => b.messages))), partly) : figure("Backlog", "unknown"),
+    known.length > 0 ? figure("Backlog", count(sum(schedulers.map((s) => (s.shares_buffer ? 0 : s.backlog.messages ?? 0)))), partly) : figure("Backlog", "unknown"),
     oldest < Infinity && figure("Oldest message", duration(now - oldest)));
 }
 
