@@ -68,7 +68,7 @@ func BenchmarkAMillionDeadLetters(b *testing.B) {
 func BenchmarkAMillionDeadLettersInTheStore(b *testing.B) {
 	s := rig.NewOfflineSite(b)
 	s.Binary = rig.Full(b)
-	s.SaveStore(nowhere, rig.Always, "expiry: {field: body.until}")
+	s.SaveStore("http://"+testenv.StartEndpoint(b).Address, rig.Always, "expiry: {field: body.until}")
 	run := s.Serving()
 	s.PostBatches(1_000_000, fmt.Sprintf(`{"body": %q}`, fmt.Sprintf(`{"until": "2020-01-01T00:00:00Z", "text": "%0160d"}`, 0)))
 	for dead := int64(0); dead < 1_000_000; {

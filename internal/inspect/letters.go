@@ -138,7 +138,7 @@ func ListLetters(ctx context.Context, source broker.Source, listing Listing) (Le
 
 // Summary says how many letters wait, and how many of them are chosen.
 func (l Letters) Summary() string {
-	text := english.Plural(int(l.Waiting), "dead letter", "") + " waiting"
+	text := fmt.Sprintf("%d %s waiting", l.Waiting, english.PluralWord(int(l.Waiting), "dead letter", ""))
 	if len(l.NotRead) > 0 {
 		text = "at least " + text
 	}
