@@ -31,7 +31,7 @@ func readableQueues(brokers []remoting.Broker) (queues []remoting.Queue) {
 }
 
 // spread gives a queue's name, such as "ORDERS/broker-a/3", one of n places. The queues of one broker get consecutive
-// places, so they are spread evenly. A place depends on no other queue.
+// places, so they are spread evenly. While n stays the same, a queue keeps its place.
 func spread(name string, n int) int {
 	last := strings.LastIndexByte(name, '/') + 1
 	id, _ := strconv.ParseUint(name[last:], 10, 16) // A name with no number counts as queue 0.
@@ -46,7 +46,7 @@ type placement struct {
 	queues []remoting.Queue
 	// healthy has the indexes of the queues whose brokers are not avoided. There is at least one.
 	healthy []int
-	// givenUp names the avoided brokers that a queue's messages no longer wait for.
+	// givenUp names the brokers that have failed for too long. Messages that keep a queue's order then go elsewhere too.
 	givenUp []string
 	// unordered counts the messages that may go to any queue. It starts at another queue for each call.
 	unordered int

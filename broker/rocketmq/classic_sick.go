@@ -42,8 +42,8 @@ func (a *avoidance) prolong(now time.Time) {
 	a.until = now.Add(a.length)
 }
 
-// avoided returns the brokers that should get no message which can go elsewhere, and those of them that have failed for so
-// long that messages give up their queue's order. It begins the checks that are due.
+// avoided returns the brokers that messages with no order should avoid. Those in givenUp have failed for orderPatience, so
+// messages that keep a queue's order avoid them too. It also begins the checks that are due.
 func (s *sickList) avoided(brokers []remoting.Broker, now time.Time) (avoided, givenUp []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

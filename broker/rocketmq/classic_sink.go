@@ -103,7 +103,8 @@ func (s *ClassicSink) SendBatch(ctx context.Context, messages []*broker.Message)
 	s.send(ctx, all)
 	receipts := make([]broker.Receipt, len(all))
 	for i, m := range all {
-		if receipts[i].Err = m.err; m.err == nil {
+		receipts[i].Err = m.err
+		if m.err == nil {
 			receipts[i].ID = m.record.Properties[remoting.IDProperty]
 		}
 	}

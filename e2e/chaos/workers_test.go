@@ -138,16 +138,24 @@ func TestWorkerFrozenPastTheClose(t *testing.T) {
 	tr.note("longest that a lane was away, until the close", "%s", single.LongestGap(frozen, tr.opening.Closes).Round(time.Millisecond))
 }
 
-func TestWorkerCutOffFromTemporal(t *testing.T) {
-	t.Parallel()
-	tr := newTrial(t)
-	single := tr.addMixed(45 * time.Second)
+// hireBehindRelays starts three workers, each of which reaches Temporal through a relay of its own.
+func (tr *trial) hireBehindRelays(t *testing.T) map[*rig.Process]*testenv.Relay {
+	t.Helper()
 	relays := make(map[*rig.Process]*testenv.Relay)
 	for range 3 {
 		relay := testenv.StartRelay(t, tr.Temporal)
 		worker := tr.Worker("--temporal-address", relay.Address)
-		tr.workers, relays[worker] = append(tr.workers, worker), relay
+		tr.workers = append(tr.workers, worker)
+		relays[worker] = relay
 	}
+	return relays
+}
+
+func TestWorkerCutOffFromTemporal(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	single := tr.addMixed(45 * time.Second)
+	relays := tr.hireBehindRelays(t)
 	tr.open()
 
 	victim := tr.hostOf(single)
@@ -175,12 +183,7 @@ func TestClassicLaneReplaced(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			tr := newTrial(t)
 			single := tr.addClassic(45 * time.Second)
-			relays := make(map[*rig.Process]*testenv.Relay)
-			for range 3 {
-				relay := testenv.StartRelay(t, tr.Temporal)
-				worker := tr.Worker("--temporal-address", relay.Address)
-				tr.workers, relays[worker] = append(tr.workers, worker), relay
-			}
+			relays := tr.hireBehindRelays(t)
 			tr.open()
 
 			victim, began := tr.hostOf(single), time.Now()

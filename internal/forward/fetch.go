@@ -93,6 +93,7 @@ func (l *loop) receiveSucceeded(deliveries []*broker.Delivery, asked int) {
 	// A buffer with a backlog returns several messages, and old ones. Otherwise the lane is keeping up.
 	tooFew := len(deliveries) < min(asked, 2)
 	justPublished := l.intake.receivedAt.Sub(deliveries[0].Timestamp) < freshAge
+	// An ordered key gives one message at a time. If each comes right after the last send, the order sets the pace.
 	followsItsOrder := deliveries[0].Turn.IsOrdered && gap < 2*l.pacing.sendTime
 	switch {
 	case justPublished || tooFew && !followsItsOrder:
