@@ -7,11 +7,11 @@ code_digest() {
 }
 
 # in_parts FOLDER KIND ARGUMENT... runs each Test or Benchmark of a package that has not yet passed with this code and these
-# arguments. It prints the figures of all, and fails if any has failed.
+# arguments. It prints the figures of all, and fails if any has failed. It sets `kept` to the folder that has their output.
 in_parts() {
   local folder=$1 kind=$2 part parts select failed=()
   shift 2
-  local kept=${BUFFERBRIDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bufferbridge}/runs
+  kept=${BUFFERBRIDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bufferbridge}/runs
   kept+=/${folder##*/}-$(code_digest)-$(echo "$*" | git hash-object --stdin | cut -c1-4)
   mkdir -p "$kept"
   echo "The output of each part is kept in $kept. Remove that folder to start afresh."
