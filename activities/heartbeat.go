@@ -163,8 +163,12 @@ func (run *activityRun) keepAlive(ctx context.Context, stop func()) {
 
 // heartbeat sends one heartbeat through the client. It avoids activity.RecordHeartbeat, which can cancel the activity
 // when Temporal is merely unreachable. A lane should keep forwarding through such an outage.
+//
+// The call's deadline grows with the period, because a heartbeat that fails is sent again at once. With a short one, many
+// lanes would send a slow Temporal so many repeats that it never caught up. The SDK gives up after half of the deadline,
+// and 10 seconds at most, which leaves time for a repeat before the activity times out.
 func (run *activityRun) heartbeat(ctx context.Context, progress Progress) error {
-	call, cancel := context.WithTimeout(ctx, HeartbeatTimeout)
+	call, cancel := context.WithTimeout(ctx, max(run.heartbeatPeriod, HeartbeatTimeout))
 	defer cancel()
 	return activity.GetClient(ctx).RecordActivityHeartbeat(call, activity.GetInfo(ctx).TaskToken, progress)
 }

@@ -58,6 +58,22 @@ func TestTheFailoverTimeoutSetsHowOftenALaneHeartbeats(t *testing.T) {
 	require.Empty(t, s.Await("it is paused", rig.In(workflows.StatePaused)).Lanes)
 }
 
+func TestALaneWithALongFailoverTimeoutWaitsForASlowTemporal(t *testing.T) {
+	s := newSite(t)
+	p, temporal := rig.NewPipe(t, testenv.StartStandIn(t), false), testenv.StartRelay(t, s.Temporal)
+	s.Save(p, rig.AllDay("local", "rate: 20"))
+	p.Publish(1000, nil)
+	worker := s.Worker("--failover-timeout", "1m", "--temporal-address", temporal.Address)
+	s.Do("apply")
+	p.AwaitMore()
+
+	// A busy lane heartbeats each second, and 160 messages take 8 seconds.
+	temporal.Set(testenv.Fault{Delay: 4 * time.Second})
+	p.AwaitArrivals(p.Count() + 160)
+	temporal.Set(testenv.Fault{})
+	require.NotContains(t, worker.Log(), "cannot heartbeat", "a repeat only adds to the load of a slow Temporal")
+}
+
 func TestAStaggeredSchedulerOpensOnTimeAndSaysSo(t *testing.T) {
 	s := newSite(t)
 	p := rig.NewPipe(t, testenv.Kafka(t), false)
