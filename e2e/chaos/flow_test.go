@@ -45,6 +45,8 @@ type flow struct {
 	doomed int
 	// ownRateCheck is set where the fault changes the bound, so that the trial must check it.
 	ownRateCheck bool
+	// shortOfCPU allows a burst to begin as late as docs/pacing.md says, even in a full run.
+	shortOfCPU bool
 }
 
 func (tr *trial) add(l load) *flow {
@@ -125,11 +127,11 @@ func (f *flow) judge(t *testing.T, inFlight time.Duration) (duplicates int) {
 	require.NoError(t, f.CheckWindows(openings...), f.name)
 	limit := f.limit
 	switch {
-	case *full:
+	case *full && !f.shortOfCPU:
 	case f.Undated:
 		limit.Burst += limit.Rate // Beside other trials, a new lane's first sends can take a second longer to arrive.
 	default:
-		limit.Burst += limit.Rate / 4 // Beside other trials, a send can wait for the CPU for as long as its token lasts.
+		limit.Burst += limit.Rate / 4 // On a busy machine, a send can wait for the CPU for as long as its token lasts.
 	}
 	for _, o := range openings { // Each window has a bucket of its own.
 		if !f.ownRateCheck {

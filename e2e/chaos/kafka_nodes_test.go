@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,10 +73,21 @@ func TestKafkaLosesOneOfThreeNodes(t *testing.T) {
 	require.Zero(t, k.Count(t, deadLetters))
 	for _, f := range sick {
 		require.Zero(t, tr.AwaitOf(f.scheduler, "it tells its counts", rig.Prepared).Counts.DeadLettered, f.name)
+		if lostItsSession(tr, f) {
+			tr.note(f.name+": healthy partitions", "may have duplicates, as the group's session ended")
+			continue
+		}
 		for partition := range int32(3) {
 			require.Equal(t, endOffset(t, k, f.Buffer, partition), endOffset(t, k, f.Target, partition), "%s: duplicates in a healthy partition", f.name)
 		}
 	}
+}
+
+// lostItsSession reports whether a flow gave up partitions because it could not commit. That can happen even to a group
+// whose coordinator lives: its commits and heartbeats wait for every in-sync replica of the offsets topic. If the dead node
+// was also the active controller, it may count as in sync for longer than a session lasts.
+func lostItsSession(tr *trial, f *flow) bool {
+	return regexp.MustCompile("given up before its commit.* partition=" + f.Buffer + "/.*commit the offsets").MatchString(tr.logs())
 }
 
 func coordinatorOf(t *testing.T, k testenv.KafkaNodes, group string) (node int32) {

@@ -143,15 +143,11 @@ func TestPoison(t *testing.T) {
 	for _, letter := range tr.cluster.Read(t, "%DLQ%"+f.Group) {
 		letters[letter.ID] = letter
 	}
-	var logs strings.Builder
-	for _, worker := range tr.workers {
-		logs.WriteString(worker.Log())
-	}
 	for reason, m := range bad {
 		letter := letters[m.ID]
 		recorded := letter.Properties["bufferbridge_reason"]
 		if slices.Contains(queued, reason) {
-			recorded = logs.String()
+			recorded = tr.logs()
 		}
 		require.Contains(t, recorded, reason)
 		require.Equal(t, m.Body, letter.Body, reason)

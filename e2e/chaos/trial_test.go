@@ -70,6 +70,15 @@ func (tr *trial) lose(worker *rig.Process) {
 	tr.workers = slices.DeleteFunc(tr.workers, func(p *rig.Process) bool { return p == worker })
 }
 
+// logs returns what the workers have logged so far.
+func (tr *trial) logs() string {
+	var all strings.Builder
+	for _, worker := range tr.workers {
+		all.WriteString(worker.Log())
+	}
+	return all.String()
+}
+
 // apply saves every flow's file, and applies them.
 func (tr *trial) apply() {
 	var names []string

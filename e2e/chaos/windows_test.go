@@ -63,7 +63,8 @@ func TestAThousandShortWindows(t *testing.T) {
 	// long enough for the RocketMQ clients to be stopped.
 	const round = (3*windowsInARound + 39) * time.Second
 	for i := range schedulers {
-		tr.add(load{name: fmt.Sprint(i), lanes: 1, rate: 4, lasts: 110 * time.Second})
+		f := tr.add(load{name: fmt.Sprint(i), lanes: 1, rate: 4, lasts: 110 * time.Second})
+		f.shortOfCPU = true // Each second, seven lanes open, seven close, and seven more are prepared.
 	}
 	first := rig.Opening(12*time.Second, 0).Opens
 	for n, f := range tr.flows {
