@@ -164,9 +164,9 @@ func (run *activityRun) keepAlive(ctx context.Context, stop func()) {
 // heartbeat sends one heartbeat through the client. It avoids activity.RecordHeartbeat, which can cancel the activity
 // when Temporal is merely unreachable. A lane should keep forwarding through such an outage.
 //
-// The call's deadline grows with the period, because a heartbeat that fails is sent again at once. With a short one, many
-// lanes would send a slow Temporal so many repeats that it never caught up. The SDK gives up after half of the deadline,
-// and 10 seconds at most, which leaves time for a repeat before the activity times out.
+// A heartbeat that fails is sent again at once. If many lanes gave up quickly, their repeats would keep a slow Temporal
+// from catching up. So the call's timeout grows with the heartbeat period. The SDK waits for half of that timeout, and for
+// 10 seconds at most. That leaves time for a repeat before the activity times out.
 func (run *activityRun) heartbeat(ctx context.Context, progress Progress) error {
 	call, cancel := context.WithTimeout(ctx, max(run.heartbeatPeriod, HeartbeatTimeout))
 	defer cancel()

@@ -45,7 +45,7 @@ type flow struct {
 	doomed int
 	// ownRateCheck is set where the fault changes the bound, so that the trial must check it.
 	ownRateCheck bool
-	// shortOfCPU allows a burst to begin as late as docs/pacing.md says, even in a full run.
+	// shortOfCPU lets a burst begin up to 250 ms late, even in a full run. docs/pacing.md allows a busy worker that much.
 	shortOfCPU bool
 }
 

@@ -84,8 +84,8 @@ func TestKafkaLosesOneOfThreeNodes(t *testing.T) {
 }
 
 // lostItsSession reports whether a flow gave up partitions because it could not commit. That can happen even to a group
-// whose coordinator lives: its commits and heartbeats wait for every in-sync replica of the offsets topic. If the dead node
-// was also the active controller, it may count as in sync for longer than a session lasts.
+// whose coordinator lives: its commits and heartbeats wait for every in-sync replica of the offsets topic. A dead node counts
+// as in sync until the active controller notices its death. If it was that controller, this can take longer than a session.
 func lostItsSession(tr *trial, f *flow) bool {
 	return regexp.MustCompile("given up before its commit.* partition=" + f.Buffer + "/.*commit the offsets").MatchString(tr.logs())
 }
