@@ -42,6 +42,16 @@ start_cluster() {
   jvm "$service" 512m proxy
   launch "$service" proxy "$proxy" 'startup successfully' \
     "${java[@]}" org.apache.rocketmq.proxy.ProxyStartup -pm cluster -pc "$conf/rmq-proxy.json"
+  warm_proxy "$proxy" || die "the proxy of $service does not answer on port $proxy"
+}
+
+# warm_proxy PORT makes a proxy's first gRPC call, with an empty request. Java loads the code for it only then, which on
+# a busy machine takes longer than a client waits.
+warm_proxy() {
+  printf '\0\0\0\0\0' |
+    curl --silent --show-error --fail --noproxy '*' --max-time 60 --output /dev/null --http2-prior-knowledge \
+      --header 'content-type: application/grpc' --header 'te: trailers' --header 'x-mq-client-id: stack' --data-binary @- \
+      "http://127.0.0.1:$1/apache.rocketmq.v2.MessagingService/QueryRoute"
 }
 
 up_rocketmq() {
