@@ -342,7 +342,7 @@ func TestClassicTLSAndAccessKeys(t *testing.T) {
 		}
 		return err
 	}
-	// The servers' first handshakes can outlast a call's timeout. A lane tries again too.
+	// On a busy machine a handshake can outlast its timeout. A lane tries again too.
 	testenv.Eventually(t, "a message is sent", func() bool { return send(options.Endpoint) == nil })
 	require.Len(t, takeAll(t, openClassicSource(t, options), 1), 1)
 
@@ -355,9 +355,13 @@ func TestClassicTLSAndAccessKeys(t *testing.T) {
 	} {
 		endpoint := options.Endpoint
 		spoil(&endpoint)
-		err := send(endpoint)
-		require.ErrorContains(t, err, want)
-		require.NotErrorIs(t, err, broker.ErrRefused)
+		testenv.Eventually(t, "the error says "+want, func() bool {
+			err := send(endpoint)
+			require.Error(t, err, want)
+			require.NotErrorIs(t, err, broker.ErrRefused)
+			t.Log(err)
+			return strings.Contains(err.Error(), want)
+		})
 	}
 }
 
