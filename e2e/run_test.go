@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"syscall"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bufferbridge/bufferbridge/internal/datadir"
 	"github.com/bufferbridge/bufferbridge/internal/status"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/rig"
 	"github.com/bufferbridge/bufferbridge/internal/testkit/testenv"
@@ -120,4 +123,29 @@ func TestADataFolderFromALaterReleaseIsLeftAlone(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, stderr, `format "99"`)
 	require.NoFileExists(t, s.Path("bufferbridge-data/temporal.db"))
+}
+
+func TestRunNamesAPortThatIsTakenWhileItStarts(t *testing.T) {
+	s := newOfflineSite(t)
+	s.Save(rig.NewPipe(t, testenv.StartStandIn(t), false), rig.AllDay("local", "rate: 20"))
+	// As a named pipe, this file stops run between its check of the ports and Temporal's start.
+	dataDir := t.TempDir()
+	format := filepath.Join(dataDir, datadir.Format)
+	require.NoError(t, syscall.Mkfifo(format, 0o600))
+	process := s.Launch(s.Embedding("--data-dir", dataDir))
+	var pipe *os.File
+	testenv.Eventually(t, "run reads the folder's format", func() bool {
+		pipe, _ = os.OpenFile(format, os.O_WRONLY|syscall.O_NONBLOCK, 0) // It fails while there is no reader.
+		return pipe != nil
+	})
+
+	rival, err := net.Listen("tcp", s.Temporal)
+	require.NoError(t, err)
+	defer rival.Close()
+	_, err = pipe.WriteString("1\n")
+	require.NoError(t, err)
+	require.NoError(t, pipe.Close())
+
+	process.AwaitLog(s.Temporal + ": bind: address already in use: choose other ports")
+	require.NotContains(t, process.Log(), "panic")
 }

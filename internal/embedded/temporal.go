@@ -3,10 +3,11 @@
 package embedded
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"net"
 	"os"
-	"strconv"
+	"syscall"
 	"time"
 
 	uiserver "github.com/temporalio/ui-server/v2/server"
@@ -16,7 +17,6 @@ import (
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/dynamicconfig"
-	"go.temporal.io/server/common/log"
 	"go.temporal.io/server/common/membership/static"
 	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/primitives"
@@ -28,7 +28,6 @@ import (
 )
 
 const (
-	loopback    = "127.0.0.1"
 	clusterName = "active"
 	// retention is how long an ended workflow is kept, with its history of openings.
 	retention = 90 * 24 * time.Hour
@@ -38,11 +37,10 @@ const (
 func StartTemporal(options TemporalOptions) (Server, error) {
 	ports, portsErr := reservePorts(options.Port, options.UIPort, 0, 0, 0)
 	if portsErr != nil {
-		portsErr = fmt.Errorf("%w: choose other ports with --temporal-port and --ui-port, "+
-			"or use a running Temporal with --temporal-address", portsErr)
+		portsErr = adviseOtherPorts(portsErr)
 	}
-	// A start that must fail makes no new folder, which other commands would take for the real one. If there is a folder,
-	// its lock tells more than the ports do.
+	// A start that is known to fail makes no new folder, which other commands would take for the real one. If there is a
+	// folder, its lock tells more than the ports do.
 	if portsErr != nil && !datadir.InUse(options.DataDir) {
 		return Server{}, portsErr
 	}
@@ -61,6 +59,9 @@ func StartTemporal(options TemporalOptions) (Server, error) {
 	})
 	if err != nil {
 		unlock()
+		if errors.Is(err, syscall.EADDRINUSE) { // Another program has taken a port since the check.
+			err = adviseOtherPorts(err)
+		}
 		return Server{}, fmt.Errorf("start the embedded Temporal: %w", err)
 	}
 
@@ -112,11 +113,12 @@ func startServer(database *config.SQL, namespace string, ports map[primitives.Se
 	// would refuse to start with any protocol but gRPC.
 	restore := hideVariable("OTEL_TRACES_EXPORTER")
 	defer restore()
+	logger := newFatalLogger()
 	server, err := temporal.NewServer(
 		temporal.WithConfig(settings),
 		temporal.ForServices(temporal.DefaultServices),
 		temporal.WithStaticHosts(hosts),
-		temporal.WithLogger(log.NewNoopLogger()),
+		temporal.WithLogger(logger),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
@@ -128,7 +130,7 @@ func startServer(database *config.SQL, namespace string, ports map[primitives.Se
 			dynamicconfig.EnableServerVersionCheck.Key(): false,
 		}),
 	)
-	if err != nil {
+	if err := cmp.Or(logger.fatal(), err); err != nil {
 		return nil, err
 	}
 	return server, server.Start()
@@ -143,20 +145,3 @@ func hideVariable(name string) (restore func()) {
 	_ = os.Unsetenv(name)
 	return func() { _ = os.Setenv(name, value) }
 }
-
-// reservePorts checks that the ports are free, and picks a free port for each 0. This is done first because Temporal
-// cannot be given a listener, and exits the process if it cannot listen.
-func reservePorts(wanted ...int) ([]int, error) {
-	var ports []int
-	for _, port := range wanted {
-		listener, err := net.Listen("tcp", address(port))
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close() // All stay open until the end, so that no port is picked twice.
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
-	}
-	return ports, nil
-}
-
-func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
