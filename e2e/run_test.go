@@ -128,7 +128,7 @@ func TestADataFolderFromALaterReleaseIsLeftAlone(t *testing.T) {
 func TestRunNamesAPortThatIsTakenWhileItStarts(t *testing.T) {
 	s := newOfflineSite(t)
 	s.Save(rig.NewPipe(t, testenv.StartStandIn(t), false), rig.AllDay("local", "rate: 20"))
-	// As a named pipe, this file stops run between its check of the ports and Temporal's start.
+	// run reads this file after it has checked the ports, and before it starts Temporal. A named pipe makes it wait there.
 	dataDir := t.TempDir()
 	format := filepath.Join(dataDir, datadir.Format)
 	require.NoError(t, syscall.Mkfifo(format, 0o600))

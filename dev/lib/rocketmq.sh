@@ -45,8 +45,8 @@ start_cluster() {
   warm_proxy "$proxy" || die "the proxy of $service does not answer on port $proxy"
 }
 
-# warm_proxy PORT makes a proxy's first gRPC call, with an empty request. Java loads the code for it only then, which on
-# a busy machine takes longer than a client waits.
+# warm_proxy PORT sends a proxy an empty gRPC request, which is five zero bytes. A proxy loads its gRPC code at the first
+# call. On a busy machine, that can take longer than a test's client waits.
 warm_proxy() {
   printf '\0\0\0\0\0' |
     curl --silent --show-error --fail --noproxy '*' --max-time 60 --output /dev/null --http2-prior-knowledge \

@@ -43,7 +43,7 @@ func (l fatalLogger) fatal() error {
 	}
 }
 
-// errorOf makes an error of a line of the log. It wraps the error among the tags, if there is one.
+// errorOf turns a log entry into an error. If one of the entry's tags holds an error, the result wraps it.
 func errorOf(message string, tags []tag.Tag) error {
 	for _, t := range tags {
 		zapTag, _ := t.(tag.ZapTag)
