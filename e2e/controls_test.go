@@ -37,7 +37,7 @@ func TestAnOperatorSteersWithoutEditingAFile(t *testing.T) {
 	require.Contains(t, s.Do("override", s.Name, "--rate", "20", "--for", "1h", "--open"), "not yet in effect: the scheduler is paused")
 	require.Equal(t, 10, p.Count())
 
-	require.Contains(t, s.Do("pause", "--all", "--for", "1s"), "a longer pause holds")
+	require.Contains(t, s.Do("pause", "--all", "--for", "10m"), "a longer pause holds")
 	resumed := time.Now()
 	s.Workflow("signal", "--name", "pause", "--input", `{"for": "3s", "shorten": true, "reason": "nearly done"}`)
 	p.AwaitArrivals(70)
