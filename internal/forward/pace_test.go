@@ -222,13 +222,20 @@ func TestATargetThatOnlyThrottlesCountsAsFailing(t *testing.T) {
 }
 
 // The target is a token bucket, as nginx's limit_req is. The clock is simulated, so this does not measure speed.
+// The order of sends that begin at one instant still varies. It can add a few pauses, each of which costs 1% of the run.
 func TestTheRateSettlesJustUnderWhatTheTargetTakes(t *testing.T) {
 	capacity := limiter.Limit{Rate: 40, Burst: 4}
 	for _, c := range []struct {
 		lanes      int
 		windowRate float64
 		retryAfter time.Duration
-	}{{1, 200, 0}, {1, 200, time.Second}, {3, 200, time.Second}, {1, 0, time.Second}} {
+		leastUsed  float64
+	}{
+		{1, 200, 0, 0.85},
+		{1, 200, time.Second, 0.85},
+		{3, 200, time.Second, 0.85},
+		{1, 0, time.Second, 0.8}, // With no rate to start from, it takes more pauses to come down.
+	} {
 		inWorld(t, 5000, func(w *world) {
 			w.Closes = w.Opens.Add(100 * time.Second)
 			if c.windowRate > 0 {
@@ -248,7 +255,7 @@ func TestTheRateSettlesJustUnderWhatTheTargetTakes(t *testing.T) {
 			throttled := 1 - float64(len(w.delivered))/float64(len(w.sends))
 			outcome := fmt.Sprintf("%+v: %.1f%% of the capacity used, %.1f%% throttled", c, 100*used, 100*throttled)
 			t.Log(outcome)
-			require.Greater(t, used, 0.85, outcome)
+			require.Greater(t, used, c.leastUsed, outcome)
 			require.Less(t, throttled, 0.05, outcome)
 		})
 	}
