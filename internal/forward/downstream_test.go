@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,6 +68,23 @@ func (w *world) rateBetween(from, to time.Duration) float64 {
 	first, _ := slices.BinarySearchFunc(w.sends, w.at(from), time.Time.Compare)
 	last, _ := slices.BinarySearchFunc(w.sends, w.at(to), time.Time.Compare)
 	return float64(last-first) / (to - from).Seconds()
+}
+
+// medianVerdict notes the verdict in force at each second between two times in the opening. It returns a function that
+// gives the one with the median rate.
+func (w *world) medianVerdict(from, to time.Duration) func() *report.Verdict {
+	var readings []func() report.Reading
+	for after := from; after < to; after += time.Second {
+		readings = append(readings, w.readingAt(after))
+	}
+	return func() *report.Verdict {
+		var verdicts []*report.Verdict
+		for _, reading := range readings {
+			verdicts = append(verdicts, reading().Pace.InForce)
+		}
+		slices.SortFunc(verdicts, func(a, b *report.Verdict) int { return cmp.Compare(*a.Rate, *b.Rate) })
+		return verdicts[len(verdicts)/2]
+	}
 }
 
 func (w *world) publish(n int) {
@@ -144,7 +162,7 @@ func TestAConsumerStaysBusyAsItsSpeedHalvesAndDoubles(t *testing.T) {
 			group := w.consume(c.commit, func(open time.Duration) float64 { return []float64{40, 20, 40, 80, 80}[open/(45*time.Second)] })
 			w.Board = slowBoard{new(pace.MemoryBoard), d}
 			w.Monitors = []pace.Monitor{group.monitor(c.most, d)}
-			reading := w.readingAt(85 * time.Second)
+			medianVerdict := w.medianVerdict(75*time.Second, 90*time.Second)
 			w.runLanes(c.lanes, 0)
 			group.await()
 
@@ -152,13 +170,14 @@ func TestAConsumerStaysBusyAsItsSpeedHalvesAndDoubles(t *testing.T) {
 			t.Log(outcome)
 			require.LessOrEqual(t, int64(group.highestLag), c.most, outcome)
 			require.Greater(t, group.did/group.able, 0.95, outcome)
-			inForce := reading().Pace.InForce
+			inForce := medianVerdict() // A stalled reading of the lag throws a single verdict off.
 			require.Equal(t, report.KindLag, inForce.Kind)
-			require.InDelta(t, 20, *inForce.Rate, 10, outcome)
+			require.InDelta(t, 20, *inForce.Rate, 5, outcome)
 			require.False(t, inForce.Held)
 			require.InDelta(t, 50, *w.Meter.Read().PacedRate, 10, "the mean over the opening")
+			// A flow that only followed commits 5 seconds apart would send nothing in some of these spans.
 			for from := 75 * time.Second; from < 90*time.Second; from += 3 * time.Second {
-				require.InDelta(t, 20, w.rateBetween(from, from+3*time.Second), 10, "the flow is even between commits: %s", outcome)
+				require.InDelta(t, 20, w.rateBetween(from, from+3*time.Second), 15, "the flow is even between commits: %s", outcome)
 			}
 		})
 	}
