@@ -175,7 +175,7 @@ func TestAConsumerStaysBusyAsItsSpeedHalvesAndDoubles(t *testing.T) {
 			require.InDelta(t, 20, *inForce.Rate, 5, outcome)
 			require.False(t, inForce.Held)
 			require.InDelta(t, 50, *w.Meter.Read().PacedRate, 10, "the mean over the opening")
-			// A flow that only followed commits 5 seconds apart would send nothing in some of these spans.
+			// The group may commit only every 5 seconds. If the lanes sent in one burst per commit, some spans would be empty.
 			for from := 75 * time.Second; from < 90*time.Second; from += 3 * time.Second {
 				require.InDelta(t, 20, w.rateBetween(from, from+3*time.Second), 15, "the flow is even between commits: %s", outcome)
 			}

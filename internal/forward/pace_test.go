@@ -222,7 +222,8 @@ func TestATargetThatOnlyThrottlesCountsAsFailing(t *testing.T) {
 }
 
 // The target is a token bucket, as nginx's limit_req is. The clock is simulated, so this does not measure speed.
-// The order of sends that begin at one instant still varies. It can add a few pauses, each of which costs 1% of the run.
+// The result still varies a little, because sends that begin at the same instant run in any order. Some orders lead to
+// more Retry-After pauses, and each pause costs 1% of the run.
 func TestTheRateSettlesJustUnderWhatTheTargetTakes(t *testing.T) {
 	capacity := limiter.Limit{Rate: 40, Burst: 4}
 	for _, c := range []struct {
@@ -234,7 +235,7 @@ func TestTheRateSettlesJustUnderWhatTheTargetTakes(t *testing.T) {
 		{1, 200, 0, 0.85},
 		{1, 200, time.Second, 0.85},
 		{3, 200, time.Second, 0.85},
-		{1, 0, time.Second, 0.8}, // With no rate to start from, it takes more pauses to come down.
+		{1, 0, time.Second, 0.8}, // This window has no rate, so the lane starts far too fast and is paused more often.
 	} {
 		inWorld(t, 5000, func(w *world) {
 			w.Closes = w.Opens.Add(100 * time.Second)
